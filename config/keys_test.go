@@ -154,3 +154,27 @@ func TestSecretsAreClosedToOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestAShufflersKeyIsSavedAndNeverPrinted(t *testing.T) {
+	secret, path := GenerateShuffler(), filepath.Join(t.TempDir(), "shuffler.key")
+	if err := secret.Save(path); err != nil {
+		t.Fatal(err)
+	}
+	loaded := must(LoadShuffler(path))
+	if loaded.Derive("a") != secret.Derive("a") || loaded.Derive("a") == loaded.Derive("b") || fmt.Sprintf("%+v", loaded) != redacted {
+		t.Errorf("loaded %+v", loaded)
+	}
+	if !must(ParseShufflerKey(secret.Public().String() + "\r\n")).Layer.Equal(secret.Layer().Public()) {
+		t.Error("the public key changed on its way through text")
+	}
+}
+
+func FuzzShufflerKey(f *testing.F) {
+	f.Add(GenerateShuffler().Public().String())
+	f.Add("shuffler:" + strings.Repeat("0", 128))
+	f.Fuzz(func(t *testing.T, text string) {
+		if key, err := ParseShufflerKey(text); err == nil && !strings.EqualFold(key.String(), strings.TrimSpace(text)) {
+			t.Errorf("%q was read as %v", text, key)
+		}
+	})
+}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -16,6 +17,19 @@ var newYear = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 
 const day = 24 * time.Hour
 
+// The stored manifest was made with these keys, whose secrets are the byte 0x41 throughout.
+var (
+	secret    = bytes.Repeat([]byte{0x41}, 32)
+	signer    = ed25519.NewKeyFromSeed(secret)
+	signerKey = SignerKey(signer[ed25519.SeedSize:])
+	key       = PublicKey{1, X25519, must(must(X25519.Scheme()).UnmarshalBinaryPrivateKey(secret)).Public()}
+)
+
+func newKey(id uint8) PublicKey {
+	public, _, err := must(X25519.Scheme()).GenerateKeyPair()
+	return PublicKey{id, X25519, must(public, err)}
+}
+
 func offered(m *Manifest, metric string) (versions []*Version) {
 	for _, v := range m.Offered(metric) {
 		versions = append(versions, v.Version)
@@ -24,45 +38,42 @@ func offered(m *Manifest, metric string) (versions []*Version) {
 }
 
 func TestStoredManifestStillOpens(t *testing.T) {
-	signer, key := testKeys(t)
 	v := must(readVersion(golden(t, "definition.json")))
-	want := NewManifest(newYear, []*Version{v}, key.Public())
-	for _, signed := range [][]byte{golden(t, "manifest.bin"), must(signer.Sign(want))} {
-		m := must(OpenManifest(signed, signer.Public()))
+	want := NewManifest(newYear, []*Version{v}, key)
+	for _, signed := range [][]byte{golden(t, "manifest.bin"), must(want.Sign(signer))} {
+		m := must(OpenManifest(signed, signerKey))
 		listed, _ := m.Version(v.Fingerprint)
 		sealing, _ := m.SealingKey(newYear)
-		if !bytes.Equal(must(json.Marshal(m)), must(json.Marshal(want))) || !listed.Offered || !listed.Until.Equal(newYear.Add(30*day)) || !sealing.Equal(key.Public()) {
+		if !bytes.Equal(must(json.Marshal(m)), must(json.Marshal(want))) || !listed.Offered || !listed.Until.Equal(newYear.Add(30*day)) || !sealing.Equal(key) {
 			t.Errorf("opened %s", must(json.Marshal(m)))
 		}
 	}
 }
 
 func TestManifestsShareTheVersionsThatTheyRepeat(t *testing.T) {
-	signer, _ := testKeys(t)
-	first := must(OpenManifest(golden(t, "manifest.bin"), signer.Public()))
-	renewed := must(OpenManifest(must(signer.Sign(first.Renew(newYear.Add(day)))), signer.Public()))
+	first := must(OpenManifest(golden(t, "manifest.bin"), signerKey))
+	renewed := must(OpenManifest(must(first.Renew(newYear.Add(day)).Sign(signer)), signerKey))
 	if first.Versions[0].Version != renewed.Versions[0].Version || !renewed.Versions[0].Until.After(first.Versions[0].Until) {
 		t.Errorf("%+v was renewed as %+v", first.Versions[0], renewed.Versions[0])
 	}
 }
 
 func TestDamagedOrForeignManifestIsRefused(t *testing.T) {
-	signer, _ := testKeys(t)
 	signed := golden(t, "manifest.bin")
 	for i := range signed {
 		flipped := slices.Clone(signed)
 		flipped[i] ^= 1
 		for _, data := range [][]byte{flipped, signed[:i]} {
-			if _, err := OpenManifest(data, signer.Public()); !errors.Is(err, ErrSignature) {
+			if _, err := OpenManifest(data, signerKey); !errors.Is(err, ErrSignature) {
 				t.Fatalf("damage at byte %d: %v", i, err)
 			}
 		}
 	}
-	_, err := OpenManifest(signed, must(GenerateSigner()).Public())
+	_, err := OpenManifest(signed, SignerKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))[ed25519.SeedSize:]))
 	wantError(t, err, "another signer")
 	_, err = OpenManifest(signed, SignerKey{})
 	wantError(t, err, "no signer")
-	_, err = OpenManifest(append([]byte{2}, signed[1:]...), signer.Public())
+	_, err = OpenManifest(append([]byte{2}, signed[1:]...), signerKey)
 	wantError(t, err, "upgrade")
 
 	entry := `{"entry":` + string(golden(t, "definition.json")) + `}`
@@ -71,17 +82,16 @@ func TestDamagedOrForeignManifestIsRefused(t *testing.T) {
 		`{"versions":[null]}`:                        "empty",
 		`{"keys":[{}]}`:                              "empty",
 	} {
-		_, err := OpenManifest(must(signer.signJSON([]byte(plain))), signer.Public())
+		_, err := OpenManifest(must(signJSON(signer, []byte(plain))), signerKey)
 		wantError(t, err, want)
 	}
-	_, err = signer.signJSON(make([]byte, MaxManifestBytes+1))
+	_, err = signJSON(signer, make([]byte, MaxManifestBytes+1))
 	wantError(t, err, "64 MiB")
 }
 
 func TestEditsAddVersionsUntilTheyAreRetired(t *testing.T) {
-	_, key := testKeys(t)
 	first, second, other := enum("m", "a", "b", "c"), enum("m", "a", "x", "b", "c"), enum("n", "a")
-	m := NewManifest(newYear, []*Version{first, other}, key.Public())
+	m := NewManifest(newYear, []*Version{first, other}, key)
 	if same, changed := m.WithVersions(newYear.Add(day), []*Version{other, first}); changed || same != m {
 		t.Error("declaring the same versions changed the manifest")
 	}
@@ -108,7 +118,7 @@ func TestEditsAddVersionsUntilTheyAreRetired(t *testing.T) {
 }
 
 func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
-	old, fresh := must(GenerateKey(1, X25519)).Public(), must(GenerateKey(2, X25519)).Public()
+	old, fresh := newKey(1), newKey(2)
 	m := NewManifest(newYear, []*Version{enum("m", "a")}, old)
 	_, err := m.OfferKey(newYear, 2)
 	wantError(t, err, "stage it first")
@@ -137,7 +147,7 @@ func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
 // while such a report can still arrive.
 func TestNoTransitionStrandsADevice(t *testing.T) {
 	versions := []*Version{enum("m", "a"), enum("m", "b"), must(Compile(Metric{Name: "n", Type: TypeBoolean, Epsilon: 1, Window: 7 * day, Late: 9 * day}))}
-	key := must(GenerateKey(0, X25519)).Public()
+	key := newKey(0)
 	rapid.Check(t, func(t *rapid.T) {
 		now := newYear
 		history := []*Manifest{NewManifest(now, versions[:1], key)}
@@ -182,12 +192,11 @@ func TestNoTransitionStrandsADevice(t *testing.T) {
 }
 
 func FuzzOpenManifest(f *testing.F) {
-	signer, _ := testKeys(f)
 	f.Add(golden(f, "manifest.bin"))
-	f.Add(must(json.Marshal(must(OpenManifest(golden(f, "manifest.bin"), signer.Public())))))
+	f.Add(must(json.Marshal(must(OpenManifest(golden(f, "manifest.bin"), signerKey)))))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, signed := range [][]byte{data, must(signer.signJSON(data))} {
-			if m, err := OpenManifest(signed, signer.Public()); err == nil {
+		for _, signed := range [][]byte{data, must(signJSON(signer, data))} {
+			if m, err := OpenManifest(signed, signerKey); err == nil {
 				m.Spent(newYear)
 				if slices.ContainsFunc(m.Metrics(), func(name string) bool { return strings.ContainsAny(name, ".*> /") }) {
 					t.Errorf("metrics %q are unsafe in a subject", m.Metrics())
@@ -198,9 +207,8 @@ func FuzzOpenManifest(f *testing.F) {
 }
 
 func BenchmarkOpenManifest(b *testing.B) {
-	signer, key := testKeys(b)
-	signed := must(signer.Sign(NewManifest(newYear, []*Version{enum("m", numbered(10_000)...)}, key.Public())))
+	signed := must(NewManifest(newYear, []*Version{enum("m", numbered(10_000)...)}, key).Sign(signer))
 	for b.Loop() {
-		must(OpenManifest(signed, signer.Public()))
+		must(OpenManifest(signed, signerKey))
 	}
 }

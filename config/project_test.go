@@ -1,7 +1,9 @@
 package config
 
 import (
+	"encoding/json"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -154,4 +156,21 @@ func FuzzParseDuration(f *testing.F) {
 			t.Errorf("%q is %v", text, d)
 		}
 	})
+}
+
+func TestACrowdsEncoderSurvivesTheFileAndTheManifest(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "hushgram.yaml")
+	text := "metrics:\n- {name: frames, mechanism: crowd, epsilon: 1.5, delta: 1e-6, max_bytes: 5, match: '[a-zé]+', separator: '|', fragments: 3, sample: 0.5}\n"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	v := new(Version)
+	if err := json.Unmarshal(must(json.Marshal(must(must(Load(path)).Versions())[0])), v); err != nil {
+		t.Fatal(err)
+	}
+	encoder := v.Crowd.Encoder()
+	got := encoder.Fragments(v.CrowdText(Value{Text: "cafe\u0301 | a1 |truncated"}))
+	if !slices.Equal(got, []string{"café", "trunc"}) || encoder.Rate != 0.5 || v.Cost() != 4.5 {
+		t.Errorf("got %q at rate %v for ε = %v", got, encoder.Rate, v.Cost())
+	}
 }

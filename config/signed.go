@@ -31,7 +31,7 @@ var ErrSignature = errors.New("the manifest is damaged or has another signer; ch
 var errManifestSize = fmt.Errorf("the manifest is larger than %d MiB; retire old versions or shorten dictionaries", MaxManifestBytes>>20)
 
 // Sign gives the bytes that devices and workers read with [OpenManifest].
-func (s *Signer) Sign(m *Manifest) ([]byte, error) {
+func (m *Manifest) Sign(signer ed25519.PrivateKey) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, fmt.Errorf("signing the manifest: %w", err)
 	}
@@ -39,10 +39,10 @@ func (s *Signer) Sign(m *Manifest) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("signing the manifest: %w", err)
 	}
-	return s.signJSON(plain)
+	return signJSON(signer, plain)
 }
 
-func (s *Signer) signJSON(plain []byte) ([]byte, error) {
+func signJSON(signer ed25519.PrivateKey, plain []byte) ([]byte, error) {
 	if len(plain) > MaxManifestBytes {
 		return nil, errManifestSize
 	}
@@ -55,7 +55,7 @@ func (s *Signer) signJSON(plain []byte) ([]byte, error) {
 	if err = errors.Join(err, deflater.Close()); err != nil {
 		return nil, err
 	}
-	signature := ed25519.Sign(s.reveal(), message.Bytes())
+	signature := ed25519.Sign(signer, message.Bytes())
 	return slices.Concat([]byte{manifestFormat}, signature, message.Bytes()[len(manifestLabel):]), nil
 }
 
