@@ -2,10 +2,7 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -90,29 +87,19 @@ func (s Stream) Scan(ctx context.Context, within Range, visit func(Message) bool
 			}
 			continue
 		}
-		message, position, err := parseDelivery(delivery)
-		if seen++; err != nil || position != seen {
-			return fmt.Errorf("read the stream %s: %w", s.name, errors.Join(errors.New("a delivery was lost"), err))
+		// The metadata comes from the reply subject, which only the server writes.
+		metadata, err := delivery.Metadata()
+		if err != nil {
+			return fmt.Errorf("read the stream %s: %w", s.name, err)
 		}
+		seen++
+		if metadata.Sequence.Consumer != seen {
+			return fmt.Errorf("read the stream %s: a delivery was lost", s.name)
+		}
+		message := Message{Subject: delivery.Subject, Sequence: metadata.Sequence.Stream, Time: metadata.Timestamp, Data: delivery.Data}
 		if message.Sequence > within.Through || !visit(message) {
 			return nil
 		}
 	}
 	return nil
-}
-
-// parseDelivery reads the sequences and the arrival time from the reply subject, which only
-// the server writes. It is nats.Msg.Metadata without the allocations.
-func parseDelivery(delivery *nats.Msg) (message Message, position uint64, err error) {
-	// $JS.ACK.….<stream sequence>.<consumer sequence>.<nanoseconds>.<pending>
-	var fields [4]uint64
-	rest := delivery.Reply
-	for i := len(fields) - 1; i >= 0; i-- {
-		dot := strings.LastIndexByte(rest, '.')
-		if fields[i], err = strconv.ParseUint(rest[dot+1:], 10, 63); err != nil {
-			return Message{}, 0, err
-		}
-		rest = rest[:max(dot, 0)]
-	}
-	return Message{Subject: delivery.Subject, Sequence: fields[0], Time: time.Unix(0, int64(fields[2])), Data: delivery.Data}, fields[1], nil
 }
