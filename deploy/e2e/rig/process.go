@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,9 +80,14 @@ func (p *Process) Restart() error {
 	if err != nil {
 		return err
 	}
-	defer log.Close()
 	next := &run{Cmd: exec.Command(p.command[0], p.command[1:]...), ended: make(chan struct{})}
-	next.Dir, next.Stdout, next.Stderr = p.Dir, log, log
+	go func() {
+		<-next.ended
+		log.Close()
+	}()
+	// A writer that is no file makes the output go through a pipe, which FillDisk does not affect.
+	output := io.MultiWriter(log)
+	next.Dir, next.Stdout, next.Stderr, next.WaitDelay = p.Dir, output, output, time.Second
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "HUSHGRAM_") || strings.HasPrefix(variable, "REDIS_")
 	})
