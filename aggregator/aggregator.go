@@ -145,7 +145,8 @@ func (a *Aggregator) authority() *Authority {
 	return NewAuthority(a.options.Core, a.options.Signer, a.options.KeyDir)
 }
 
-// Ready returns nil while the worker can reach the core and the store, and holds every key in use.
+// Ready returns nil while the worker can reach the core and the store, holds every key in use,
+// and can finish the windows that are due.
 func (a *Aggregator) Ready() error { return a.health.worst() }
 
 type concern int
@@ -155,6 +156,7 @@ const (
 	reachingCore
 	reachingStore
 	holdingKeys
+	finishingWindows
 	concerns
 )
 

@@ -22,14 +22,19 @@ const (
 	drainGrace   = 10 * time.Second
 )
 
+// consumer joins the workers' consumer. One that exists keeps its settings, which an operator may have raised.
 func (a *Aggregator) consumer(ctx context.Context) (jetstream.Consumer, error) {
-	consumer, err := a.options.Core.JetStream.CreateOrUpdateConsumer(ctx, bus.BatchesStream, jetstream.ConsumerConfig{
-		Durable:       consumerName,
-		AckPolicy:     jetstream.AckExplicitPolicy,
-		AckWait:       ackWait,
-		MaxAckPending: 16384,
-		MaxWaiting:    4096,
-	})
+	core := a.options.Core.JetStream
+	consumer, err := core.Consumer(ctx, bus.BatchesStream, consumerName)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		consumer, err = core.CreateConsumer(ctx, bus.BatchesStream, jetstream.ConsumerConfig{
+			Durable:       consumerName,
+			AckPolicy:     jetstream.AckExplicitPolicy,
+			AckWait:       ackWait,
+			MaxAckPending: 16384,
+			MaxWaiting:    4096,
+		})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("join the consumer of batches: %w", err)
 	}

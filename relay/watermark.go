@@ -21,7 +21,7 @@ func (r *Relay) announce(ctx context.Context, seen view) error {
 	if seen.Paged {
 		return nil
 	}
-	mark := bus.Watermark{Time: seen.Time.Add(-settleTime), Closed: seen.closed}
+	mark := bus.Watermark{Time: seen.Time.Add(-settleTime), Closed: seen.closed, Losses: seen.Losses}
 	for _, pool := range seen.pools {
 		if !pool.closed {
 			continue

@@ -70,7 +70,7 @@ func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.Census) er
 // reports leave the edge if work says that they are done with.
 func (r *Relay) withWhole(ctx context.Context, pool pool, edge bus.Census, work func(context.Context, wholePool) (done bool, err error)) error {
 	// A cluster may have dated a report in time and not yet stored it.
-	if r.sizing.Replicas > 1 && edge.Time.Sub(pool.deadline) < settleTime {
+	if edge.Replicated && edge.Time.Sub(pool.deadline) < settleTime {
 		return nil
 	}
 	// One at a time: it uses every core, and live pools must still find a free hand.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -54,6 +55,8 @@ type Conn struct {
 	NATS      *nats.Conn
 	JetStream jetstream.JetStream
 	api       string
+	// inquiries holds a *lossInquiry for each stream's name.
+	inquiries sync.Map
 }
 
 // Connect opens a connection to the endpoint.

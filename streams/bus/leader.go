@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,14 +30,22 @@ func leads(cluster jetstream.ClusterInfo) bool {
 	return cluster.LeaderSince != nil && 2*following > len(cluster.Replicas)+1
 }
 
-// Confirm checks that a census missed nothing, before a step that cannot be undone. A leader
-// that has just woken can take old answers of its followers for fresh ones. So this has a
-// majority agree on a purge of nothing, and then asks whether the leader is still the same.
+// Confirm checks that a census missed nothing, before a step that cannot be undone. The server
+// may have found damage since. And a leader that has just woken can take old answers of its
+// followers for fresh ones, so this has a majority agree on a purge of nothing, and then asks
+// whether the leader is still the same.
 func (s Stream) Confirm(ctx context.Context, census Census) error {
-	if census.leaderSince.IsZero() {
+	reported, err := s.reportedLoss(ctx)
+	if err != nil {
+		return err
+	}
+	if reported != nil && !slices.ContainsFunc(census.Losses, reported.same) {
+		return fmt.Errorf("stream %s has just lost messages", s.name)
+	}
+	if !census.Replicated {
 		return nil
 	}
-	if err := s.Purge(ctx, "nothing", AnyRevision); err != nil {
+	if err := s.purgeNothing(ctx); err != nil {
 		return err
 	}
 	now, err := s.Census(ctx, "")
@@ -45,3 +54,7 @@ func (s Stream) Confirm(ctx context.Context, census Census) error {
 	}
 	return err
 }
+
+// purgeNothing changes nothing, but fails if the stream can take no write. It goes through a
+// cluster's log, and a server that has once failed to write to a stream answers with that error.
+func (s Stream) purgeNothing(ctx context.Context) error { return s.Purge(ctx, "nothing", AnyRevision) }

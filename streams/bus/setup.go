@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,11 +27,14 @@ const (
 	ResultsStream = "RESULTS"
 )
 
-const shortestDuplicateWindow = 100 * time.Millisecond
+const (
+	shortestDuplicateWindow = 100 * time.Millisecond
+	unlimited               = -1
+)
 
 // Sizing says how much the streams hold.
 type Sizing struct {
-	// Replicas is the number of copies in a cluster. Zero means one.
+	// Replicas is the number of copies in a cluster. Zero keeps a stream's number, and gives a new one a single copy.
 	Replicas int
 	// MaxBytes is where the report and batch streams refuse more. Zero keeps a stream's
 	// size, and gives a new one between a quarter and a half of what the server has free.
@@ -70,16 +74,33 @@ func (c *Conn) setUp(ctx context.Context, streams ...jetstream.StreamConfig) err
 	return nil
 }
 
+// update changes only what the pipeline depends on and what the sizing names. The rest, such as
+// placement and compression, stays as the operator or another worker set it.
 func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error {
 	stream, err := c.JetStream.Stream(ctx, wanted.Name)
 	if err != nil {
 		return err
 	}
-	current := stream.CachedInfo().Config
-	wanted.MaxBytes = cmp.Or(wanted.MaxBytes, current.MaxBytes)
-	_, err = c.JetStream.UpdateStream(ctx, wanted)
+	current, held := stream.CachedInfo().Config, stream.CachedInfo().State.Bytes
+	next := current
+	next.Subjects, next.RePublish, next.AllowDirect = wanted.Subjects, wanted.RePublish, false
+	next.Retention, next.Discard, next.MaxAge, next.MaxMsgs = wanted.Retention, wanted.Discard, 0, unlimited
+	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, unlimited)
+	next.MaxMsgSize = max(cmp.Or(wanted.MaxMsgSize, unlimited), current.MaxMsgSize)
+	next.Duplicates = cmp.Or(wanted.Duplicates, current.Duplicates)
+	next.Replicas = cmp.Or(wanted.Replicas, current.Replicas)
+	next.MaxBytes = cmp.Or(wanted.MaxBytes, current.MaxBytes)
+	// Writing back what was read could undo another worker's update.
+	if reflect.DeepEqual(next, current) {
+		return nil
+	}
+	// NATS would delete the oldest messages to fit the new size.
+	if next.MaxBytes != current.MaxBytes && next.MaxBytes > 0 && held > uint64(next.MaxBytes) {
+		return fmt.Errorf("it holds %d bytes, more than the %d asked for; raise max_stream_gb, or leave it out until the stream has drained", held, next.MaxBytes)
+	}
+	_, err = c.JetStream.UpdateStream(ctx, next)
 	// A server whose free disk has shrunk refuses even an update that asks for nothing more.
-	if hasCode(err, errCodeNoStorage) && wanted.MaxBytes == current.MaxBytes && wanted.Replicas == current.Replicas {
+	if hasCode(err, errCodeNoStorage) && next.MaxBytes == current.MaxBytes && next.Replicas == current.Replicas {
 		return nil
 	}
 	return err
@@ -119,7 +140,7 @@ func queue(name, subjects string, sizing Sizing) jetstream.StreamConfig {
 		Retention: jetstream.LimitsPolicy,
 		Discard:   jetstream.DiscardNew,
 		MaxBytes:  sizing.MaxBytes,
-		Replicas:  max(sizing.Replicas, 1),
+		Replicas:  sizing.Replicas,
 		// The least that NATS allows: ids are ours to check, and a sender's own would only fill memory.
 		Duplicates: shortestDuplicateWindow,
 	}
@@ -132,7 +153,7 @@ func shelf(name string, sizing Sizing) jetstream.StreamConfig {
 		Subjects:          []string{shelfPrefix(name) + ">"},
 		Storage:           jetstream.FileStorage,
 		MaxMsgsPerSubject: 1,
-		MaxBytes:          -1,
-		Replicas:          max(sizing.Replicas, 1),
+		MaxBytes:          unlimited,
+		Replicas:          sizing.Replicas,
 	}
 }

@@ -41,6 +41,10 @@ type Census struct {
 	Fullness float64
 	// Paged says that there were too many subjects for one answer, so some may be missing.
 	Paged bool
+	// Replicated says that the stream has several copies.
+	Replicated bool
+	// Losses lists the known damage to the stream.
+	Losses []Loss
 
 	// leaderSince tells one leader of a replicated stream from the next. It is otherwise zero.
 	leaderSince time.Time
@@ -61,7 +65,8 @@ func (s Stream) Census(ctx context.Context, filter string) (Census, error) {
 			Subjects map[string]uint64 `json:"subjects"`
 		} `json:"state"`
 		Config struct {
-			MaxBytes int64 `json:"max_bytes"`
+			MaxBytes int64             `json:"max_bytes"`
+			Metadata map[string]string `json:"metadata"`
 		} `json:"config"`
 		Cluster jetstream.ClusterInfo `json:"cluster"`
 	}
@@ -75,7 +80,9 @@ func (s Stream) Census(ctx context.Context, filter string) (Census, error) {
 			return Census{}, fmt.Errorf("stream %s has no leader that a majority follows; check that most of its NATS servers run", s.name)
 		}
 		if offset == 0 {
-			if len(page.Cluster.Replicas) > 0 {
+			census.Losses = s.losses(page.Config.Metadata)
+			census.Replicated = len(page.Cluster.Replicas) > 0
+			if census.Replicated {
 				census.leaderSince = *page.Cluster.LeaderSince
 			}
 			census.Time, census.Last = page.Time, page.State.Last

@@ -26,6 +26,8 @@ type Watermark struct {
 	Pending []Span    `json:"pending,omitempty"`
 	// Closed lists the spans that were ended early, as of Time.
 	Closed []Span `json:"closed,omitempty"`
+	// Losses lists the known damage to the source's stream of reports.
+	Losses []Loss `json:"losses,omitempty"`
 }
 
 // Passed reports whether the source has forwarded all that a span will ever count.

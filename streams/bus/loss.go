@@ -1,0 +1,147 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Loss says that a stream may lack messages that it acknowledged. Losses are kept in the
+// stream's metadata, so they outlast restarts and every census has them.
+type Loss struct {
+	// ID is the same each time that one piece of damage is found.
+	ID string `json:"id"`
+	// From and To bound the times at which the lost reports reached the edge. From is zero if unknown.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to"`
+}
+
+// lossPrefix begins the metadata keys of losses, and carries the version of their format.
+const lossPrefix = "hushgram.loss.v1."
+
+// Affects reports whether a span that is not yet final may lack reports because of the loss.
+func (l Loss) Affects(span Span, deadline time.Time) bool {
+	return !span.StartTime().After(l.To) && !deadline.Before(l.From)
+}
+
+func (l Loss) same(other Loss) bool { return l.ID == other.ID }
+
+// AddTo returns a stream's metadata with the loss in it. A loss that is there already keeps its times.
+func (l Loss) AddTo(metadata map[string]string) (map[string]string, error) {
+	encoded, err := json.Marshal(l)
+	if metadata == nil {
+		metadata = map[string]string{}
+	}
+	metadata[lossPrefix+l.ID] = cmp.Or(metadata[lossPrefix+l.ID], string(encoded))
+	return metadata, err
+}
+
+// losses lists those in a stream's metadata, and the one that its server has reported.
+func (s Stream) losses(metadata map[string]string) []Loss {
+	var losses []Loss
+	for key, value := range metadata {
+		var loss Loss
+		if strings.HasPrefix(key, lossPrefix) && json.Unmarshal([]byte(value), &loss) == nil {
+			losses = append(losses, loss)
+		}
+	}
+	if reported := s.inquiry().reported.Load(); reported != nil && !slices.ContainsFunc(losses, reported.same) {
+		losses = append(losses, reported.Loss)
+	}
+	slices.SortFunc(losses, func(a, b Loss) int { return cmp.Or(a.To.Compare(b.To), strings.Compare(a.ID, b.ID)) })
+	return losses
+}
+
+// serverLoss is what NATS says that it cut from a stream's files. It forgets that when it restarts.
+type serverLoss struct {
+	Loss
+	messages int
+	bytes    uint64
+}
+
+// lossInquiry paces a connection's questions about one stream. NATS tells of a loss only along
+// with every deleted sequence, so the answer can be large.
+type lossInquiry struct {
+	reported atomic.Pointer[serverLoss]
+
+	mu         sync.Mutex
+	next       time.Time
+	reconnects uint64
+}
+
+const (
+	// maxListedDeletions keeps an answer below about 10 MB.
+	maxListedDeletions = 1_000_000
+	// inquiryRestFactor gives the questions about 2% of the time.
+	inquiryRestFactor = 50
+)
+
+func (s Stream) inquiry() *lossInquiry {
+	inquiry, _ := s.conn.inquiries.LoadOrStore(s.name, &lossInquiry{})
+	return inquiry.(*lossInquiry)
+}
+
+// reportedLoss returns the latest loss that the server has reported, or nil. It always asks
+// after a reconnection, because a server finds most damage when it starts.
+func (s Stream) reportedLoss(ctx context.Context) (*serverLoss, error) {
+	inquiry := s.inquiry()
+	inquiry.mu.Lock()
+	defer inquiry.mu.Unlock()
+	began, reconnects := time.Now(), s.conn.NATS.Stats().Reconnects
+	if reconnects == inquiry.reconnects && began.Before(inquiry.next) {
+		return inquiry.reported.Load(), nil
+	}
+	type request struct {
+		Details bool `json:"deleted_details"`
+	}
+	type response struct {
+		Time  time.Time `json:"ts"`
+		State struct {
+			Deleted int `json:"num_deleted"`
+			Lost    struct {
+				Sequences []uint64 `json:"msgs"`
+				Bytes     uint64   `json:"bytes"`
+			} `json:"lost"`
+		} `json:"state"`
+	}
+	info, err := call[response](ctx, s, "INFO", request{})
+	if err == nil && info.State.Deleted <= maxListedDeletions {
+		info, err = call[response](ctx, s, "INFO", request{Details: true})
+	}
+	if err != nil {
+		return nil, err
+	}
+	inquiry.reconnects, inquiry.next = reconnects, time.Now().Add(min(inquiryRestFactor*time.Since(began), time.Minute))
+
+	if lost := info.State.Lost; lost.Bytes > 0 || len(lost.Sequences) > 0 {
+		digest := sha256.Sum256(fmt.Append(nil, lost))
+		loss := Loss{ID: fmt.Sprintf("%x", digest[:8]), To: info.Time}
+		if known := inquiry.reported.Load(); known == nil || !known.same(loss) {
+			inquiry.reported.Store(&serverLoss{Loss: loss, messages: len(lost.Sequences), bytes: lost.Bytes})
+		}
+	}
+	return inquiry.reported.Load(), nil
+}
+
+// RecordLoss adds a loss to the stream's metadata.
+func (s Stream) RecordLoss(ctx context.Context, loss Loss) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	stream, err := s.conn.JetStream.Stream(ctx, s.name)
+	if err != nil {
+		return err
+	}
+	config := stream.CachedInfo().Config
+	if config.Metadata, err = loss.AddTo(config.Metadata); err != nil {
+		return err
+	}
+	_, err = s.conn.JetStream.UpdateStream(ctx, config)
+	return err
+}
