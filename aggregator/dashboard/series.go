@@ -19,7 +19,7 @@ const (
 	// maxSeries bounds a scrape. The results share it evenly, and each gives its largest values.
 	maxSeries       = 10_000
 	maxSeriesValues = 250
-	seriesPerResult = 5
+	seriesPerResult = 6
 	seriesPerValue  = 4
 )
 
@@ -75,8 +75,8 @@ func (d *dashboard) scrapedWindows(ctx context.Context, metric string) (map[stri
 }
 
 type series struct {
-	reports, final, tooSmall, start, omitted *prometheus.GaugeVec
-	estimate, low, high, detected            *prometheus.GaugeVec
+	reports, final, incomplete, tooSmall, start, omitted *prometheus.GaugeVec
+	estimate, low, high, detected                        *prometheus.GaugeVec
 	// Each result may have this many values, the catch-all among them.
 	values, room int
 }
@@ -87,17 +87,18 @@ func newSeries(registry prometheus.Registerer, results int) *series {
 			append([]string{"metric", "window"}, labels...))
 	}
 	return &series{
-		reports:  gauge("reports", "Reports counted in the window."),
-		final:    gauge("final", "1 if the window's result will never change."),
-		tooSmall: gauge("too_small", "1 if the window had too few reports to publish."),
-		start:    gauge("window_start_timestamp_seconds", "Start of the window."),
-		omitted:  gauge("omitted_values", "Values that the cap on series leaves out."),
-		estimate: gauge("estimate", "Estimated reports that hold the value.", "kind", "value"),
-		low:      gauge("low", "Lower end of the estimate's 95% interval.", "kind", "value"),
-		high:     gauge("high", "Upper end of the estimate's 95% interval.", "kind", "value"),
-		detected: gauge("detected", "1 if the estimate can be told from zero.", "kind", "value"),
-		values:   min(max(maxSeries/max(results, 1)-seriesPerResult, 0)/seriesPerValue, maxSeriesValues),
-		room:     maxSeries / seriesPerResult,
+		reports:    gauge("reports", "Reports counted in the window."),
+		final:      gauge("final", "1 if the window's result will never change."),
+		incomplete: gauge("incomplete", "1 if storage lost data, so that reports may be missing."),
+		tooSmall:   gauge("too_small", "1 if the window had too few reports to publish."),
+		start:      gauge("window_start_timestamp_seconds", "Start of the window."),
+		omitted:    gauge("omitted_values", "Values that the cap on series leaves out."),
+		estimate:   gauge("estimate", "Estimated reports that hold the value.", "kind", "value"),
+		low:        gauge("low", "Lower end of the estimate's 95% interval.", "kind", "value"),
+		high:       gauge("high", "Upper end of the estimate's 95% interval.", "kind", "value"),
+		detected:   gauge("detected", "1 if the estimate can be told from zero.", "kind", "value"),
+		values:     min(max(maxSeries/max(results, 1)-seriesPerResult, 0)/seriesPerValue, maxSeriesValues),
+		room:       maxSeries / seriesPerResult,
 	}
 }
 
@@ -116,6 +117,7 @@ func (s *series) add(r result) {
 		set(s.detected, oneIf(v.Detected), kind, v.Value)
 	}
 	set(s.final, oneIf(r.Final))
+	set(s.incomplete, oneIf(r.Incomplete))
 	set(s.tooSmall, oneIf(r.TooSmall))
 	set(s.start, float64(r.WindowStart.Unix()))
 	if r.TooSmall {

@@ -17,10 +17,11 @@ const (
 // trendPoint is one window. Values lacks those that the window does not list.
 type trendPoint struct {
 	windowInfo
-	Final    bool              `json:"final"`
-	TooSmall bool              `json:"too_small,omitempty"`
-	Reports  int64             `json:"reports"`
-	Values   []histogram.Value `json:"values"`
+	Final      bool              `json:"final"`
+	Incomplete bool              `json:"incomplete,omitempty"`
+	TooSmall   bool              `json:"too_small,omitempty"`
+	Reports    int64             `json:"reports"`
+	Values     []histogram.Value `json:"values"`
 }
 
 func (d *dashboard) serveTrend(w http.ResponseWriter, r *http.Request) error {
@@ -47,7 +48,7 @@ func (d *dashboard) serveTrend(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		point := trendPoint{windowInfo: describeWindow(window), Final: h.Final, TooSmall: h.TooSmall, Reports: h.Reports, Values: []histogram.Value{}}
+		point := trendPoint{windowInfo: describeWindow(window), Final: h.Final, Incomplete: h.Incomplete, TooSmall: h.TooSmall, Reports: h.Reports, Values: []histogram.Value{}}
 		// An earlier version may lack the group, which leaves a gap.
 		if part, err := selectGroup(h, r.URL.Query().Get("group")); err == nil {
 			for _, v := range part.Values {

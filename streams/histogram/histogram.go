@@ -23,6 +23,9 @@ type Histogram struct {
 	WindowStart time.Time `json:"window_start"`
 	WindowEnd   time.Time `json:"window_end"`
 	Final       bool      `json:"final"`
+	// Incomplete says that storage lost data while a window was open, so that reports which
+	// were acknowledged may be missing. A sum over a range is incomplete if any window is.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// TooSmall says that no version had MinBatch reports. Reports is then 0 and Values is empty.
 	TooSmall bool  `json:"too_small,omitempty"`
 	MinBatch int   `json:"min_batch,omitempty"`

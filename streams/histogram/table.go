@@ -61,6 +61,9 @@ func (r row) label() string {
 
 func writeTable(w io.Writer, h *Histogram) {
 	fmt.Fprintf(w, "%s\n%s\n", h.title(), h.status())
+	if h.Incomplete {
+		fmt.Fprintln(w, "Storage lost data, so reports may be missing and counts may be too low.")
+	}
 	if h.TooSmall {
 		return
 	}
@@ -114,6 +117,9 @@ func (h *Histogram) title() string {
 	state := "live"
 	if h.Final {
 		state = "final"
+	}
+	if h.Incomplete {
+		state += ", INCOMPLETE"
 	}
 	return fmt.Sprintf("%s  %s to %s  %s", EscapeTerminal(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), state)
 }

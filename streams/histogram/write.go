@@ -165,6 +165,9 @@ func writeCSV(w io.Writer, h *Histogram) error {
 		copy(record[copy(record, start):], cells)
 		_ = out.Write(record) // reported by Error below
 	}
+	if h.Incomplete {
+		write("incomplete")
+	}
 	if h.TooSmall {
 		write("too_small")
 	}

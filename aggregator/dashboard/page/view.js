@@ -40,9 +40,12 @@ export function drawResult(state, actions) {
   byId("result").hidden = !h || h.too_small;
   byId("empty").hidden = !byId("result").hidden || !h && !state.loaded;
   if (h) {
-    setText(byId("state"), h.final ? "Final" : "Provisional");
-    byId("state").className = `badge ${h.final ? "final" : "provisional"}`;
-    byId("state").title = h.final ? "This result will never change." : "Reports can still arrive, so these numbers may change.";
+    const [label, style, meaning] = h.incomplete ? ["Incomplete", "provisional", "Storage lost data, so reports may be missing and counts may be too low."]
+      : h.final ? ["Final", "final", "This result will never change."]
+      : ["Provisional", "provisional", "Reports can still arrive, so these numbers may change."];
+    setText(byId("state"), label);
+    byId("state").className = `badge ${style}`;
+    byId("state").title = meaning;
   }
   if (byId("result").hidden) return drawEmpty(metric, h);
   drawFigures(h);
@@ -67,7 +70,7 @@ function drawFigures(h) {
   const quantiles = (h.summary?.quantiles ?? []).filter(({ rank }) => [0.5, 0.9, 0.99].includes(rank));
   const uncounted = (h.omitted ?? []).reduce((sum, version) => sum + version.reports, 0);
   const isCrowd = Boolean(h.guarantee?.min_crowd);
-  const scope = isCrowd ? "estimated, of the values found" : h.final ? "in all" : "so far";
+  const scope = isCrowd ? "estimated, of the values found" : h.incomplete ? "and others may have been lost" : h.final ? "in all" : "so far";
   byId("figures").replaceChildren(
     tile("Reports", count(h.reports), uncounted ? `and ${count(uncounted)} of versions left out` : scope),
     ...(h.summary ? [statistic("Mean", h.summary.mean)] : [tile("Values", count(h.listed), h.other ? "and a catch-all" : isCrowd ? "found" : "in all")]),
