@@ -1,0 +1,79 @@
+package config
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/hushgram/hushgram/privacy"
+)
+
+// wireTable returns the rows of the table in docs/wire.md whose header starts with firstColumn.
+func wireTable(t *testing.T, firstColumn string) (rows [][]string) {
+	page := strings.ReplaceAll(string(must(os.ReadFile("../docs/wire.md"))), "\r", "")
+	_, table, found := strings.Cut(page, "\n\n| "+firstColumn+" |")
+	if !found {
+		t.Fatalf("wire.md has no table that starts with %s", firstColumn)
+	}
+	table, _, _ = strings.Cut(table, "\n\n")
+	for _, line := range strings.Split(table, "\n")[2:] {
+		rows = append(rows, strings.Split(strings.Trim(strings.ReplaceAll(line, "`", ""), "| "), " | "))
+	}
+	return rows
+}
+
+// wireItem completes a definition from the page, and gives the item of a value under it.
+func wireItem(fields, params, value string) (*Version, privacy.Item) {
+	version := new(Version)
+	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"live","window_seconds":1,"late_seconds":1,
+		%s,"privacy":{"epsilon":20,%s}}`, fields, params)
+	if err := json.Unmarshal([]byte(definition), version); err != nil {
+		panic(err)
+	}
+	return version, must(version.Item(must(version.Parse(value))))
+}
+
+func TestWireVectorsOfItemsHold(t *testing.T) {
+	unescape := func(text string) string { return must(strconv.Unquote(`"` + text + `"`)) }
+	for _, row := range wireTable(t, "Fields of the definition") {
+		fields, values, value, want := row[0], row[1], unescape(row[2]), unescape(row[3])
+		params := `"mechanism":"grr","values":` + values
+		if values == "0" {
+			params = `"mechanism":"hcms","rows":8,"width":1024`
+		}
+		version, item := wireItem(fields, params, value)
+		got := item.Text
+		if version.Type != TypeString {
+			got = strconv.Itoa(item.Index)
+		}
+		if got != want {
+			t.Errorf("%v: the item is %q", row, got)
+		}
+	}
+}
+
+func TestWireVectorsOfSetsHold(t *testing.T) {
+	const draws = 3000
+	rng := privacy.NewRand()
+	for _, row := range wireTable(t, "`max_flags`") {
+		version, item := wireItem(`"type":"set","values":["a","b","c","d","e"],"max_flags":`+row[0], `"values":5,`+row[1], row[2])
+		excess, payloads := map[string]float64{}, strings.Fields(row[3])
+		for _, payload := range payloads {
+			excess[payload] -= draws / float64(len(payloads))
+		}
+		for range draws {
+			excess[hex.EncodeToString(must(version.Mechanism.Randomize(rng, item, nil)))]++
+		}
+		for payload, by := range excess {
+			// By Hoeffding's inequality, chance passes this bound with probability 2e^-20.
+			if math.Abs(by) > math.Sqrt(10*draws) {
+				t.Errorf("%v: the count of %s is off by %.0f in %d draws", row, payload, by, draws)
+			}
+		}
+	}
+}
