@@ -36,6 +36,8 @@ type Tally struct {
 	Metric     string
 	Start, End time.Time
 	Final      bool
+	// Incomplete says that acknowledged reports may have been lost.
+	Incomplete bool
 	Parts      []Part // oldest version first
 }
 
@@ -52,6 +54,23 @@ type Part struct {
 	SmallestStep int64            `json:"smallest_step,omitempty"`
 	SmallestPool int64            `json:"smallest_pool,omitempty"`
 	Rejected     map[string]int64 `json:"rejected,omitempty"`
+	// Apart says that the collector ran apart from the edge and the shufflers. Without it, nothing
+	// is claimed against the collector.
+	Apart bool `json:"apart,omitempty"`
+	// LeftOut says that the part lacks a few reports, which subtracting its last live update would expose.
+	LeftOut bool `json:"left_out,omitempty"`
+	// Checkpoint belongs to a live update. Releases that held nothing back wrote none.
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+}
+
+// Checkpoint is what a worker needs to make the next live update a superset of this one.
+type Checkpoint struct {
+	// The core held Batches of the version's window, up to the sequence Through. The update
+	// counts no report from outside them.
+	Through uint64 `json:"through"`
+	Batches uint64 `json:"batches"`
+	// ReserveAfter, if set, says that the reports held back are the first to reach the core after it.
+	ReserveAfter time.Time `json:"reserve_after,omitzero"`
 }
 
 // Found is a value and the number of its reports that the shufflers forwarded.
@@ -61,11 +80,12 @@ type Found struct {
 }
 
 type tallyHeader struct {
-	Metric string       `json:"metric"`
-	Start  time.Time    `json:"start"`
-	End    time.Time    `json:"end"`
-	Final  bool         `json:"final"`
-	Parts  []storedPart `json:"parts"`
+	Metric     string       `json:"metric"`
+	Start      time.Time    `json:"start"`
+	End        time.Time    `json:"end"`
+	Final      bool         `json:"final"`
+	Incomplete bool         `json:"incomplete,omitempty"`
+	Parts      []storedPart `json:"parts"`
 }
 
 type storedPart struct {
@@ -109,7 +129,7 @@ func (h *tallyHeader) check() error {
 
 // MarshalBinary implements [encoding.BinaryMarshaler].
 func (t Tally) MarshalBinary() ([]byte, error) {
-	header := tallyHeader{Metric: t.Metric, Start: t.Start.UTC(), End: t.End.UTC(), Final: t.Final}
+	header := tallyHeader{Metric: t.Metric, Start: t.Start.UTC(), End: t.End.UTC(), Final: t.Final, Incomplete: t.Incomplete}
 	for _, p := range t.Parts {
 		header.Parts = append(header.Parts, storedPart{p, len(p.Counters)})
 	}
@@ -178,7 +198,7 @@ func (t *Tally) UnmarshalBinary(data []byte) error {
 		return err
 	}
 	body = body[n:][size:]
-	read := Tally{Metric: header.Metric, Start: header.Start, End: header.End, Final: header.Final}
+	read := Tally{Metric: header.Metric, Start: header.Start, End: header.End, Final: header.Final, Incomplete: header.Incomplete}
 	for _, p := range header.Parts {
 		if p.Length > 0 {
 			p.Counters = make([]int64, p.Length)
