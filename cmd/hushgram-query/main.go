@@ -9,15 +9,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/aggregator/query"
+	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -27,12 +26,12 @@ var version string
 const exitOverBudget = 3
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx := interrupt.Context("hushgram-query")
 	err := newRoot().ExecuteContext(ctx)
-	stop()
 	if err == nil {
 		return
 	}
+	err = interrupt.Explain(ctx, err)
 	for line := range strings.Lines("hushgram-query: " + err.Error()) {
 		fmt.Fprintln(os.Stderr, histogram.EscapeTerminal(strings.Trim(line, "\t\n")))
 	}
@@ -130,6 +129,8 @@ func (a *app) withDataset(ctx context.Context, use func(*query.Dataset) error) e
 	if err != nil {
 		return err
 	}
+	// Closing the data set removes the private rows in its temporary folder.
+	interrupt.AllowShutdown()
 	return errors.Join(use(dataset), dataset.Close())
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/simulation"
+	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -53,6 +54,7 @@ truth at the end.`,
 		}
 		demo.Log = newLog(zerolog.WarnLevel)
 		present(&demo, format, duration == 0 && isTerminal(os.Stdout))
+		interrupt.AllowShutdown()
 		if err := demo.Run(cmd.Context()); cmd.Context().Err() == nil {
 			return err
 		}

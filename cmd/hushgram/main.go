@@ -4,7 +4,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -22,9 +22,7 @@ import (
 var version string
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal drains, and a second one ends the process at once.
-	context.AfterFunc(ctx, stop)
+	ctx := interrupt.Context("hushgram")
 	// A reader that stops early, such as head, must not keep temporary folders from being removed.
 	signal.Ignore(syscall.SIGPIPE)
 	root := newRoot()
@@ -36,9 +34,7 @@ func main() {
 	if errors.Is(err, syscall.EPIPE) {
 		os.Exit(1)
 	}
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
-	}
+	err = interrupt.Explain(ctx, err)
 	for line := range strings.Lines("hushgram: " + err.Error()) {
 		fmt.Fprintln(os.Stderr, histogram.EscapeTerminal(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/interrupt"
 )
 
 // listenerOff is the address that turns a listener off.
@@ -97,6 +98,7 @@ const heapHeadroom = 48 << 20
 func run(ctx context.Context, home deploy.Home, roles deploy.Roles, log zerolog.Logger) error {
 	turnOff(&home.Settings)
 	defer runtime.KeepAlive(make([]byte, heapHeadroom))
+	interrupt.AllowShutdown()
 	system, err := deploy.Start(ctx, home, roles, log)
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/config/table"
 	"github.com/hushgram/hushgram/deploy/simulation"
+	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -74,6 +75,7 @@ func (s *simulate) run(ctx context.Context, path string) error {
 	}
 	work = startProgress("Reports", prepared.Reports())
 	out, last := histogram.NewWriter(os.Stdout, s.format), new(histogram.Histogram)
+	interrupt.AllowShutdown()
 	err = prepared.Run(ctx, func(h *histogram.Histogram) error {
 		last = h
 		return work.aside(func() error { return out.Write(h) })
