@@ -139,8 +139,8 @@ func (m *Manifest) SealingKey(windowStart time.Time) (PublicKey, bool) {
 }
 
 func (m *Manifest) check() error {
-	if len(m.Versions) > MaxVersions {
-		return fmt.Errorf("it lists %d versions; retire some to keep to %d", len(m.Versions), MaxVersions)
+	if err := checkVersionCount(len(m.Versions)); err != nil {
+		return err
 	}
 	seen := make(map[Fingerprint]bool, len(m.Versions))
 	for _, v := range m.Versions {

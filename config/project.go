@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hushgram/hushgram/config/table"
+	"github.com/hushgram/hushgram/internal/yamllimit"
 )
 
 // MaxProjectBytes bounds hushgram.yaml.
@@ -52,10 +53,16 @@ func Load(path string) (*Project, error) {
 		return nil, err
 	}
 	p := &Project{Settings: file.Settings, Dir: filepath.Dir(path), source: src}
+	listed := 0
 	for i, entry := range file.Metrics {
 		m, err := p.complete(metricField(i), entry)
 		if err != nil {
 			return nil, err
+		}
+		// Any number of metrics can name one large file, so the total is checked as it grows.
+		listed += listBytes(m)
+		if listed > MaxManifestBytes {
+			return nil, src.errorf(metricField(i), "the lists up to here take more than the %d MiB of a manifest; use fewer or shorter values", MaxManifestBytes>>20)
 		}
 		p.Metrics = append(p.Metrics, m)
 	}
@@ -64,22 +71,44 @@ func Load(path string) (*Project, error) {
 
 func metricField(i int) string { return fmt.Sprintf("metrics[%d]", i) }
 
+// listBytes is the least that a metric's lists take in a manifest.
+func listBytes(m Metric) (total int) {
+	for _, list := range [][]string{m.Values, m.Candidates} {
+		for _, value := range list {
+			total += len(value) + len(`"",`)
+		}
+	}
+	return total
+}
+
 func parseProject(path string, data []byte) (file projectFile, src source, err error) {
-	src = source{path: path, lines: map[string]int{}}
-	var root *yaml.Node
+	src = source{path: path, lines: map[string]int{}, entryLines: map[string][]int{}}
+	if err := yamllimit.CheckText(path, data); err != nil {
+		return file, src, fmt.Errorf("%w; move long lists to a values_file", err)
+	}
+	root, err := parseDocument(path, data)
+	if err != nil || root == nil {
+		return file, src, err
+	}
+	if err := yamllimit.CheckTree(path, root); err != nil {
+		return file, src, err
+	}
+	err = (&nodeDecoder{src}).decode(root, reflect.ValueOf(&file).Elem(), "")
+	return file, src, err
+}
+
+// parseDocument returns the file's one document, or nil if the file is empty.
+func parseDocument(path string, data []byte) (root *yaml.Node, _ error) {
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
-		err := documents.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF) && root == nil:
-			return file, src, nil
+		switch err := documents.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return file, src, (&nodeDecoder{source: src}).decode(root, reflect.ValueOf(&file).Elem(), "")
+			return root, nil
 		case err != nil:
-			return file, src, explainSyntax(path, data, err)
+			return nil, explainSyntax(path, data, err)
 		case isNull(document.Content[0]):
 		case root != nil:
-			return file, src, fmt.Errorf("%s:%d: a second document starts here; remove the --- line", path, document.Line)
+			return nil, fmt.Errorf("%s:%d: a second document starts here; remove the --- line", path, document.Line)
 		default:
 			root = document.Content[0]
 		}

@@ -80,7 +80,7 @@ func TestProjectErrorsNameFileLineAndField(t *testing.T) {
 		"metrics:\n  - name: m\n    values:\n      - a\n      - #fff\n": ":5: metrics[0].values[1]: the entry is empty",
 		"metrics:\n  - name: m\n    values: a, b\n":                     ":3: metrics[0].values: expected a list",
 		"metrics:\n  - name: m\n    values_file: absent.txt\n":          ":3: metrics[0].values_file: ",
-		"metrics:\n  - &m {<<: *m}\n":                                   ":2: metrics[0]: merges",
+		"metrics:\n  - &m {<<: *m}\n":                                   ":2: the alias *m is inside its own anchor",
 		"metrics:\n\t- name: m\n":                                       ":2: this line is indented with a tab",
 		"```yaml\n" + valid + "```\n":                                   ":1: this line is a Markdown fence",
 		start + "    epsilon:\u00a01\n    late: 1h\n":                   ":4: this line has a no-break space",

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 )
 
@@ -83,6 +84,9 @@ func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
 	}
 	m := new(Manifest)
 	if err == nil {
+		err = checkEntryCounts(plain)
+	}
+	if err == nil {
 		err = json.Unmarshal(plain, m)
 	}
 	if err == nil {
@@ -92,4 +96,23 @@ func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
 		return nil, fmt.Errorf("reading the manifest: %w", err)
 	}
 	return m, nil
+}
+
+// checkEntryCounts counts a manifest's entries without reading them, which would compile each.
+func checkEntryCounts(plain []byte) error {
+	var entries struct{ Versions, Keys []struct{} }
+	if err := json.Unmarshal(plain, &entries); err != nil {
+		return err
+	}
+	if len(entries.Keys) > math.MaxUint8+1 {
+		return fmt.Errorf("it lists %d keys, which is more than there are ids", len(entries.Keys))
+	}
+	return checkVersionCount(len(entries.Versions))
+}
+
+func checkVersionCount(count int) error {
+	if count > MaxVersions {
+		return fmt.Errorf("it lists %d versions; retire some to keep to %d", count, MaxVersions)
+	}
+	return nil
 }

@@ -136,6 +136,9 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	if err != nil {
 		return fmt.Errorf("reading a metric definition: %w", err)
 	}
+	if len(stored) > MaxDefinitionBytes {
+		return fmt.Errorf("reading a metric definition: it is larger than %d MiB", MaxDefinitionBytes>>20)
+	}
 	var s storedDefinition
 	decoder := json.NewDecoder(bytes.NewReader(stored))
 	decoder.DisallowUnknownFields()

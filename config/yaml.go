@@ -13,20 +13,30 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxNodes bounds what aliases can expand a project file to.
-const maxNodes = 4 * MaxValues
-
 // source knows the line of each field of a project file, by paths such as "metrics[0].values[2]".
 type source struct {
 	path  string
 	lines map[string]int
+	// entryLines holds the lines of each list's entries, since a path for each would outweigh the list.
+	entryLines map[string][]int
+}
+
+// line is 0 for a field that the file does not have.
+func (s source) line(field string) int {
+	if open := strings.LastIndexByte(field, '['); open >= 0 && strings.HasSuffix(field, "]") {
+		lines := s.entryLines[field[:open]]
+		if i, err := strconv.Atoi(field[open+1 : len(field)-1]); err == nil && i >= 0 && i < len(lines) {
+			return lines[i]
+		}
+	}
+	return s.lines[field]
 }
 
 // errorf reports a fault at a field's line or, if the field is absent, at its nearest parent's.
 func (s source) errorf(field, format string, args ...any) error {
 	line := 0
 	for at := field; line == 0 && at != ""; at = at[:max(0, strings.LastIndexAny(at, ".["))] {
-		line = s.lines[at]
+		line = s.line(at)
 	}
 	err := fmt.Errorf(format, args...)
 	if field != "" {
@@ -40,10 +50,8 @@ func (s source) errorf(field, format string, args ...any) error {
 
 // nodeDecoder fills a struct from parsed YAML. The library's own decoder would drop `null` from a
 // dictionary, read 010 as eight, refuse `7d`, and forget the lines that later checks need.
-type nodeDecoder struct {
-	source
-	nodes int
-}
+// The tree must have passed yamllimit.CheckTree, which bounds the recursion through aliases.
+type nodeDecoder struct{ source }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
@@ -55,9 +63,6 @@ func target(n *yaml.Node) *yaml.Node {
 }
 
 func (d *nodeDecoder) decode(n *yaml.Node, out reflect.Value, field string) error {
-	if d.nodes++; d.nodes > maxNodes {
-		return d.errorf(field, "the file expands to more than %d entries; use fewer aliases", maxNodes)
-	}
 	n = target(n)
 	switch kind := out.Kind(); {
 	case isNull(n) && kind != reflect.String:
@@ -66,7 +71,7 @@ func (d *nodeDecoder) decode(n *yaml.Node, out reflect.Value, field string) erro
 		out.Set(reflect.New(out.Type().Elem()))
 		return d.decode(n, out.Elem(), field)
 	case kind == reflect.Struct:
-		return d.mapping(n, out, field, 0)
+		return d.mapping(n, yamlFields(out), field)
 	case kind == reflect.Slice:
 		return d.sequence(n, out, field)
 	case n.Kind != yaml.ScalarNode:
@@ -82,10 +87,15 @@ func (d *nodeDecoder) sequence(n *yaml.Node, out reflect.Value, field string) er
 	if n.Kind != yaml.SequenceNode {
 		return d.errorf(field, "expected a list; write [a, b], or one entry a line after a dash")
 	}
+	if most := maxEntries(out.Type()); len(n.Content) > most {
+		return d.errorf(field, "has %d entries; keep to %d", len(n.Content), most)
+	}
 	out.Set(reflect.MakeSlice(out.Type(), len(n.Content), len(n.Content)))
+	lines := make([]int, len(n.Content))
+	d.entryLines[field] = lines
 	for i, item := range n.Content {
 		at := field + "[" + strconv.Itoa(i) + "]"
-		d.lines[at] = item.Line
+		lines[i] = item.Line
 		if isNull(item) && (item.Value == "" || out.Index(i).Kind() != reflect.String) {
 			return d.errorf(at, "the entry is empty; remove it, or quote text that starts with #")
 		}
@@ -96,14 +106,25 @@ func (d *nodeDecoder) sequence(n *yaml.Node, out reflect.Value, field string) er
 	return nil
 }
 
-func (d *nodeDecoder) mapping(n *yaml.Node, out reflect.Value, field string, merges int) error {
+// maxEntries bounds a list before it is decoded. Compiling a metric applies any tighter limit.
+func maxEntries(list reflect.Type) int {
+	switch list.Elem() {
+	case reflect.TypeFor[metricEntry]():
+		return MaxVersions
+	case reflect.TypeFor[Dimension]():
+		return MaxDimensions
+	}
+	return MaxValues
+}
+
+func (d *nodeDecoder) mapping(n *yaml.Node, fields map[string]reflect.Value, field string) error {
 	if n.Kind != yaml.MappingNode {
 		return d.errorf(field, "expected fields, each as `name: value`")
 	}
-	if err := d.merge(n, out, field, merges); err != nil {
+	if err := d.merge(n, fields, field); err != nil {
 		return err
 	}
-	fields, seen := yamlFields(out), map[string]bool{}
+	seen := map[string]bool{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := pair[0], pair[1]
 		if key.Tag == "!!merge" {
@@ -134,7 +155,7 @@ func (d *nodeDecoder) mapping(n *yaml.Node, out reflect.Value, field string, mer
 }
 
 // merge applies a mapping's `<<` entries, the last first so that earlier ones win.
-func (d *nodeDecoder) merge(n *yaml.Node, out reflect.Value, field string, merges int) error {
+func (d *nodeDecoder) merge(n *yaml.Node, fields map[string]reflect.Value, field string) error {
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].Tag != "!!merge" {
 			continue
@@ -144,10 +165,7 @@ func (d *nodeDecoder) merge(n *yaml.Node, out reflect.Value, field string, merge
 			bases = list.Content
 		}
 		for _, base := range slices.Backward(bases) {
-			if d.nodes += 100; merges > 8 || d.nodes > maxNodes {
-				return d.errorf(field, "merges with << nest too deeply; write the fields out")
-			}
-			if err := d.mapping(target(base), out, field, merges+1); err != nil {
+			if err := d.mapping(target(base), fields, field); err != nil {
 				return err
 			}
 		}

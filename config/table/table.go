@@ -25,6 +25,7 @@ const (
 	MaxValues     = 1_000_000 // distinct ones
 	MaxValueBytes = 1024
 	MaxRowBytes   = 1 << 20
+	MaxListBytes  = 32 << 20 // all distinct values of a list, which must fit a metric's definition
 )
 
 // Count is a distinct value and the number of devices that hold it.
@@ -99,7 +100,7 @@ func readFirstColumn(r *text) ([]Count, error) {
 	if column := slices.IndexFunc(s.header, func(name string) bool { return !namesNoValues(name) }); column >= 0 {
 		s.column = column
 	}
-	t := new(tally)
+	t := &tally{maxBytes: MaxListBytes}
 	if first := s.header[s.column]; len(s.header) == 1 && !namesValues(first) {
 		if err := t.add(first, 1); err != nil {
 			return nil, err
@@ -109,7 +110,7 @@ func readFirstColumn(r *text) ([]Count, error) {
 }
 
 func readLines(r *text) ([]Count, error) {
-	var t tally
+	t := tally{maxBytes: MaxListBytes}
 	lines := bufio.NewReader(r)
 	for number, fenced := 1, false; ; number++ {
 		r.startRow()
@@ -141,6 +142,8 @@ type tally struct {
 	counts []Count
 	index  map[string]int
 	total  int64
+	// bytes is the length of the distinct values. maxBytes bounds it, unless it is 0.
+	bytes, maxBytes int
 }
 
 func (t *tally) add(value string, count int64) error {
@@ -156,7 +159,10 @@ func (t *tally) add(value string, count int64) error {
 		return fmt.Errorf("a value has %d bytes; shorten it to %d", len(value), MaxValueBytes)
 	case len(t.counts) == MaxValues:
 		return fmt.Errorf("there are more than %d distinct values; keep the common ones", MaxValues)
+	case t.maxBytes > 0 && t.bytes+len(value) > t.maxBytes:
+		return fmt.Errorf("the values take more than %d MiB; use fewer or shorter ones", t.maxBytes>>20)
 	default:
+		t.bytes += len(value)
 		if t.index == nil {
 			t.index = map[string]int{}
 		}

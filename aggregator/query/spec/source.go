@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/hushgram/hushgram/internal/yamllimit"
 )
 
 const (
@@ -101,12 +103,36 @@ func load[File Dataset | Query](path string, into *File) (Source, error) {
 	if err := source.parse(text); err != nil {
 		return source, err
 	}
+	if err := yamllimit.CheckTree(path, source.root); err != nil {
+		return source, err
+	}
+	if key := repeatedKey(source.root); key != nil {
+		return source, fmt.Errorf("%s:%d: mapping key %.70q already defined; remove one", path, key.Line, key.Value)
+	}
 	if node := source.At("version").node(); node != nil && node.Value != strconv.Itoa(formatVersion) {
 		return source, source.At("version").Errorf("is %q, and this program reads version %d; upgrade hushgram-query", node.Value, formatVersion)
 	}
 	strict := yaml.NewDecoder(bytes.NewReader(text))
 	strict.KnownFields(true)
 	return source, source.explain(strict.Decode(into))
+}
+
+// repeatedKey finds the first key that a mapping has twice. The library would write an error for
+// every pair of them.
+func repeatedKey(node *yaml.Node) *yaml.Node {
+	seen := map[string]bool{}
+	for i, item := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			if seen[item.Value] {
+				return item
+			}
+			seen[item.Value] = true
+		}
+		if key := repeatedKey(item); key != nil {
+			return key
+		}
+	}
+	return nil
 }
 
 func (s *Source) parse(text []byte) error {
