@@ -42,8 +42,12 @@ const (
 	AnalystSignerKey File = "analyst/signer.pub"
 )
 
-// CollectorRedisPassword is a file that the operator adds if Redis needs a password.
-const CollectorRedisPassword File = "collector/redis.password"
+// Files that the operator adds if Redis needs a password, or a client certificate and its key.
+const (
+	CollectorRedisPassword    File = "collector/redis.password"
+	CollectorRedisCertificate File = "collector/redis.crt"
+	CollectorRedisKey         File = "collector/redis.key"
+)
 
 // The addresses that apply when the settings give none.
 const (

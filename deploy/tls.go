@@ -1,11 +1,13 @@
 package deploy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 
 	"github.com/hushgram/hushgram/config"
@@ -28,6 +30,56 @@ func (h Home) ClientTLS() (*tls.Config, error) {
 	return &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12}, nil
 }
 
+// redisTLS is [Home.ClientTLS] with a client certificate, which Redis demands by default. That is
+// collector/redis.crt, or else the listeners' certificate if a trusted authority made it for clients too.
+func (h Home) redisTLS() (*tls.Config, error) {
+	trust, err := h.ClientTLS()
+	if err != nil {
+		return nil, err
+	}
+	trust = cmp.Or(trust, &tls.Config{MinVersion: tls.VersionTLS12})
+	if _, err := os.Stat(h.Path(CollectorRedisCertificate)); err == nil {
+		certificate, err := tls.LoadX509KeyPair(h.Path(CollectorRedisCertificate), h.Path(CollectorRedisKey))
+		if err != nil {
+			return nil, fmt.Errorf("%s and %s must be a PEM certificate and its key: %w", CollectorRedisCertificate, CollectorRedisKey, err)
+		}
+		trust.Certificates = []tls.Certificate{certificate}
+		return trust, nil
+	}
+	certificate, err := h.listenerCertificate()
+	if err != nil {
+		return nil, err
+	}
+	// A Redis that only invites certificates still hangs up on one that it cannot verify.
+	if certificate != nil && validForClients(certificate, trust.RootCAs) {
+		trust.Certificates = []tls.Certificate{*certificate}
+	}
+	return trust, nil
+}
+
+func validForClients(certificate *tls.Certificate, roots *x509.CertPool) bool {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, encoded := range certificate.Certificate[1:] {
+		if intermediate, err := x509.ParseCertificate(encoded); err == nil {
+			options.Intermediates.AddCert(intermediate)
+		}
+	}
+	_, err := certificate.Leaf.Verify(options)
+	return err == nil
+}
+
+// listenerCertificate is nil if the settings name none.
+func (h Home) listenerCertificate() (*tls.Certificate, error) {
+	if h.Settings.TLSCert == "" && h.Settings.TLSKey == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(h.Path(File(h.Settings.TLSCert)), h.Path(File(h.Settings.TLSKey)))
+	if err != nil {
+		return nil, fmt.Errorf("tls_cert and tls_key must name a PEM certificate and its key: %w", err)
+	}
+	return &certificate, nil
+}
+
 // listener is an address that may be served, with its TLS settings or nil.
 type listener struct {
 	host string
@@ -45,13 +97,13 @@ func (h Home) checkListener(setting, address string) (listener, error) {
 		return listener{}, fmt.Errorf("%s: %q is not an address; write HOST:PORT, such as 127.0.0.1:4222", setting, address)
 	}
 	checked := listener{host: host, port: int(port)}
-	if h.Settings.TLSCert != "" || h.Settings.TLSKey != "" {
-		certificate, err := tls.LoadX509KeyPair(h.Path(File(h.Settings.TLSCert)), h.Path(File(h.Settings.TLSKey)))
-		if err != nil {
-			return listener{}, fmt.Errorf("tls_cert and tls_key must name a PEM certificate and its key: %w", err)
-		}
+	certificate, err := h.listenerCertificate()
+	if err != nil {
+		return listener{}, err
+	}
+	if certificate != nil {
 		// A resumed session would link one connection of a device to the next.
-		checked.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
+		checked.tls = &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 		return checked, nil
 	}
 	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" && !h.Settings.BehindProxy {

@@ -106,7 +106,7 @@ func (s *System) openStore(signer config.SignerKey) (aggregator.Store, error) {
 	if options.Password, err = s.Home.Secret(CollectorRedisPassword); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if options.TLS, err = s.Home.ClientTLS(); err != nil {
+	if options.TLS, err = s.Home.redisTLS(); err != nil {
 		return nil, err
 	}
 	if !s.roles.Core {

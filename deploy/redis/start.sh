@@ -6,7 +6,8 @@
 #
 # REDIS_PASSWORD_FILE holds the aggregators' password, and REDIS_ADMIN_PASSWORD_FILE that of
 # replicas, sentinels and the operator. With REDIS_TLS_DIR, a folder of tls.crt, tls.key and
-# ca.crt, it speaks only TLS. REDIS_PORT defaults to 6379, and REDIS_SERVER to redis-server.
+# ca.crt, it speaks only TLS, and the option "--tls-auth-clients yes" demands client certificates.
+# REDIS_PORT defaults to 6379, and REDIS_SERVER to redis-server.
 set -eu
 umask 077
 shipped=$(cd "$(dirname "$0")" && pwd)
@@ -50,8 +51,8 @@ sed "s/WORKER_HASH/$(digest "$worker")/; s/ADMIN_HASH/$(digest "$admin")/" "$shi
 [ -f node.conf ] || printf '%s\n' "$first" >node.conf
 
 if [ -n "${REDIS_TLS_DIR:-}" ]; then
-  set -- "$@" --port 0 --tls-port "$port" --tls-auth-clients no --tls-replication yes --tls-cluster yes \
-    --tls-cert-file "$REDIS_TLS_DIR/tls.crt" --tls-key-file "$REDIS_TLS_DIR/tls.key" --tls-ca-cert-file "$REDIS_TLS_DIR/ca.crt"
+  set -- --port 0 --tls-port "$port" --tls-auth-clients no --tls-replication yes --tls-cluster yes \
+    --tls-cert-file "$REDIS_TLS_DIR/tls.crt" --tls-key-file "$REDIS_TLS_DIR/tls.key" --tls-ca-cert-file "$REDIS_TLS_DIR/ca.crt" "$@"
 else
   set -- "$@" --port "$port"
 fi

@@ -24,7 +24,7 @@ type RedisOptions struct {
 	URL string
 	// Password is used when the URL has none.
 	Password string
-	// TLS gives the authorities to trust.
+	// TLS gives the authorities to trust, and the certificate to show if Redis asks for one.
 	TLS *tls.Config
 	// Namespace keeps apart the deployments that share a server.
 	Namespace string
@@ -52,7 +52,7 @@ func OpenRedis(ctx context.Context, options RedisOptions) (Store, error) {
 		err = checkServer(ctx, client)
 	}
 	if _, unfit := errors.AsType[unfitError](err); err != nil && !unfit {
-		err = fmt.Errorf("%w (%w); check the URL, and that the server runs", ErrUnreachable, err)
+		err = fmt.Errorf("%w (%w); check the URL, and that the server runs%s", ErrUnreachable, err, options.tlsAdvice())
 	}
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
@@ -64,18 +64,13 @@ func newClient(options RedisOptions) (redis.UniversalClient, error) {
 	scheme, rest, _ := strings.Cut(options.URL, "://")
 	scheme, topology, _ := strings.Cut(scheme, "-")
 	plain := scheme + "://" + rest
-	trust := func(config *tls.Config) {
-		if config != nil && options.TLS != nil {
-			config.RootCAs = options.TLS.RootCAs
-		}
-	}
 	switch topology {
 	case "cluster":
 		parsed, err := redis.ParseClusterURL(plain)
 		if err != nil {
 			return nil, err
 		}
-		trust(parsed.TLSConfig)
+		parsed.Dialer = options.tlsDialer(parsed.TLSConfig)
 		parsed.Password, parsed.ContextTimeoutEnabled = cmp.Or(parsed.Password, options.Password), true
 		return redis.NewClusterClient(parsed), nil
 	case "sentinel":
@@ -83,7 +78,7 @@ func newClient(options RedisOptions) (redis.UniversalClient, error) {
 		if err != nil {
 			return nil, err
 		}
-		trust(parsed.TLSConfig)
+		parsed.Dialer = options.tlsDialer(parsed.TLSConfig)
 		parsed.Password, parsed.ContextTimeoutEnabled = cmp.Or(parsed.Password, options.Password), true
 		return redis.NewFailoverClient(parsed), nil
 	case "":
@@ -94,7 +89,7 @@ func newClient(options RedisOptions) (redis.UniversalClient, error) {
 		if err != nil {
 			return nil, err
 		}
-		trust(parsed.TLSConfig)
+		parsed.Dialer = options.tlsDialer(parsed.TLSConfig)
 		parsed.Password, parsed.ContextTimeoutEnabled = cmp.Or(parsed.Password, options.Password), true
 		return redis.NewClient(parsed), nil
 	}
