@@ -34,6 +34,7 @@ services:
       - ../redis:/etc/redis:ro
       - ${PROJECT}/collector/tls:/tls:ro
       - ${PROJECT}/data/redis:/data
+    tmpfs: [/tls/authority]
     networks: [store]
 
   aggregator:
@@ -50,6 +51,7 @@ services:
       - ${PROJECT}/collector:/project/collector:ro
       # Workers destroy a retired key once its last window is final.
       - ${PROJECT}/collector/keys:/project/collector/keys
+    tmpfs: [/project/collector/tls/authority]
     networks: [default, store]
     # Each copy takes one port of the range for the page.
     ports: ["127.0.0.1:8480-8487:8471"]

@@ -22,6 +22,8 @@ services:
       TLS_CERT: /tls/tls.crt
       TLS_KEY: /tls/tls.key
     volumes: ["../nats:/etc/nats:ro"]
+    # An empty folder covers the authority's key, here and in the other services.
+    tmpfs: [/tls/authority]
     healthcheck:
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:8222/healthz"]
       interval: 5s

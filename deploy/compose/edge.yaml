@@ -37,6 +37,7 @@ services:
       - ${PROJECT}/edge:/project/edge:ro
       # Whole windows are shuffled on disk.
       - ${PROJECT}/data/scratch:/tmp
+    tmpfs: [/project/edge/tls/authority]
     ports: ["8470:8470"]
     depends_on:
       nats: {condition: service_healthy}

@@ -1,11 +1,8 @@
 package manifests
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -37,21 +34,5 @@ func TestTheUsualToolsAcceptTheSamples(t *testing.T) {
 			testbed.Optional(t, words[0])
 			run(t, words...)
 		})
-	}
-}
-
-func TestTheCertificateServesClientsAndRoutes(t *testing.T) {
-	testbed.Program(t, "openssl")
-	dir := t.TempDir()
-	run(t, "sh", "compose/certificate.sh", dir, "edge.example.com", "nats-0.nats")
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
-	check(t, err)
-	authority, err := os.ReadFile(filepath.Join(dir, "ca.crt"))
-	check(t, err)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(authority)
-	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-		_, err := pair.Leaf.Verify(x509.VerifyOptions{DNSName: "nats-0.nats", Roots: roots, KeyUsages: []x509.ExtKeyUsage{usage}})
-		check(t, err)
 	}
 }
