@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
@@ -68,6 +69,12 @@ func (s *System) serveHealth() error {
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	s.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hushgram_ready", Help: "1 while /readyz says ok, and otherwise 0."}, func() float64 {
+		if s.Ready() != nil {
+			return 0
+		}
+		return 1
+	}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Registry, promhttp.HandlerOpts{}))
 	return s.serveHTTP(Health, s.Home.Settings.HealthListen, mux)
 }

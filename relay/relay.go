@@ -72,7 +72,7 @@ func New(options Options) *Relay {
 		firstStage: options.FirstStage,
 		sizing:     options.Sizing,
 		log:        options.Log,
-		meters:     newMeters(options.Registry),
+		meters:     newMeters(options.Registry, options.Source),
 		control:    bus.NewControl(options.Core, options.Signer),
 		reports:    options.Edge.Stream(bus.ReportsStream),
 		claims:     options.Edge.Shelf(bus.ClaimsStream),

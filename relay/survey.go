@@ -51,6 +51,10 @@ func (r *Relay) survey(ctx context.Context) (view, error) {
 		return view{}, err
 	}
 	orders, err := r.control.Refresh(ctx)
+	// Reports pile up while the core is away, so the last known manifest has to do for the gauge.
+	if known := r.control.Known(); known != nil {
+		r.meters.noteWaiting(census, known.Manifest)
+	}
 	if err != nil {
 		return view{}, err
 	}
@@ -64,23 +68,18 @@ func (r *Relay) survey(ctx context.Context) (view, error) {
 			seen.closed = append(seen.closed, span)
 		}
 	}
-	var total uint64
 	for subject, waiting := range census.Counts {
 		pool, err := r.poolOn(subject, orders.Manifest, census.Time)
 		if reason, rejected := errors.AsType[report.Reason](err); rejected {
 			seen.junk = append(seen.junk, junk{subject: subject, reason: reason, opens: pool.opens})
-			total += waiting
 			continue
 		}
 		if err != nil {
 			return view{}, err
 		}
-		if pool.waiting = waiting; pool.Metric.Crowd == nil { // a crowd's depth is a result without noise
-			total += waiting
-		}
+		pool.waiting = waiting
 		seen.pools = append(seen.pools, pool)
 	}
-	r.meters.waiting.Set(float64(total))
 	return seen, nil
 }
 

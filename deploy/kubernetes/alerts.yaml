@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No relay is running, so stock servers admit no device and windows stay open.
+      - alert: HushgramRelaysNotReady
+        expr: hushgram_ready == 0 and on (job, instance) hushgram_relay_waiting_reports
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A relay runs but cannot do its job. Its /readyz says why.
       - alert: HushgramRelaysStalled
         expr: |
           delta(max(hushgram_relay_waiting_reports)[15m:1m]) > 100000
@@ -32,6 +38,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No aggregator is running. Batches wait on the core.
+      - alert: HushgramAggregatorsNotReady
+        expr: hushgram_ready == 0 and on (job, instance) hushgram_aggregator_backlog_batches
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: An aggregator runs but cannot do its job. Its /readyz says why.
       - alert: HushgramBacklog
         expr: max(hushgram_aggregator_backlog_batches) > 5000
         for: 15m

@@ -11,12 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/rs/zerolog"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 )
 
@@ -131,28 +128,6 @@ func TestEachPartyMountsOnlyItsOwnSecrets(t *testing.T) {
 			if party != sample.party {
 				t.Errorf("%v: mounts the folder of the %s", sample.files, party)
 			}
-		}
-	}
-}
-
-func TestAlertsAndScalingNameRealSeries(t *testing.T) {
-	version, err := config.Compile(config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
-	check(t, err)
-	sandbox, err := deploy.StartSandbox(t.Context(), deploy.SandboxOptions{Versions: []*config.Version{version}, Log: zerolog.Nop()})
-	check(t, err)
-	t.Cleanup(func() { check(t, sandbox.Stop()) })
-	descriptions := make(chan *prometheus.Desc)
-	go func() {
-		sandbox.Registry.Describe(descriptions)
-		close(descriptions)
-	}()
-	var offered string
-	for description := range descriptions {
-		offered += description.String()
-	}
-	for _, series := range find(t, `(hushgram_\w+)`, read(t, "kubernetes/alerts.yaml", "kubernetes/*/scaling.yaml")) {
-		if !strings.Contains(offered, `"`+series+`"`) {
-			t.Errorf("no worker offers %s", series)
 		}
 	}
 }

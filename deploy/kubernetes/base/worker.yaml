@@ -9,10 +9,6 @@ spec:
   template:
     metadata:
       labels: {app: worker}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/scheme: https
-        prometheus.io/port: "8472"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -3,6 +3,7 @@ tests:
   - name: a healthy system is quiet, though retries make duplicates
     interval: 1m
     input_series:
+      - {series: hushgram_ready, values: 1x60}
       - {series: hushgram_relay_waiting_reports, values: 50x60}
       - {series: hushgram_relay_forwarded_reports_total, values: 0+6000x60}
       - {series: 'hushgram_relay_rejected_reports_total{reason="duplicate"}', values: 0+3000x60}
@@ -16,6 +17,7 @@ tests:
   - name: a stuck system raises every alert about progress
     interval: 1m
     input_series:
+      - {series: hushgram_ready, values: 0x90}
       - {series: hushgram_relay_waiting_reports, values: 0+60000x90}
       - {series: hushgram_relay_forwarded_reports_total, values: 5x90}
       - {series: 'hushgram_relay_rejected_reports_total{reason="late"}', values: 0+3000x90}
@@ -28,7 +30,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 90m
-        exp_samples: [{value: 7}]
+        exp_samples: [{value: 9}]
   - name: silence means that no worker runs
     interval: 1m
     promql_expr_test:
