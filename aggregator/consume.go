@@ -96,7 +96,7 @@ func handBackUnread(deliveries jetstream.MessagesContext) {
 func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
 	metadata, err := delivery.Metadata()
 	if err == nil {
-		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, false)
+		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, a.store, false)
 	}
 	// Whoever sealed the shard replays what it lacks.
 	if err == nil || errors.Is(err, store.ErrSealed) {

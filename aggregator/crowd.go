@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,6 +27,8 @@ type analysis struct {
 	manifest *config.Manifest
 	rule     *crowd.Rule
 
+	batchesRead atomic.Uint64
+
 	mu sync.Mutex
 	// releases has one entry for each of the collector's keys, since each was thresholded apart.
 	releases map[uint8]*release
@@ -38,11 +41,11 @@ type release struct {
 	blinder  *crowd.Blinder
 }
 
-// analyze gives the values that a crowd's window found.
-func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.Census) (histogram.Part, error) {
+// analyze gives the values that a crowd's window found, and the number of batches that it read.
+func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.Census) (histogram.Part, uint64, error) {
 	rule, err := window.version.Crowd.Rule()
 	if err != nil {
-		return histogram.Part{}, err
+		return histogram.Part{}, 0, err
 	}
 	an := &analysis{Aggregator: a, versionWindow: window, manifest: a.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
 	cores, ctx := errgroup.WithContext(ctx)
@@ -51,13 +54,13 @@ func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches 
 		cores.Go(func() error { return an.readShard(ctx, shard, batches) })
 	}
 	if err := cores.Wait(); err != nil {
-		return histogram.Part{}, err
+		return histogram.Part{}, 0, err
 	}
 	part := histogram.Part{Version: window.version}
 	for _, id := range slices.Sorted(maps.Keys(an.releases)) {
 		part.AddFound(an.releases[id].found(window.version.Crowd))
 	}
-	return part, nil
+	return part, an.batchesRead.Load(), nil
 }
 
 func (r *release) found(parameters *config.Crowd) map[string]int64 {
@@ -81,10 +84,14 @@ func (an *analysis) readShard(ctx context.Context, shard bus.Shard, batches bus.
 	}
 	seen := map[report.ID]struct{}{}
 	for _, sequence := range sequences {
-		message, err := an.batches.At(ctx, sequence)
+		message, err := an.batchAt(ctx, sequence)
+		if errors.Is(err, bus.ErrNotFound) {
+			continue
+		}
 		if err != nil {
 			return fmt.Errorf("read a batch: %w", err)
 		}
+		an.batchesRead.Add(1)
 		batch, err := bus.DecodeBatch(message.Data)
 		if errors.Is(err, bus.ErrNewerBatch) {
 			return err

@@ -19,7 +19,7 @@ func (a *Aggregator) finish(ctx context.Context, span bus.Span, seen overview) e
 	key := bus.FinalKey(span.Metric, span.Period())
 	final, err := a.readTally(ctx, key)
 	if err == nil && final.revision == 0 {
-		if final, err = a.storeFinal(ctx, span, windows, seen.batches); err != nil {
+		if final, err = a.storeFinal(ctx, span, windows, seen); err != nil {
 			// Whatever went wrong does not matter if another worker got there first.
 			if theirs, _ := a.readTally(ctx, key); theirs.revision != 0 {
 				final, err = theirs, nil
@@ -52,17 +52,13 @@ func (a *Aggregator) finish(ctx context.Context, span bus.Span, seen overview) e
 }
 
 // storeFinal seals a span, checks it against the core, and stores it by a create-only write.
-func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []versionWindow, batches bus.Census) (storedTally, error) {
-	if err := a.batches.Confirm(ctx, batches); err != nil {
+func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []versionWindow, seen overview) (storedTally, error) {
+	if err := a.batches.Confirm(ctx, seen.batches); err != nil {
 		return storedTally{}, err
 	}
-	var parts []histogram.Part
-	for _, window := range windows {
-		part, err := a.finalPart(ctx, window, batches)
-		if err != nil {
-			return storedTally{}, err
-		}
-		parts = append(parts, part)
+	parts, incomplete, err := a.sealSpan(ctx, span, windows, seen)
+	if err != nil {
+		return storedTally{}, err
 	}
 	published, err := a.freezeLive(ctx, span)
 	if err != nil {
@@ -70,6 +66,7 @@ func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []ve
 	}
 
 	final := emptyTally(span, true)
+	final.Incomplete = incomplete
 	for _, part := range parts {
 		if len(part.Found) > 0 {
 			final.Parts = append(final.Parts, part)

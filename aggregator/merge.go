@@ -13,7 +13,7 @@ import (
 
 // merge opens one batch and commits it. A bad report is counted and left out; an error means
 // that the batch must come again.
-func (a *Aggregator) merge(ctx context.Context, message bus.Message, replay bool) error {
+func (a *Aggregator) merge(ctx context.Context, message bus.Message, into store.Committer, replay bool) error {
 	batch, err := bus.DecodeBatch(message.Data)
 	if errors.Is(err, bus.ErrNewerBatch) {
 		return err
@@ -63,12 +63,12 @@ func (a *Aggregator) merge(ctx context.Context, message bus.Message, replay bool
 
 	for {
 		commit.Increments = partial.take()
-		duplicates, err := a.store.Commit(ctx, shard, commit)
+		duplicates, err := into.Commit(ctx, shard, commit)
 		switch {
 		case errors.Is(err, store.ErrDropped):
 			a.meters.reject(report.Late, int64(len(batch.Reports)))
 			return nil
-		case errors.Is(err, store.ErrSealed):
+		case errors.Is(err, store.ErrSealed), errors.Is(err, store.ErrChanged):
 			return err
 		case a.health.note(reachingStore, err) != nil:
 			return err
@@ -81,6 +81,9 @@ func (a *Aggregator) merge(ctx context.Context, message bus.Message, replay bool
 			return nil
 		}
 		commit.Rejected[report.Duplicate] += int64(len(duplicates))
+		for _, position := range duplicates {
+			commit.Duplicates = append(commit.Duplicates, commit.IDs[position])
+		}
 		commit.IDs, payloads = without(commit.IDs, duplicates), without(payloads, duplicates)
 		for _, payload := range payloads {
 			if err := partial.add(payload); err != nil {

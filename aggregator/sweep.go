@@ -18,8 +18,9 @@ const (
 	auditEvery  = 5 * time.Second
 )
 
-// overview is the core at one moment. The order of reading matters: watermarks, then batches,
-// then the manifest. So a span that the watermarks have passed has all of its batches here,
+// overview is the core at one moment. The order of reading matters: watermarks, the inventory,
+// batches, then the manifest. So a span that the watermarks have passed has all of its batches
+// here, a batch that the inventory counts and the census does not is gone,
 // and a batch is unlisted only by a manifest newer than itself.
 type overview struct {
 	watermarks []bus.Watermark
@@ -27,7 +28,9 @@ type overview struct {
 	complete bool
 	batches  bus.Census
 	orders   *bus.Orders
-	// spans counts the batches of each open span.
+	// inventory says how many batches each window should have.
+	inventory inventory
+	// spans counts the batches of each open span, those that the core has lost included.
 	spans    map[bus.Span]uint64
 	unlisted []string
 	// delivered and acked are the consumer's floors, and backlog what lies above them.
@@ -51,6 +54,10 @@ func (a *Aggregator) survey(ctx context.Context) (overview, error) {
 		return !slices.Contains(sources, bus.WatermarkKey(source))
 	})
 
+	earlier, revision, err := a.readInventory(ctx)
+	if err != nil {
+		return overview{}, err
+	}
 	if seen.batches, err = a.batches.Census(ctx, bus.BatchSubjects); err != nil {
 		return overview{}, err
 	}
@@ -69,11 +76,21 @@ func (a *Aggregator) survey(ctx context.Context) (overview, error) {
 	if seen.orders, err = a.control.Refresh(ctx); err != nil {
 		return overview{}, err
 	}
+	seen.inventory = inventory{}
 	for subject, batches := range seen.batches.Counts {
-		if shard, version, err := placeShard(seen.orders.Manifest, subject); err == nil {
-			seen.spans[bus.SpanOf(version, shard.Window)] += batches
+		if shard, _, err := placeShard(seen.orders.Manifest, subject); err == nil {
+			key := inventoryKey(shard)
+			seen.inventory[key] = batchCount{Held: seen.inventory[key].Held + batches}
 		} else {
 			seen.unlisted = append(seen.unlisted, subject)
+		}
+	}
+	if err := a.updateInventory(ctx, seen, earlier, revision); err != nil {
+		return overview{}, err
+	}
+	for key, count := range seen.inventory {
+		if span, listed := inventorySpan(seen.orders.Manifest, key); listed {
+			seen.spans[span] += count.Held + count.Lost
 		}
 	}
 	return seen, nil
@@ -123,7 +140,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	began := time.Now()
 	seen, err := s.survey(ctx)
 	if err != nil {
-		return err
+		return s.health.note(finishingWindows, err)
 	}
 	// With thousands of subjects a census is dear, so it gets a fixed share of the time.
 	s.nextCensus = time.Now().Add(min(max(censusEvery, 100*time.Since(began)), auditEvery))
@@ -160,7 +177,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	maps.DeleteFunc(s.passedAt, func(span bus.Span, _ time.Time) bool { _, isOpen := open[span]; return !isOpen })
 	// Workers have counted the unlisted batches below the floor.
 	_, err = s.batches.Discard(ctx, seen.unlisted, min(seen.acked, seen.batches.Last))
-	return errors.Join(append(failures, err)...)
+	return s.health.note(finishingWindows, errors.Join(append(failures, err)...))
 }
 
 // reserveRoom keeps the last fifth of the batch stream for windows that have closed. Finishing

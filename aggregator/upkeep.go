@@ -23,6 +23,9 @@ func (a *Aggregator) keepHouse(ctx context.Context) {
 		tidiedAt           uint64
 	)
 	bus.Repeat(ctx, a.log, "look after keys and results", upkeepRest, func(ctx context.Context) error {
+		if err := a.store.TakeDamage(); err != nil {
+			a.log.Error().Err(err).Msg("the sketch store was damaged; what it lost is being rebuilt from the core")
+		}
 		orders := a.control.Known()
 		a.meters.expiry.Set(float64(orders.Manifest.Expires.Unix()))
 		beat, failure := a.checkKeys(ctx, orders.Manifest)
@@ -56,7 +59,7 @@ func (a *Aggregator) tidy(ctx context.Context) error {
 		return err
 	}
 	_, err = a.livingWorkers(ctx)
-	failures := []error{err, a.forgetCloses(ctx, seen), a.expireResults(ctx, seen)}
+	failures := []error{err, a.forgetCloses(ctx, seen), a.removeLiveTallies(ctx, seen), a.expireResults(ctx, seen)}
 	if a.options.Signer != nil {
 		failures = append(failures, a.dropSpent(ctx, seen), a.renew(ctx))
 	}
@@ -89,33 +92,73 @@ func (a *Aggregator) forgetCloses(ctx context.Context, seen overview) error {
 	return nil
 }
 
-// expireResults removes the frozen live tallies of spans that are over, and whole results
-// once their retention has run out.
-func (a *Aggregator) expireResults(ctx context.Context, seen overview) error {
-	filters := []string{bus.LiveKey("*", "*")}
-	if a.options.Retention > 0 {
-		filters = append(filters, bus.HistogramKey("*", "*"), bus.FinalKey("*", "*"))
+// removeLiveTallies removes the frozen live tallies of spans that are over.
+func (a *Aggregator) removeLiveTallies(ctx context.Context, seen overview) error {
+	keys, census, err := a.results.Keys(ctx, bus.LiveKey("*", "*"))
+	if err != nil {
+		return err
 	}
-	for i, filter := range filters {
-		keys, census, err := a.results.Keys(ctx, filter)
+	for _, key := range keys {
+		span, ok := bus.ParseSpan(key)
+		if !ok || !seen.over(span) {
+			continue
+		}
+		final, err := a.isFinal(ctx, span)
+		switch {
+		case err != nil:
+		case final:
+			err = a.removeResult(ctx, key, census.Last)
+		default:
+			// The core has lost all of the span's batches, so no sweep would come to it.
+			err = a.finish(ctx, span, seen)
+		}
 		if err != nil {
 			return err
 		}
-		for _, key := range keys {
-			span, ok := bus.ParseSpan(key)
-			if !ok || !seen.over(span) || i > 0 && census.Time.Sub(span.EndTime()) < a.options.Retention {
-				continue
-			}
-			if i == 0 {
-				// A live tally with no final one is all that is left of a window whose batches were lost.
-				if _, err := a.results.Peek(ctx, bus.FinalKey(span.Metric, span.Period())); err != nil {
-					continue
-				}
-			}
-			if err := errors.Join(a.results.Remove(ctx, key, census.Last), a.results.RemoveChunks(ctx, key, census.Last)); err != nil {
+	}
+	return nil
+}
+
+// expireResults removes results whose retention has run out. It takes each metric's oldest first
+// and stops at one that must stay, so its cost does not grow with the number that are kept.
+func (a *Aggregator) expireResults(ctx context.Context, seen overview) error {
+	if a.options.Retention == 0 {
+		return nil
+	}
+	// The wildcard reaches the metrics that the manifest no longer lists.
+	for _, metric := range append(seen.orders.Manifest.Metrics(), "*") {
+		for _, filter := range []string{bus.HistogramKey(metric, "*"), bus.FinalKey(metric, "*")} {
+			if err := a.expireOldest(ctx, seen, filter); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (a *Aggregator) expireOldest(ctx context.Context, seen overview, filter string) error {
+	cutoff := seen.orders.Time.Add(-a.options.Retention)
+	for after := uint64(0); ; {
+		oldest, err := a.results.PeekNext(ctx, filter, after)
+		if errors.Is(err, bus.ErrNotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		after = oldest.Revision
+		span, ok := bus.ParseSpan(oldest.Key)
+		if ok && span.EndTime().Before(cutoff) && seen.over(span) {
+			if err := a.removeResult(ctx, oldest.Key, oldest.Revision); err != nil {
+				return err
+			}
+		} else if oldest.Time.After(cutoff) {
+			// One that was written earlier, such as a window closed early, must not hold up the rest.
+			return nil
+		}
+	}
+}
+
+func (a *Aggregator) removeResult(ctx context.Context, key string, revision uint64) error {
+	return errors.Join(a.results.Remove(ctx, key, revision), a.results.RemoveChunks(ctx, key, revision))
 }

@@ -1,9 +1,8 @@
-#!lua
--- Merges one batch, or nothing. Redis does not roll a script back, so every key is read,
--- and its type thereby checked, before the first write.
-local meta, ids, sequences, counters = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local replay, sequence_group, sequence_entry, pool, fresh = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
-local reasons = tonumber(ARGV[6]) -- then that many pairs of reason and count, then pairs of counter and increment
+-- Merges one batch, or nothing. It follows check.lua. Redis does not roll a script back, so
+-- everything that can fail comes before the first write.
+local replay, sequence_group, sequence_entry, pool, batch = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
+local count = tonumber(ARGV[6])   -- so many ids of the batch are to be added, and the rest must be here already
+local reasons = tonumber(ARGV[7]) -- then that many pairs of reason and count, then pairs of counter and increment
 
 local ID = 12      -- bytes
 local LOAD = 16    -- ids to a bucket, on average
@@ -14,13 +13,11 @@ local state = call('HMGET', meta, 'state', 'reports', 'buckets', 'pool')
 if state[1] == 'dropped' or state[1] == 'sealed' and replay ~= '1' then
   return state[1]
 end
-local count = #fresh / ID
 local reports = (tonumber(state[2]) or 0) + count
 if reports > 4294967295 then
   return 'full'
 end
 local group = call('HGET', sequences, sequence_group) or ''
-call('STRLEN', counters)
 
 -- The ids are a linear hash table: each field is a bucket, and its value the ids end to end.
 -- That takes under 20 bytes an id at any size, in one key. A set would take 80 on Redis 7.0.
@@ -48,8 +45,8 @@ while buckets * LOAD < reports do
 end
 
 local homes, loaded = {}, #touched
-for i = 1, count do
-  local home = number_at('>I4', fresh, (i - 1) * ID + 1) % (2 * half)
+for i = 1, #batch / ID do
+  local home = number_at('>I4', batch, (i - 1) * ID + 1) % (2 * half)
   if home >= buckets then home = home - half end
   homes[i] = home
   if not held[home] then hold(home, '') end
@@ -61,9 +58,14 @@ for first = loaded + 1, #touched, CHUNK do
   end
 end
 
+for i = count + 1, #homes do
+  if not find(held[homes[i]], sub(batch, (i - 1) * ID + 1, i * ID), 1, true) then
+    return 'changed'
+  end
+end
 local duplicates = {}
 for i = 1, count do
-  local id, home = sub(fresh, (i - 1) * ID + 1, i * ID), homes[i]
+  local id, home = sub(batch, (i - 1) * ID + 1, i * ID), homes[i]
   if find(held[home], id, 1, true) then
     duplicates[#duplicates + 1] = i - 1
   else
@@ -81,12 +83,16 @@ for first = 1, #touched, CHUNK do
   end
   call('HSET', ids, unpack(fields))
 end
-for first = 7 + 2 * reasons, #ARGV, 2 * CHUNK do
+for first = 8 + 2 * reasons, #ARGV, 2 * CHUNK do
   local steps, n = {}, 0
   for i = first, math.min(first + 2 * CHUNK - 1, #ARGV), 2 do
     steps[n + 1], steps[n + 2], steps[n + 3], steps[n + 4], n = 'INCRBY', 'u32', ARGV[i], ARGV[i + 1], n + 4
   end
   call('BITFIELD', counters, unpack(steps))
+end
+if count > 0 then
+  -- A report may add to no counter, and check.lua would take the absent key for a lost one.
+  call('BITFIELD', counters, 'INCRBY', 'u32', 0, 0)
 end
 call('HSET', meta, 'reports', reports, 'buckets', buckets)
 
@@ -96,7 +102,7 @@ if not find(group, sequence_entry, 1, true) then
   if not state[4] or tonumber(pool) < tonumber(state[4]) then
     call('HSET', meta, 'pool', pool)
   end
-  for i = 7, 6 + 2 * reasons, 2 do
+  for i = 8, 7 + 2 * reasons, 2 do
     call('HINCRBY', meta, 'rejected:' .. ARGV[i], ARGV[i + 1])
   end
 end

@@ -1,4 +1,3 @@
-#!lua flags=allow-oom
 -- Frees a shard, and leaves a tombstone so that a slow worker cannot begin it again.
 redis.call('UNLINK', unpack(KEYS))
 redis.call('HSET', KEYS[1], 'state', 'dropped')

@@ -1,12 +1,21 @@
-#!lua flags=allow-oom
--- Returns a shard at one moment. It runs when Redis is full, because making windows final
--- is what frees memory, and a seal adds one field.
-local meta, sequences, counters, mode = KEYS[1], KEYS[3], KEYS[4], ARGV[1]
+-- Returns a shard at one moment. It follows check.lua. It runs when Redis is full, because
+-- making windows final is what frees memory, and a seal adds one field.
+local mode = ARGV[1]
+local ENTRY = 5 -- bytes for one sequence
+
+local groups, listed = redis.call('HGETALL', sequences), 0
+for i = 2, #groups, 2 do
+  listed = listed + #groups[i] / ENTRY
+end
+if listed ~= batches then
+  empty_shard()
+  groups = {}
+end
 if mode == 'seal' then
   redis.call('HSETNX', meta, 'state', 'sealed')
 end
 return {
   redis.call('HGETALL', meta),
-  mode ~= 'counters' and redis.call('HGETALL', sequences) or {},
+  groups,
   {mode ~= 'sequences' and redis.call('GET', counters) or ''},
 }

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,13 +22,21 @@ var (
 	readSource string
 	//go:embed drop.lua
 	dropSource string
+	//go:embed reopen.lua
+	reopenSource string
+	//go:embed check.lua
+	checkSource string
 
-	commitScript = redis.NewScript(commitSource)
+	commitScript = redis.NewScript("#!lua\n" + checkSource + commitSource)
 	// Only finishing a window frees memory, so the replays that it needs must pass the limit.
-	replayScript = redis.NewScript(strings.Replace(commitSource, "#!lua", "#!lua flags=allow-oom", 1))
-	readScript   = redis.NewScript(readSource)
-	dropScript   = redis.NewScript(dropSource)
+	replayScript = redis.NewScript(allowOOM + checkSource + commitSource)
+	readScript   = redis.NewScript(allowOOM + checkSource + readSource)
+	dropScript   = redis.NewScript(allowOOM + dropSource)
+	reopenScript = redis.NewScript(allowOOM + reopenSource)
 )
+
+// allowOOM is the first line of a script that runs even when Redis is full.
+const allowOOM = "#!lua flags=allow-oom\n"
 
 // Committed sequences are kept in groups: a hash field is the high bits, and its value lists
 // the low bits as four hexadecimal digits and a semicolon each.
@@ -48,13 +57,13 @@ func (s *redisStore) keys(shard bus.Shard) []string {
 }
 
 func (s *redisStore) Commit(ctx context.Context, shard bus.Shard, commit Commit) ([]int, error) {
-	ids := make([]byte, 0, len(commit.IDs)*len(report.ID{}))
-	for _, id := range commit.IDs {
+	ids := make([]byte, 0, (len(commit.IDs)+len(commit.Duplicates))*len(report.ID{}))
+	for _, id := range slices.Concat(commit.IDs, commit.Duplicates) {
 		ids = append(ids, id[:]...)
 	}
-	args := append(make([]any, 0, 6+2*len(commit.Rejected)+2*len(commit.Increments)),
+	args := append(make([]any, 0, 7+2*len(commit.Rejected)+2*len(commit.Increments)),
 		commit.Replay, commit.Sequence>>sequenceLowBits, fmt.Sprintf("%04x;", uint16(commit.Sequence)),
-		commit.Pool, ids, len(commit.Rejected))
+		commit.Pool, ids, len(commit.IDs), len(commit.Rejected))
 	for reason, reports := range commit.Rejected {
 		args = append(args, string(reason), reports)
 	}
@@ -72,6 +81,8 @@ func (s *redisStore) Commit(ctx context.Context, shard bus.Shard, commit Commit)
 		return nil, ErrSealed
 	case "dropped":
 		return nil, ErrDropped
+	case "changed":
+		return nil, ErrChanged
 	case "full":
 		return nil, ErrFull
 	}
@@ -174,5 +185,14 @@ func (s *redisStore) Drop(ctx context.Context, shard bus.Shard) error {
 	}
 	return nil
 }
+
+func (s *redisStore) Reopen(ctx context.Context, shard bus.Shard) error {
+	if err := reopenScript.Run(ctx, s.client, s.keys(shard)).Err(); err != nil {
+		return fmt.Errorf("delete from Redis: %w", err)
+	}
+	return nil
+}
+
+func (s *redisStore) TakeDamage() error { return nil }
 
 func (s *redisStore) Close() error { return s.client.Close() }
