@@ -32,8 +32,7 @@ type Estimate struct {
 // are exhaustive, and otherwise to at most total.
 func Refine(u Unbiased, total float64, exhaustive bool) []Estimate {
 	total = max(total, 0)
-	assumed := shrink.Project(u.Counts, total, exhaustive)
-	slope, step := u.slope(assumed), max(u.Step, 1)
+	estimates, slope := u.intervals(total, exhaustive)
 	nulls := make([]float64, len(u.Counts))
 	for i := range nulls {
 		nulls[i] = u.nullVariance(i)
@@ -43,7 +42,28 @@ func Refine(u Unbiased, total float64, exhaustive bool) []Estimate {
 			nulls[i] = max(0, nulls[i]-2*entry(u.Covariances, i))
 		}
 	}
-	best := shrink.Counts(shrink.Problem{Counts: u.Counts, Nulls: nulls, Slope: slope, Total: total, Exhaustive: exhaustive})
+	for i, best := range shrink.Counts(shrink.Problem{Counts: u.Counts, Nulls: nulls, Slope: slope, Total: total, Exhaustive: exhaustive}) {
+		e := &estimates[i]
+		e.Estimate, e.Low, e.High = best, min(e.Low, best), max(e.High, best)
+	}
+	return estimates
+}
+
+// Intervals is [Refine] without shrinking. Each Estimate is the nearest possible
+// count, and intervals are not widened to hold it.
+func Intervals(u Unbiased, total float64, exhaustive bool) []Estimate {
+	estimates, _ := u.intervals(max(total, 0), exhaustive)
+	return estimates
+}
+
+// Project returns the nearest counts that are not negative and sum to total.
+func Project(counts []float64, total float64) []float64 {
+	return shrink.Project(counts, total, true)
+}
+
+func (u Unbiased) intervals(total float64, exhaustive bool) (_ []Estimate, slope float64) {
+	assumed := shrink.Project(u.Counts, total, exhaustive)
+	slope, step := u.slope(assumed), max(u.Step, 1)
 	estimates, chances := make([]Estimate, len(u.Counts)), make([]float64, len(u.Counts))
 	for i, count := range u.Counts {
 		low, high := count, count
@@ -52,14 +72,14 @@ func Refine(u Unbiased, total float64, exhaustive bool) []Estimate {
 			centre, half := scoreInterval(variance, slope, step)
 			low, high = count+min(0, centre-half), count+max(0, centre+half)
 		}
-		estimates[i] = Estimate{Estimate: best[i], Unbiased: count, Low: min(low, best[i]), High: max(high, best[i])}
+		estimates[i] = Estimate{Estimate: assumed[i], Unbiased: count, Low: low, High: high}
 		chances[i] = chanceUnderZero(count, u.nullVariance(i), max(step, u.Collision))
 	}
 	cutoff := discoveryCutoff(chances)
 	for i, chance := range chances {
 		estimates[i].Detected = chance <= cutoff
 	}
-	return estimates
+	return estimates, slope
 }
 
 // slope is the variance that each holder of a value adds to its count, given

@@ -76,6 +76,12 @@ func (m *Mechanism) Estimate(counters []int64, reports int64, candidates []strin
 	return u, nil
 }
 
+// NullVariance is the variance of the count of a value that none of the reports
+// hold, apart from hash collisions.
+func (m *Mechanism) NullVariance(reports int64) float64 {
+	return m.rates().Variance(0, float64(reports))
+}
+
 func (m *Mechanism) checkCounters(counters []int64, reports int64) error {
 	if len(counters) != m.Counters() {
 		return fmt.Errorf("the sketch has %d counters, and %s with these parameters has %d", len(counters), m.params.Mechanism, m.Counters())

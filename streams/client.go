@@ -154,8 +154,8 @@ func (c *Client) Manifest(ctx context.Context, signer config.SignerKey) (*config
 }
 
 func decodeHistogram(document bus.Document) (*histogram.Histogram, error) {
-	decoded := new(histogram.Histogram)
-	if err := json.Unmarshal(document.Body, decoded); err != nil {
+	decoded, err := histogram.Parse(document.Body)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", document.Key, err)
 	}
 	return decoded, nil

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// About 200 MB at the most, and the one histogram in use if it is larger.
+	// About 250 MB at the most, and the one histogram in use if it is larger.
 	maxCachedCells = 2_000_000
 	// A histogram with few values still takes room.
 	overheadCells = 100

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"bytes"
-	"cmp"
 	"image/color"
 	"slices"
 	"strconv"
@@ -36,7 +35,7 @@ var (
 	gridColor  = color.NRGBA{0x7a, 0x82, 0x90, 0x38}
 )
 
-// drawTrend plots each value's share of the reports, in a band that is its 95% interval.
+// drawTrend plots each value's share, in a band that is its 95% interval.
 func drawTrend(points []trendPoint, names []string, width int) ([]byte, error) {
 	width = max(width, minChartWidth)
 	chart := plot.New()
@@ -86,11 +85,9 @@ func unbrokenRuns(points []trendPoint, name string) []run {
 			runs = append(runs, run{})
 		}
 		end = point.End
-		v, last := point.Values[i], &runs[len(runs)-1]
-		at := func(count float64) plotter.XY {
-			return plotter.XY{X: float64(point.Start.Unix()), Y: min(max(count, 0)/float64(cmp.Or(v.OutOf, point.Reports, 1)), 1)}
-		}
-		last.estimate, last.low, last.high = append(last.estimate, at(v.Estimate)), append(last.low, at(v.Low)), append(last.high, at(v.High))
+		share, last := point.Values[i].Share, &runs[len(runs)-1]
+		at := func(share float64) plotter.XY { return plotter.XY{X: float64(point.Start.Unix()), Y: share} }
+		last.estimate, last.low, last.high = append(last.estimate, at(share.Estimate)), append(last.low, at(share.Low)), append(last.high, at(share.High))
 		last.final = append(last.final, point.Final)
 	}
 	return runs

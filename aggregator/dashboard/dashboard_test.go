@@ -163,6 +163,45 @@ func TestSearchAndGroupsCutAHistogram(t *testing.T) {
 	}
 }
 
+func TestSeriesHaveSharesStatisticsAndWhatIsLeftOut(t *testing.T) {
+	r := newRig(t, "a")
+	h := result("a", 1, 100, "x", "y")
+	h.Values[0].Unbiased, h.Values[1].OutOf = -2.5, 50
+	h.Omitted, h.Withheld = []histogram.VersionCount{{Reports: 7}}, 1
+	h.Summary = &histogram.Summary{Mean: histogram.Statistic{Estimate: 9, Low: 8, High: 9, AtLeast: true}}
+	crashed := histogram.Value{Value: "x", Share: histogram.Share{Estimate: 0.4, Low: 0.3, High: 0.5, Of: histogram.OfGroup}}
+	h.Dimensions, h.Groups = []string{"os"}, []histogram.Group{{Dimensions: map[string]string{"os": "ios"}, Values: []histogram.Value{crashed}}}
+	r.publish(h)
+	series := r.text("/metrics")
+	for _, want := range []string{
+		`unbiased{kind="value",metric="a",value="x",window="latest"} -2.5`,
+		`share{kind="value",metric="a",of="reports_in_some_versions",value="y",window="latest"} 0.04`,
+		`group_share_high{group="os=ios",kind="value",metric="a",of="group",value="x",window="latest"} 0.5`,
+		`statistic_high{group="",metric="a",statistic="mean",window="latest"} +Inf`,
+		`omitted_reports{metric="a",window="latest"} 7`,
+		`withheld{metric="a",window="latest"} 1`,
+	} {
+		if !strings.Contains(series, "hushgram_result_"+want+"\n") {
+			t.Errorf("the series lack %s", want)
+		}
+	}
+}
+
+func TestSeriesStayUnderTheirCap(t *testing.T) {
+	r := newRig(t, "a")
+	h := result("a", 1, 100, numbered(20)...)
+	h.Dimensions = []string{"os"}
+	for _, os := range numbered(100) {
+		h.Groups = append(h.Groups, histogram.Group{Dimensions: map[string]string{"os": os}, Values: h.Values})
+	}
+	r.publish(h)
+	series := r.text("/metrics")
+	// The newest window has half of the cap, and the newest final one the other half.
+	if count := strings.Count(series, "\nhushgram_result_"); count > 5000 || !strings.Contains(series, `omitted_groups{metric="a",window="latest"} 73`) {
+		t.Errorf("there are %d series, or the groups left out are not counted", count)
+	}
+}
+
 func TestValuesStayText(t *testing.T) {
 	r := newRig(t, "a")
 	for day := range int64(3) {
@@ -199,8 +238,8 @@ func TestSeriesAreCapped(t *testing.T) {
 		r.publish(result(metric, 1, 100, numbered(300)...))
 	}
 	series := r.text("/metrics")
-	if count := strings.Count(series, "\nhushgram_"); count > 10_000 || strings.Count(series, `value="Straße-299"`) != 4*len(metrics) ||
-		!strings.Contains(series, `hushgram_result_omitted_values{metric="m7",window="latest"} 260`) {
+	if count := strings.Count(series, "\nhushgram_"); count > 10_000 || strings.Count(series, `value="Straße-299"`) != 8*len(metrics) ||
+		!strings.Contains(series, `hushgram_result_omitted_values{metric="m7",window="latest"} 281`) {
 		t.Errorf("there are %d series, beginning %.500s", count, series)
 	}
 }

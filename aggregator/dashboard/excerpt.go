@@ -20,6 +20,8 @@ type excerpt struct {
 	Listed        int    `json:"listed"`
 	Matches       int    `json:"matches"`
 	GuaranteeText string `json:"guarantee_text,omitempty"`
+	// Notes say what the shares are shares of, and what the result leaves out.
+	Notes []string `json:"notes,omitempty"`
 }
 
 func windowOf(h *histogram.Histogram) streams.Window {
@@ -30,6 +32,7 @@ func windowOf(h *histogram.Histogram) streams.Window {
 // a top other than math.MaxInt it also keeps that many groups, with their totals alone.
 func newExcerpt(whole *histogram.Histogram, search string, top int) excerpt {
 	e := excerpt{Histogram: *whole, Window: windowOf(whole).Period(), Listed: len(whole.Values), GuaranteeText: whole.Guarantee.String()}
+	e.Notes = whole.Notes()
 	if search != "" {
 		fold := cases.Fold()
 		search = fold.String(search)
@@ -58,12 +61,8 @@ func selectGroup(whole *histogram.Histogram, name string) (*histogram.Histogram,
 	if name == "" || whole.TooSmall {
 		return whole, nil
 	}
-	pairs := make([]string, len(whole.Dimensions))
 	for _, group := range whole.Groups {
-		for i, dimension := range whole.Dimensions {
-			pairs[i] = dimension + "=" + group.Dimensions[dimension]
-		}
-		if strings.Join(pairs, ";") == name {
+		if whole.GroupName(&group) == name {
 			part := *whole
 			part.Values, part.Other, part.Summary = group.Values, group.Other, group.Summary
 			return &part, nil

@@ -29,15 +29,18 @@ func Bars(w io.Writer, h *Histogram, width, rows int) error {
 	labelWidth, figureWidth, fullShare := 0, 0, 1e-9
 	figures := make([]string, len(shown))
 	for i, r := range shown {
-		margin := max(r.High-r.Estimate, r.Estimate-max(r.Low, 0)) / h.base(r.Value)
-		figures[i] = padLeft(percent(h.Share(r.Value)), len("100.0%")) + " ±" + strings.TrimSuffix(percent(margin), "%")
+		margin := max(r.Share.High-r.Share.Estimate, r.Share.Estimate-r.Share.Low)
+		figures[i] = padLeft(percent(r.Share.Estimate), len("100.0%")) + " ±" + strings.TrimSuffix(percent(margin), "%")
+		if r.OutOf > 0 {
+			figures[i] += " of " + grouped(float64(r.OutOf))
+		}
 		labelWidth = max(labelWidth, min(uniseg.StringWidth(r.label()), width/3))
 		figureWidth = max(figureWidth, uniseg.StringWidth(figures[i]))
-		fullShare = max(fullShare, min(r.High/h.base(r.Value), 1))
+		fullShare = max(fullShare, r.Share.High)
 	}
 	barWidth := max(1, width-labelWidth-figureWidth-len("  ")-len(" "))
 	for i, r := range shown {
-		lines = append(lines, padRight(clip(r.label(), labelWidth), labelWidth)+"  "+bar(r.Value, fullShare*h.base(r.Value), barWidth)+" "+figures[i])
+		lines = append(lines, padRight(clip(r.label(), labelWidth), labelWidth)+"  "+bar(r.Share, fullShare, barWidth)+" "+figures[i])
 	}
 	if hidden > 0 {
 		lines = append(lines, "and "+grouped(float64(hidden))+" more")
@@ -75,9 +78,9 @@ func (h *Histogram) barRows(rows int) (shown []row, hidden int) {
 	return shown, hidden
 }
 
-func bar(v Value, scale float64, width int) string {
-	cells := func(count float64, least int) int {
-		return min(max(int(math.Round(min(count/scale, 1)*float64(width))), least), width)
+func bar(v Share, scale float64, width int) string {
+	cells := func(share float64, least int) int {
+		return min(max(int(math.Round(min(share/scale, 1)*float64(width))), least), width)
 	}
 	low := cells(v.Low, 0)
 	estimate := cells(v.Estimate, low)

@@ -1,7 +1,6 @@
 package histogram
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,6 +43,7 @@ func Estimate(tallies []Tally, options Options) (*Histogram, error) {
 		return nil, fmt.Errorf("estimating %.70q: %w", h.Metric, err)
 	}
 	h.TooSmall = len(sources) == 0
+	h.completeShares()
 	return h, nil
 }
 
@@ -141,24 +141,6 @@ func (h *Histogram) countRejected(s *source) {
 			h.Rejected[reason] += count
 		}
 	}
-}
-
-// compatible picks the versions to add up, in their given order: the one with the most reports,
-// then each that can join. It never fails, so no edit can stop a metric from being published.
-func compatible(all []*source) []*source {
-	if len(all) == 1 {
-		return all
-	}
-	bySize := slices.Clone(all)
-	slices.Reverse(bySize)
-	slices.SortStableFunc(bySize, func(a, b *source) int { return cmp.Compare(b.reports, a.reports) })
-	first, chosen := bySize[0], map[*source]bool{}
-	var joined frame
-	for _, s := range bySize {
-		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && (s.Crowd == nil) == (first.Crowd == nil)
-		chosen[s] = alike && joined.join(s.Version)
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(s *source) bool { return !chosen[s] })
 }
 
 // each calls use with unbiased counts that together cover the source. Counters of fresh noise are

@@ -24,8 +24,8 @@ func TestVersionsCombineByName(t *testing.T) {
 	near(t, find(t, h.Values, "b"), 3500)
 	near(t, find(t, h.Values, "a"), 0)
 	near(t, *h.Other, 1000)
-	// x has 200 reports that name it, with a deviation under 20, and 1,000 in the old catch-all.
-	if x := find(t, h.Values, "x"); math.Abs(x.Unbiased-200) > sigmas*20 || x.OutOf != 1000 || x.High < 1100 {
+	// x has 200 reports that name it, with a deviation under 20, and 1,000 in the old catch-all, which its interval leaves out.
+	if x := find(t, h.Values, "x"); math.Abs(x.Unbiased-200) > sigmas*20 || x.OutOf != 1000 || x.High > 1000 {
 		t.Errorf("x is %+v", x)
 	}
 	if h.Values[1].Value != "x" || h.Values[2].OutOf != 0 || h.Reports != 5000 || h.Epsilon != 5 || h.Mechanism != "oue" || len(h.Versions) != 2 {

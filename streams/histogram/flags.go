@@ -13,10 +13,6 @@ func (h *Histogram) estimateFlags(sources []*source) error {
 		}
 	}
 	// Flags do not exclude each other, so their sum has no useful bound; each has one of its own.
-	values := flags.values(float64(h.Reports)*float64(f.width()), false)
-	for i, v := range values {
-		values[i].Estimate = min(v.Estimate, h.base(v))
-	}
-	h.Values, _ = label(values, f.labels.list)
+	h.Values, _ = label(flags.values(float64(h.Reports)*float64(f.width()), false), f.labels.list)
 	return nil
 }

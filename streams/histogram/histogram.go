@@ -45,7 +45,8 @@ type Histogram struct {
 	Groups     []Group  `json:"groups,omitempty"`
 
 	Guarantee *Guarantee `json:"guarantee,omitempty"`
-	// Versions are those counted. Omitted are those that cannot be added to them; see Options.Version.
+	// Versions are those counted. Omitted are those that cannot be added to them, or that would
+	// spoil the result; see Options.Version.
 	Versions []VersionCount `json:"versions,omitempty"`
 	Omitted  []VersionCount `json:"omitted,omitempty"`
 	// Withheld is how many times a version had too few reports in a window, and was left out.
@@ -67,12 +68,16 @@ type Value struct {
 	// Estimate is the best guess, and is never negative. Unbiased is for further arithmetic.
 	Estimate float64 `json:"estimate"`
 	Unbiased float64 `json:"unbiased"`
-	// Low and High are a 95% interval, widened where needed to hold Estimate.
+	// Low and High are a 95% interval, widened where needed to hold Estimate. High is never above
+	// the number of reports that could hold the value.
 	Low  float64 `json:"low"`
 	High float64 `json:"high"`
 	// Detected says that the count is told from zero, with false discoveries controlled.
 	Detected bool `json:"detected"`
-	// OutOf is set when only some versions list the value, to the reports of those versions.
+	// Share is the value's part of its own group, or of all reports outside a breakdown.
+	Share Share `json:"share"`
+	// OutOf is set when only some versions list the value, to the reports of those versions. The
+	// count and the share then cover only those reports.
 	OutOf int64 `json:"out_of,omitempty"`
 	// True is known only to a simulation.
 	True *int64 `json:"true,omitempty"`
@@ -108,19 +113,10 @@ func Parse(data []byte) (*Histogram, error) {
 	if h.Values == nil {
 		h.Values = []Value{}
 	}
+	h.completeShares()
 	return h, nil
 }
 
 func newerFormat(what string, format int) error {
 	return fmt.Errorf("the %s has format %d, which is newer than this program; upgrade Hushgram", what, format)
-}
-
-// Share is the fraction of reports that hold a value, among those whose version lists it.
-func (h *Histogram) Share(v Value) float64 { return v.Estimate / h.base(v) }
-
-func (h *Histogram) base(v Value) float64 {
-	if v.OutOf > 0 {
-		return float64(v.OutOf)
-	}
-	return float64(max(h.Reports, 1))
 }

@@ -66,7 +66,7 @@ func TestMeanAndQuantilesCoverTheTruth(t *testing.T) {
 	truths := map[string]float64{"mean": 36.8, "p5": 10, "p25": 10, "p50": 30, "p75": 60, "p90": 60, "p95": 60, "p99": 100}
 	misses, widths := map[string]int{}, map[string]float64{}
 	for range trials {
-		for name, s := range estimate(d.report()).Summary.all() {
+		for name, s := range estimate(d.report()).Summary.All() {
 			if s.Estimate < s.Low || s.Estimate > s.High || s.Low < 0 || s.High > 100 {
 				t.Fatalf("%s is %+v", name, s)
 			}
@@ -99,7 +99,7 @@ func TestEachGroupOfANumberHasItsOwnSummary(t *testing.T) {
 	misses, widths := map[string]int{}, map[string]float64{}
 	for range trials {
 		for group, summary := range estimate(older.report(), newer.report()).summaries() {
-			for name, s := range summary.all() {
+			for name, s := range summary.All() {
 				if truth, known := truths[group][name]; known {
 					misses[group+name] += one(truth < s.Low || truth > s.High)
 					widths[group+name] += (s.High - s.Low) / trials

@@ -8,18 +8,39 @@ import (
 
 var summaryRanks = []float64{0.05, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99}
 
-// Summary describes a number. NaN is left out, and a number beyond the buckets counts as the
-// nearest edge. The intervals allow for the noise and for the width of the buckets.
+// Summary describes a number. NaN is left out. The intervals allow for the noise and for the width
+// of the buckets.
 type Summary struct {
 	Mean      Statistic  `json:"mean"`
 	Quantiles []Quantile `json:"quantiles"`
 }
 
-// Statistic is a best guess and a 95% interval that holds it.
+// Statistic is a best guess and a 95% interval that holds it. In all three, a number beyond the
+// buckets counts as the nearest edge.
 type Statistic struct {
+	// Estimate assumes that numbers are spread smoothly over the buckets.
 	Estimate float64 `json:"estimate"`
 	Low      float64 `json:"low"`
 	High     float64 `json:"high"`
+	// AtLeast says that numbers past the last edge may put the truth above High, so that only Low
+	// is a bound. AtMost says the same of the first edge and Low.
+	AtLeast bool `json:"at_least,omitempty"`
+	AtMost  bool `json:"at_most,omitempty"`
+	// Coarse says that Estimate means little, because the buckets limit the answer more than the
+	// noise does, or because it lies in a tail that is mostly noise. Show the interval in its place.
+	Coarse bool `json:"coarse,omitempty"`
+}
+
+// Bounds gives the interval, with an infinity at an end that the buckets leave open.
+func (s Statistic) Bounds() (low, high float64) {
+	low, high = s.Low, s.High
+	if s.AtMost {
+		low = math.Inf(-1)
+	}
+	if s.AtLeast {
+		high = math.Inf(1)
+	}
+	return low, high
 }
 
 // Quantile is the number that a share Rank of the reports do not exceed.
@@ -33,99 +54,98 @@ type placedCounts struct {
 	*privacy.Unbiased
 	first  int
 	places []int
+	slack  float64
 }
 
 type bucketCounts []placedCounts
 
-// weigh gives the sum of weight(bucket) over all reports that hold a number, and its 95% margin.
-func (counts bucketCounts) weigh(buckets int, weight func(bucket int) float64) (sum, margin float64) {
-	all := privacy.NewUnbiased(1)
-	var terms []term
+// average gives the mean of weight(bucket) over the reports that hold a number. Weights are from 0 to 1.
+func (counts bucketCounts) average(buckets int, weight func(bucket int) float64) fraction {
+	sums, slack := privacy.NewUnbiased(3), 0.0
+	var part, rest, whole []term
 	for _, c := range counts {
-		terms = terms[:0]
-		for cell, place := range c.places {
-			if place < buckets {
-				terms = append(terms, term{c.first + cell, weight(place)})
+		part, rest, whole = part[:0], rest[:0], whole[:0]
+		for i, place := range c.places {
+			if cell := c.first + i; place < buckets {
+				w := weight(place)
+				part, rest, whole = append(part, term{cell, w}), append(rest, term{cell, 1 - w}), append(whole, term{cell, 1})
 			}
 		}
-		all.Add(combine(*c.Unbiased, [][]term{terms}), nil)
+		sums.Add(combine(*c.Unbiased, [][]term{part, rest, whole}), nil)
+		slack = max(slack, c.slack)
 	}
-	return all.Counts[0], privacy.Z95 * math.Sqrt(all.Variances[0])
+	return fraction{
+		part: sums.Counts[0], whole: sums.Counts[2], slack: slack,
+		partVariance: sums.Variances[0], restVariance: sums.Variances[1], wholeVariance: sums.Variances[2],
+	}
 }
 
-// summary is nil if no report seems to hold a number. Bucket i lies between edges i-1 and i.
-func (counts bucketCounts) summary(edges []float64, values []Value) *Summary {
-	lower := func(bucket int) float64 { return edges[max(bucket-1, 0)] }
-	upper := func(bucket int) float64 { return edges[min(bucket, len(edges)-1)] }
-	var held, sum float64
-	for i, v := range values {
-		held += v.Estimate
-		sum += v.Estimate * (lower(i) + upper(i)) / 2
+// summary works from unbiased counts alone. Counts that are kept from being negative put mass in
+// every empty bucket, and far buckets then outweigh the real numbers. It is nil if no report seems
+// to hold a number.
+func (counts bucketCounts) summary(edges bucketEdges) *Summary {
+	below := make([]fraction, len(edges))
+	for edge := range below {
+		below[edge] = counts.average(len(edges)+1, func(bucket int) float64 {
+			if bucket <= edge {
+				return 1
+			}
+			return 0
+		})
 	}
-	if held == 0 {
+	if below[0].whole <= 0 {
 		return nil
 	}
-	first, last := edges[0], edges[len(edges)-1]
-	s := &Summary{Mean: statistic(sum/held, counts.meanBound(len(values), lower, first, last), counts.meanBound(len(values), upper, last, first))}
+	d := newDistribution(edges, below)
+	s := &Summary{Mean: counts.mean(edges)}
+	// No count can be proved to be zero, so only numbers seen beyond the edges leave the mean open.
+	s.Mean.AtMost, s.Mean.AtLeast = d.firstOccupied == 0, d.lastOccupied == len(edges)
+	s.Mean.Coarse = s.Mean.Coarse || s.Mean.AtMost || s.Mean.AtLeast
 	for _, rank := range summaryRanks {
-		bucket, before := 0, 0.0
-		for ; bucket < len(values)-1 && before+values[bucket].Estimate < rank*held; bucket++ {
-			before += values[bucket].Estimate
-		}
-		within := min(1, (rank*held-before)/values[bucket].Estimate)
-		low, high := counts.quantileBuckets(len(values), rank)
-		estimate := lower(bucket) + within*(upper(bucket)-lower(bucket))
-		s.Quantiles = append(s.Quantiles, Quantile{rank, statistic(estimate, lower(low), upper(high))})
+		s.Quantiles = append(s.Quantiles, Quantile{rank, d.quantile(rank)})
 	}
 	return s
 }
 
-func statistic(estimate, low, high float64) Statistic {
-	return Statistic{estimate, min(low, estimate), max(high, estimate)}
+// bucketEdges bound the buckets. Bucket i lies between edges i-1 and i, and the first and last
+// bucket are taken to hold only their one edge.
+type bucketEdges []float64
+
+func (e bucketEdges) lower(bucket int) float64 { return e[max(bucket-1, 0)] }
+func (e bucketEdges) upper(bucket int) float64 { return e[min(bucket, len(e)-1)] }
+
+// typical is the number that stands for a bucket in a mean. Among buckets of equal width it is the
+// middle. Where they widen steadily, middles overstate the mean of any smooth distribution, by 8%
+// if widths double. The trapezoid rule on a logarithmic scale gives the point that does not.
+func (e bucketEdges) typical(bucket int) float64 {
+	width := func(bucket int) float64 { return e.upper(bucket)/2 - e.lower(bucket)/2 }
+	share := 0.5
+	if bucket > 1 && bucket < len(e)-1 {
+		if growth := min(width(bucket)/width(bucket-1), width(bucket+1)/width(bucket), 1e6); growth > 1.001 {
+			share = (growth*math.Log(growth)/(growth-1) - 1) / (growth - 1)
+		}
+	}
+	return between(e.lower(bucket), e.upper(bucket), share)
 }
 
-// meanBound gives the mean nearest to end that the counts do not rule out, if each number lay at
-// its bucket's edge. The mean is a ratio of noisy sums, so it bisects on the test that the
-// deviations from a trial mean sum to zero (Fieller's interval).
-func (counts bucketCounts) meanBound(buckets int, edge func(int) float64, end, otherEnd float64) float64 {
-	direction := math.Copysign(1, otherEnd-end)
-	ruledOut := func(mean float64) bool {
-		sum, margin := counts.weigh(buckets, func(bucket int) float64 { return direction * (edge(bucket) - mean) })
-		return sum > margin
-	}
-	if !ruledOut(end) {
-		return end
-	}
-	for range 40 {
-		if middle := (end + otherEnd) / 2; ruledOut(middle) {
-			end = middle
-		} else {
-			otherEnd = middle
-		}
-	}
-	return end
+// between is the point at a share of the way from one number to another. It cannot overflow.
+func between(from, to, share float64) float64 {
+	return clamp((1-share)*from+share*to, from, to)
 }
 
-// quantileBuckets gives the first and last bucket that may hold a quantile. It rules buckets out
-// from each end and stops at the first that it cannot, so the many tests share one error rate.
-func (counts bucketCounts) quantileBuckets(buckets int, rank float64) (low, high int) {
-	surplus := func(through int) (sum, margin float64) {
-		return counts.weigh(buckets, func(bucket int) float64 {
-			if bucket <= through {
-				return 1 - rank
-			}
-			return -rank
-		})
+// mean takes its low end from numbers at their buckets' lower edges, and its high end from the upper.
+func (counts bucketCounts) mean(edges bucketEdges) Statistic {
+	first, last := edges[0], edges[len(edges)-1]
+	at := func(edge func(bucket int) float64) fraction {
+		return counts.average(len(edges)+1, func(bucket int) float64 { return (edge(bucket)/2 - first/2) / (last/2 - first/2) })
 	}
-	for ; low < buckets-1; low++ {
-		if sum, margin := surplus(low); sum >= -margin {
-			break
-		}
+	lower, upper := at(edges.lower), at(edges.upper)
+	low, _ := lower.interval()
+	_, high := upper.interval()
+	estimate := clamp(at(edges.typical).part/lower.whole, 0, 1)
+	low, high = min(low, estimate), max(high, estimate)
+	return Statistic{
+		Estimate: between(first, last, estimate), Low: between(first, last, low), High: between(first, last, high),
+		Coarse: (upper.part-lower.part)/lower.whole >= (high-low)/2,
 	}
-	for high = buckets - 1; high > low; high-- {
-		if sum, margin := surplus(high - 1); sum <= margin {
-			break
-		}
-	}
-	return low, high
 }

@@ -2,6 +2,7 @@ package histogram
 
 import (
 	"math"
+	"slices"
 
 	"github.com/hushgram/hushgram/privacy"
 )
@@ -34,12 +35,31 @@ func combine(u privacy.Unbiased, sums [][]term) privacy.Unbiased {
 		out.Variances[i] = privacy.Unbiased{Variances: variances, Covariances: covariances}.LinearVariance(weights)
 		out.NullVariances[i] = privacy.Unbiased{Variances: nulls, Covariances: covariances}.LinearVariance(weights)
 		out.Covariances[i] = weight * covariance
-		if apart > 0 {
-			// As much of the sum's noise returns in every window as of its terms' noise.
-			out.Lasting[i] = math.Sqrt(out.Variances[i] * min(1, lasting/apart))
-		}
+		out.Lasting[i] = lastingPart(out.Variances[i], lasting, apart)
 	}
 	return out
+}
+
+// lastingPart gives the deviation of a sum's noise that returns in every window. It is the same
+// part of the sum's variance as lasting is of all, which are variances of the sum's terms.
+func lastingPart(variance, lasting, all float64) float64 {
+	if all <= 0 {
+		return 0
+	}
+	return math.Sqrt(variance * min(1, lasting/all))
+}
+
+// covariancesWithSum gives the covariance of each of n counts, from first on, with their sum.
+func covariancesWithSum(u privacy.Unbiased, first, n int) []float64 {
+	terms, sum := u.Covariances[first:][:n], 0.0
+	for _, term := range terms {
+		sum += term
+	}
+	covariances := make([]float64, n)
+	for i, term := range terms {
+		covariances[i] = u.Variances[first+i] + float64(n-2)*term + sum
+	}
+	return covariances
 }
 
 // gather gives n sums, each of the cells that place sends to it.
@@ -79,9 +99,47 @@ func (t *total) add(u privacy.Unbiased, places []int) {
 
 // values refines the counts, which sum to limit if exhaustive and otherwise to at most that.
 func (t *total) values(limit float64, exhaustive bool) []Value {
-	values := make([]Value, len(t.Counts))
-	for i, e := range privacy.Refine(t.Unbiased, limit, exhaustive) {
-		values[i] = Value{Estimate: e.Estimate, Unbiased: e.Unbiased, Low: e.Low, High: e.High, Detected: e.Detected}
+	estimates := privacy.Refine(t.Unbiased, limit, exhaustive)
+	if exhaustive && slices.Min(t.outOf) < t.Reports {
+		t.confine(estimates, limit)
+	}
+	return t.toValues(estimates)
+}
+
+// confine corrects the values that only some versions list. Refining moves counts by amounts that
+// suit the noise of all reports, which can swamp a count of few of them. Such a count goes back
+// inside its own interval, and the values that every version lists make up the difference.
+func (t *total) confine(estimates []privacy.Estimate, limit float64) {
+	left, common := limit, 0.0
+	for i, plain := range privacy.Intervals(t.Unbiased, limit, true) {
+		e := &estimates[i]
+		if t.outOf[i] == t.Reports {
+			common += e.Estimate
+			continue
+		}
+		if 2*t.outOf[i] < t.Reports {
+			e.Estimate, e.Low, e.High = clamp(e.Estimate, plain.Low, plain.High), plain.Low, plain.High
+		}
+		e.Estimate = clamp(e.Estimate, 0, float64(t.outOf[i]))
+		left -= e.Estimate
+	}
+	if common == 0 {
+		estimates[len(estimates)-1].Estimate = max(left, 0) // Every version has the catch-all.
+		return
+	}
+	for i := range estimates {
+		if t.outOf[i] == t.Reports {
+			estimates[i].Estimate *= max(left, 0) / common
+		}
+	}
+}
+
+// toValues keeps each count within the reports that could hold its value.
+func (t *total) toValues(estimates []privacy.Estimate) []Value {
+	values := make([]Value, len(estimates))
+	for i, e := range estimates {
+		base := float64(t.outOf[i])
+		values[i] = Value{Estimate: min(e.Estimate, base), Unbiased: e.Unbiased, Low: e.Low, High: min(e.High, base), Detected: e.Detected}
 		if t.outOf[i] < t.Reports {
 			values[i].OutOf = t.outOf[i]
 		}
@@ -110,7 +168,7 @@ func round(values []Value) {
 		v := &values[i]
 		if v.Estimate > 0 {
 			exact := v.Estimate*scale + carry
-			rounded := max(0, math.Round(exact))
+			rounded := clamp(math.Round(exact), 0, math.Ceil(v.Estimate*scale))
 			v.Estimate, carry = rounded/scale, exact-rounded
 		}
 		// Adding zero turns -0 into 0.

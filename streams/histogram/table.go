@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/hushgram/hushgram/config"
 )
 
 const (
@@ -24,10 +26,10 @@ type column struct {
 
 func (h *Histogram) columns() []column {
 	return []column{
-		{"GROUP", true, func(r row) string { return EscapeTerminal(h.groupText(r.group)) }},
+		{"GROUP", true, func(r row) string { return EscapeTerminal(h.GroupName(r.group)) }},
 		{"VALUE", true, row.label},
 		{"ESTIMATE", false, func(r row) string { return grouped(r.Estimate) }},
-		{"SHARE", false, func(r row) string { return percent(h.Share(r.Value)) }},
+		{"SHARE", false, func(r row) string { return r.Share.text() }},
 		{"LOW", false, func(r row) string { return grouped(r.Low) }},
 		{"HIGH", false, func(r row) string { return grouped(r.High) }},
 		{"TRUE", false, func(r row) string {
@@ -36,6 +38,7 @@ func (h *Histogram) columns() []column {
 			}
 			return grouped(float64(*r.True))
 		}},
+		{"SHARE INTERVAL", false, func(r row) string { return percent(r.Share.Low) + " to " + percent(r.Share.High) }},
 		{"NOTE", true, func(r row) string {
 			var notes []string
 			if !r.Detected {
@@ -47,6 +50,13 @@ func (h *Histogram) columns() []column {
 			return strings.Join(notes, "; ")
 		}},
 	}
+}
+
+func (s Share) text() string {
+	if s.unknown() {
+		return "unknown"
+	}
+	return percent(s.Estimate)
 }
 
 func (r row) label() string {
@@ -94,11 +104,11 @@ func writeTable(w io.Writer, h *Histogram) {
 		if group != "" {
 			fmt.Fprintf(w, "\n%s\n", EscapeTerminal(group))
 		}
-		for name, s := range summary.all() {
+		for name, s := range summary.All() {
 			fmt.Fprintf(w, "%-4s  %s\n", name, s.text())
 		}
 	}
-	for _, note := range append(h.notes(), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
+	for _, note := range append(h.Notes(), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
 		writeWrapped(w, EscapeTerminal(note), noteWidth)
 	}
 }
@@ -110,7 +120,19 @@ func (s Statistic) text() string {
 		}
 		return fmt.Sprintf("%.4g", x)
 	}
-	return fmt.Sprintf("%s (%s to %s)", number(s.Estimate), number(s.Low), number(s.High))
+	interval := number(s.Low) + " to " + number(s.High)
+	switch {
+	case s.AtLeast && s.AtMost:
+		return "unknown"
+	case s.AtLeast:
+		interval = "at least " + number(s.Low)
+	case s.AtMost:
+		interval = "at most " + number(s.High)
+	}
+	if s.Coarse {
+		return interval
+	}
+	return number(s.Estimate) + " (" + interval + ")"
 }
 
 func (h *Histogram) title() string {
@@ -139,10 +161,33 @@ func (h *Histogram) status() string {
 	if h.Sent != nil {
 		text += " of " + grouped(float64(*h.Sent)) + " sent"
 	}
+	if omitted := h.OmittedReports(); omitted > 0 {
+		text += " (" + grouped(float64(omitted)) + " more left out)"
+	} else if h.Withheld > 0 {
+		text += " (some left out)"
+	}
 	return fmt.Sprintf("%s, %s at ε = %g", text, EscapeTerminal(h.Mechanism), h.Epsilon)
 }
 
-func (h *Histogram) notes() (notes []string) {
+// OmittedReports is the number of reports of the versions in Omitted.
+func (h *Histogram) OmittedReports() (reports int64) {
+	for _, v := range h.Omitted {
+		reports += v.Reports
+	}
+	return reports
+}
+
+// Notes says in sentences what the shares are shares of, and what the result leaves out.
+func (h *Histogram) Notes() (notes []string) {
+	if len(h.Groups) > 0 {
+		notes = append(notes, "In a group, a value's share is of that group. A group's own share is of all reports.")
+	}
+	if h.Type == config.TypeSet {
+		notes = append(notes, "A report can hold several flags, so shares can sum past 100%.")
+	} else if slices.ContainsFunc(h.Values, func(v Value) bool { return v.OutOf > 0 }) {
+		notes = append(notes, "Some values are listed by only some versions. Their shares are of those versions' reports, "+
+			"so shares can sum past 100%. The other versions count them in (other).")
+	}
 	if h.MeanLifetimeLoss != nil {
 		notes = append(notes, fmt.Sprintf("The mean lifetime loss so far is ε = %.3g.", *h.MeanLifetimeLoss))
 	}
@@ -153,7 +198,8 @@ func (h *Histogram) notes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("Windows or versions left out for too few reports: %d.", h.Withheld))
 	}
 	for _, v := range h.Omitted {
-		notes = append(notes, fmt.Sprintf("Version %v (%s reports) measures something else and is left out.", v.Fingerprint, grouped(float64(v.Reports))))
+		notes = append(notes, fmt.Sprintf("Version %v (%s reports) is left out, because it does not fit the others. "+
+			"Export it alone with --fingerprint.", v.Fingerprint, grouped(float64(v.Reports))))
 	}
 	return notes
 }

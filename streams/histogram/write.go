@@ -137,8 +137,8 @@ func (h *Histogram) rows() iter.Seq[row] {
 	}
 }
 
-// groupText is "os=linux;version=2". A dimension's catch-all is empty, which no value of it can be.
-func (h *Histogram) groupText(g *Group) string {
+// GroupName is "os=linux;version=2". A dimension's catch-all is empty, which no value of it can be.
+func (h *Histogram) GroupName(g *Group) string {
 	if g == nil {
 		return ""
 	}
@@ -149,7 +149,8 @@ func (h *Histogram) groupText(g *Group) string {
 	return strings.Join(pairs, ";")
 }
 
-const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true"
+const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true," +
+	"share,share_low,share_high,share_of,at_least,at_most,coarse,omitted_reports,withheld"
 
 func writeCSV(w io.Writer, h *Histogram) error {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
@@ -159,10 +160,12 @@ func writeCSV(w io.Writer, h *Histogram) error {
 	}
 	start := []string{EscapeSpreadsheet(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), strconv.FormatBool(h.Final),
 		reports, EscapeSpreadsheet(h.Mechanism), number(h.Epsilon)}
+	end := []string{strconv.FormatInt(h.OmittedReports(), 10), strconv.Itoa(h.Withheld)}
 	out, record := csv.NewWriter(w), make([]string, strings.Count(csvHeader, ",")+1)
 	write := func(cells ...string) {
 		clear(record)
 		copy(record[copy(record, start):], cells)
+		copy(record[len(record)-len(end):], end)
 		_ = out.Write(record) // reported by Error below
 	}
 	if h.Incomplete {
@@ -179,12 +182,14 @@ func writeCSV(w io.Writer, h *Histogram) error {
 		if r.True != nil {
 			truth = strconv.FormatInt(*r.True, 10)
 		}
-		write(r.kind, EscapeSpreadsheet(h.groupText(r.group)), EscapeSpreadsheet(r.Value.Value),
-			number(r.Estimate), number(r.Unbiased), number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth)
+		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
+			number(r.Estimate), number(r.Unbiased), number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
+			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of))
 	}
 	for group, summary := range h.summaries() {
-		for name, s := range summary.all() {
-			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High))
+		for name, s := range summary.All() {
+			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", "",
+				"", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
 		}
 	}
 	out.Flush()
@@ -198,15 +203,15 @@ func (h *Histogram) summaries() iter.Seq2[string, *Summary] {
 			return
 		}
 		for i := range h.Groups {
-			if g := &h.Groups[i]; g.Summary != nil && !yield(h.groupText(g), g.Summary) {
+			if g := &h.Groups[i]; g.Summary != nil && !yield(h.GroupName(g), g.Summary) {
 				return
 			}
 		}
 	}
 }
 
-// all names the statistics "mean", "p50" and so on. A nil summary has none.
-func (s *Summary) all() iter.Seq2[string, Statistic] {
+// All names the statistics "mean", "p50" and so on. A nil summary has none.
+func (s *Summary) All() iter.Seq2[string, Statistic] {
 	return func(yield func(string, Statistic) bool) {
 		if s == nil || !yield("mean", s.Mean) {
 			return

@@ -18,7 +18,7 @@ import (
 func sampleHistogram() *Histogram {
 	truth := int64(27_000)
 	other := &Value{Estimate: 0, Unbiased: -12.5, Low: -300, High: 275}
-	return &Histogram{
+	h := &Histogram{
 		Format: FormatVersion, Metric: "activity", Type: "enum", WindowStart: newYear, WindowEnd: newYear.AddDate(0, 0, 1),
 		MinBatch: 100, Reports: 45_222, Mechanism: "ss", Epsilon: 2,
 		Values: []Value{
@@ -27,12 +27,18 @@ func sampleHistogram() *Histogram {
 			{Value: "(other)", Estimate: 5000, Unbiased: 5000, Low: 4700, High: 5300, Detected: true, OutOf: 20_000},
 			{Value: "=1+1\x1b[2J\u202e\u009b", Estimate: 120.6, Unbiased: 120.6, Low: -170, High: 410},
 		},
-		Other:      other,
-		Summary:    &Summary{Mean: Statistic{1.5, 1, 2}, Quantiles: []Quantile{{0.5, Statistic{1200, 1000, 2000}}}},
+		Other: other,
+		Summary: &Summary{Mean: Statistic{Estimate: 1.5, Low: 1, High: 2}, Quantiles: []Quantile{
+			{0.5, Statistic{Estimate: 1200, Low: 1000, High: 2000, Coarse: true}},
+			{0.99, Statistic{Estimate: 4096, Low: 4096, High: 4096, AtLeast: true, Coarse: true}},
+		}},
 		Dimensions: []string{"os", "version"},
-		Groups:     []Group{{map[string]string{"os": "linux"}, Value{Estimate: 900, Unbiased: 900, Low: 500, High: 1300, Detected: true}, []Value{}, other, &Summary{Statistic{3, 2, 4}, []Quantile{}}}},
+		Groups:     []Group{{map[string]string{"os": "linux"}, Value{Estimate: 900, Unbiased: 900, Low: 500, High: 1300, Detected: true}, []Value{{Value: "walking", Estimate: 900, Unbiased: 912.5, Low: 600, High: 1225, Detected: true}}, new(*other), &Summary{Statistic{Estimate: 3, Low: 2, High: 4}, []Quantile{}}}},
 		Guarantee:  &Guarantee{Epsilon: 2, Analyst: &Shuffled{0.1612, 1e-6, 10_000}, Assumes: "honest, distinct senders"},
 	}
+	h.Omitted, h.Withheld = []VersionCount{{Reports: 150}}, 1
+	h.completeShares()
+	return h
 }
 
 func tooSmall() *Histogram {

@@ -24,34 +24,36 @@ function newRow() {
 
 // drawBars updates rows in place, so that bars glide and the focus stays. An item has a key, a
 // label and a value, and may have choose, chosen, color and catchAll.
-export function drawBars(table, heading, items, reports) {
+export function drawBars(table, heading, items) {
   if (!rowsOf.has(table)) start(table);
   setText(table.tHead.rows[0].cells[0], heading);
   const [old, rows, body] = [rowsOf.get(table), new Map(), table.tBodies[0]];
-  const shareOf = (value, n) => Math.max(n, 0) / (value.out_of || reports || 1);
   // A catch-all can dwarf every value, so it sets the scale only when it is alone.
   const scaling = items.some((item) => !item.catchAll) ? items.filter((item) => !item.catchAll) : items;
-  const widest = (list) => Math.max(1e-12, ...list.map(({ value }) => shareOf(value, value.high)));
+  const widest = (list) => Math.max(1e-12, ...list.map(({ value }) => value.share.high));
   const scale = widest(items) < 3 * widest(scaling) ? widest(items) : widest(scaling);
   const focused = document.activeElement;
 
   for (const [index, item] of items.entries()) {
     const { value } = item;
+    const { share } = value;
+    const unknown = share.low === 0 && share.high === 1;
     const row = old.get(item.key) ?? newRow();
-    const place = (n) => Math.min(100 * shareOf(value, n) / scale, 100);
+    const place = (part) => Math.min(100 * part / scale, 100);
     rows.set(item.key, row);
     row.tr.classList.toggle("faint", !value.detected);
     row.tr.classList.toggle("catch-all", Boolean(item.catchAll));
-    row.tr.classList.toggle("overflows", shareOf(value, value.estimate) > scale);
+    row.tr.classList.toggle("overflows", share.estimate > scale);
     setText(row.button, item.label);
     Object.assign(row.button, { title: item.label, disabled: !item.choose, onclick: item.choose, className: item.color ?? "" });
     row.button.ariaPressed = item.choose ? String(item.chosen) : null;
-    row.bar.style.width = `${place(value.estimate)}%`;
-    row.whisker.style.left = `${place(value.low)}%`;
-    row.whisker.style.width = `${place(value.high) - place(value.low)}%`;
-    setText(row.share, value.detected ? percent(shareOf(value, value.estimate)) : `< ${percent(shareOf(value, value.high))}`);
+    row.bar.style.width = `${unknown ? 0 : place(share.estimate)}%`;
+    row.whisker.style.left = `${place(share.low)}%`;
+    row.whisker.style.width = `${place(share.high) - place(share.low)}%`;
+    setText(row.share, unknown ? "unknown" : value.detected ? percent(share.estimate) : `< ${percent(share.high)}`);
     setText(row.total, value.detected ? count(value.estimate) : "may be 0");
-    setText(row.range, `${count(Math.max(value.low, 0))} – ${count(value.high)}`);
+    setText(row.range, `${percent(share.low)} – ${percent(share.high)}${value.out_of ? ` in ${count(value.out_of)} reports` : ""}`);
+    row.total.title = `${count(Math.max(value.low, 0))} – ${count(value.high)}`;
     if (body.rows[index] !== row.tr) body.insertBefore(row.tr, body.rows[index] ?? null);
   }
   for (const [key, row] of old) if (!rows.has(key)) row.tr.remove();

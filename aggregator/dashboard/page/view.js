@@ -49,6 +49,8 @@ export function drawResult(state, actions) {
   }
   if (byId("result").hidden) return drawEmpty(metric, h);
   drawFigures(h);
+  byId("notes").hidden = !h.notes;
+  setText(byId("notes"), (h.notes ?? []).join(" "));
   drawValues(state, actions);
   drawGroups(state, actions);
   setText(byId("guarantee"), (h.guarantee_text ?? "").replaceAll(" = ", "\u00a0=\u00a0"));
@@ -63,10 +65,17 @@ function drawEmpty(metric, h) {
   setText(byId("empty-text"), text);
 }
 
+// statisticText gives a figure and its note. Where only a range is known, that is the figure.
+function statisticText(s) {
+  if (s.at_least && s.at_most) return ["Unknown", "may lie beyond the buckets"];
+  const interval = s.at_least ? `at least ${figure(s.low)}` : s.at_most ? `at most ${figure(s.high)}` : `${figure(s.low)} – ${figure(s.high)}`;
+  return s.coarse ? [interval, "only a range is known"] : [figure(s.estimate), interval];
+}
+
 function drawFigures(h) {
   const tile = (name, value, note) => element("div", { className: "card" },
     element("dt", {}, name), element("dd", { className: "figure" }, value), element("dd", { className: "quiet" }, note));
-  const statistic = (name, s) => tile(name, figure(s.estimate), `${figure(s.low)} – ${figure(s.high)}`);
+  const statistic = (name, s) => tile(name, ...statisticText(s));
   const quantiles = (h.summary?.quantiles ?? []).filter(({ rank }) => [0.5, 0.9, 0.99].includes(rank));
   const uncounted = (h.omitted ?? []).reduce((sum, version) => sum + version.reports, 0);
   const isCrowd = Boolean(h.guarantee?.min_crowd);
@@ -92,9 +101,9 @@ function drawValues(state, actions) {
     };
   });
   if (h.other && !search) items.push({ key: "other", label: "(other)", value: h.other, catchAll: true, color: dot });
-  drawBars(byId("values"), h.type === "number" ? "Range" : "Value", items, h.reports);
+  drawBars(byId("values"), h.type === "number" ? "Range" : "Value", items);
 
-  setText(byId("values-title"), state.group ? `Distribution for ${state.groupLabel}, as shares of all reports` : "Distribution");
+  setText(byId("values-title"), state.group ? `Distribution for ${state.groupLabel}, as shares of that group` : "Distribution");
   byId("search").hidden = h.listed <= shortDictionary && !search;
   byId("search").placeholder = `Search ${plural(h.listed, "value")}`;
   byId("more").hidden = values.length === h.matches || !actions.canShowMore();
@@ -114,7 +123,7 @@ function drawGroups({ histogram: h, group }, actions) {
     return { key, label, value: total, chosen: key === group, choose: () => actions.chooseGroup(key === group ? "" : key, label) };
   });
   setText(byId("breakdown-title"), `By ${h.dimensions.join(" and ")}`);
-  drawBars(byId("groups"), "Group", items, h.reports);
+  drawBars(byId("groups"), "Group", items);
 }
 
 // drawTrend shows the picture, or says why there is none.

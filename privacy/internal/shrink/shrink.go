@@ -30,7 +30,7 @@ func Counts(p Problem) []float64 {
 		p.Counts = p.centred()
 	}
 	best, values := p.project(p.unchanged()), float64(len(p.Counts))
-	if values < 2 || p.Total <= 0 {
+	if values < leastShrunk || p.Total <= 0 {
 		return best.counts
 	}
 	samples := p.samples()
@@ -43,6 +43,11 @@ func Counts(p Problem) []float64 {
 	p.moveToward(best, p.even(), jamesStein)
 	return best.counts
 }
+
+// leastShrunk is the fewest counts that are shrunk. With their total known, fewer
+// have under three degrees of freedom, where Stein's gain does not exist and
+// shrinking would only bias a rate such as a boolean's.
+const leastShrunk = 4
 
 // presumption is in units of the noise's variance.
 const presumption = 8

@@ -1,0 +1,129 @@
+package histogram
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/hushgram/hushgram/privacy"
+)
+
+// Base names what a share is a share of.
+type Base string
+
+// The bases. If a value has OutOf, its base holds only the reports of the versions that list it.
+const (
+	OfReports Base = "reports" // all reports of the histogram
+	OfGroup   Base = "group"   // the reports of the value's own group
+	OfFound   Base = "found"   // the reports of the values that a crowd metric found
+)
+
+// Share is a value's part of its base, from 0 to 1, with a 95% interval that holds Estimate.
+type Share struct {
+	Estimate float64 `json:"estimate"`
+	Low      float64 `json:"low"`
+	High     float64 `json:"high"`
+	Of       Base    `json:"of"`
+}
+
+// newShare keeps nine decimals, which tell one report in a billion.
+func newShare(estimate, low, high float64, of Base) Share {
+	const scale = 1e9
+	estimate = math.Round(clamp(estimate, 0, 1)*scale) / scale
+	return Share{estimate, clamp(math.Floor(low*scale)/scale, 0, estimate), clamp(math.Ceil(high*scale)/scale, estimate, 1), of}
+}
+
+// unknown reports whether the interval rules nothing out, as in a group that may be empty.
+func (s Share) unknown() bool { return s.Low == 0 && s.High == 1 }
+
+// completeShares gives a share to each value that has none yet. Estimating gives one only to the
+// values of groups, and the first release stored none at all.
+func (h *Histogram) completeShares() {
+	ofReports := func(v *Value) {
+		if v.Share.Of == "" {
+			base := float64(cmp.Or(v.OutOf, h.Reports, 1))
+			v.Share = newShare(v.Estimate/base, v.Low/base, v.High/base, OfReports)
+		}
+	}
+	if h.Guarantee != nil && h.Guarantee.MinCrowd > 0 {
+		h.completeCrowdShares()
+	}
+	for _, v := range withOther(h.Values, h.Other) {
+		ofReports(v)
+	}
+	for i := range h.Groups {
+		ofReports(&h.Groups[i].Total)
+		h.Groups[i].completeShares()
+	}
+}
+
+// completeCrowdShares allows for the noise of the total, which is a sum of independent counts.
+func (h *Histogram) completeCrowdShares() {
+	f := fraction{whole: float64(max(h.Reports, 1))}
+	for _, v := range h.Values {
+		f.wholeVariance += v.statedVariance()
+	}
+	for i, v := range h.Values {
+		if v.Share.Of == "" {
+			f.part, f.partVariance, f.restVariance = v.Unbiased, v.statedVariance(), f.wholeVariance-v.statedVariance()
+			low, high := f.interval()
+			h.Values[i].Share = newShare(v.Estimate/f.whole, low, high, OfFound)
+		}
+	}
+}
+
+// completeShares serves a group that was stored without shares. It recovers the covariance of two
+// counts from the intervals of the counts and of their total, taking it as equal for all pairs.
+func (g *Group) completeShares() {
+	values := withOther(g.Values, g.Other)
+	if len(values) == 0 || values[0].Share.Of != "" {
+		return
+	}
+	f := fraction{whole: g.Total.Unbiased, wholeVariance: g.Total.statedVariance()}
+	counts, covariances := make([]float64, len(values)), f.wholeVariance
+	for i, v := range values {
+		counts[i] = v.Unbiased
+		covariances -= v.statedVariance()
+	}
+	for i, share := range sharesOf(counts) {
+		v := values[i]
+		f.part, f.partVariance = v.Unbiased, v.statedVariance()
+		f.restVariance = max(0, f.wholeVariance-f.partVariance-2*covariances/float64(len(values)))
+		low, high := f.interval()
+		if v.OutOf != g.Total.OutOf {
+			low, high = 0, 1 // The group's size in the versions that list the value was not stored.
+		}
+		v.Share = newShare(share, low, high, OfGroup)
+	}
+}
+
+// statedVariance is the variance that the longer side of a value's interval stands for.
+func (v Value) statedVariance() float64 {
+	deviation := max(v.High-v.Unbiased, v.Unbiased-v.Low) / privacy.Z95
+	return deviation * deviation
+}
+
+// sharesOf gives each unbiased count's part of their sum. If some are negative, it gives the
+// nearest shares that are not.
+func sharesOf(counts []float64) []float64 {
+	var sum float64
+	for _, count := range counts {
+		sum += count
+	}
+	sum = max(sum, 1)
+	shares := privacy.Project(counts, sum)
+	for i := range shares {
+		shares[i] /= sum
+	}
+	return shares
+}
+
+func withOther(values []Value, other *Value) []*Value {
+	all := make([]*Value, len(values), len(values)+1)
+	for i := range values {
+		all[i] = &values[i]
+	}
+	if other != nil {
+		all = append(all, other)
+	}
+	return all
+}
