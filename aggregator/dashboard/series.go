@@ -117,7 +117,7 @@ func newSeries(registry prometheus.Registerer, results int) *series {
 		omittedValues:   gauge("omitted_values", "Values that the cap on series leaves out."),
 		omittedGroups:   gauge("omitted_groups", "Groups that the cap on series leaves out."),
 		omittedReports:  gauge("omitted_reports", "Reports of versions that do not fit the others, and are not counted."),
-		withheld:        gauge("withheld", "Versions that are not counted because they had too few reports."),
+		withheld:        gauge("withheld", "How many times reports of a version were too few to publish, and are not counted."),
 		statistic:       gauge("statistic", "Estimated mean or quantile of a number.", "group", "statistic"),
 		statisticLow:    gauge("statistic_low", "Lower end of the statistic's 95% interval, or -Inf.", "group", "statistic"),
 		statisticHigh:   gauge("statistic_high", "Upper end of the statistic's 95% interval, or +Inf.", "group", "statistic"),
@@ -195,7 +195,9 @@ func (s *series) addGroups(r result, room int) (added int) {
 func (s valueSeries) add(r result, v histogram.Value, labels ...string) {
 	labels = append(labels, v.Value)
 	r.set(s.estimate, v.Estimate, labels...)
-	r.set(s.unbiased, v.Unbiased, labels...)
+	if !v.Censored {
+		r.set(s.unbiased, v.Unbiased, labels...)
+	}
 	r.set(s.low, v.Low, labels...)
 	r.set(s.high, v.High, labels...)
 	r.set(s.detected, oneIf(v.Detected), labels...)

@@ -60,6 +60,7 @@ func (h *Histogram) collect(tallies []Tally, only config.Fingerprint) ([]*source
 			return nil, fmt.Errorf("a window belongs to %.70q; estimate one metric at a time", t.Metric)
 		}
 		h.Final = h.Final && t.Final
+		h.Incomplete = h.Incomplete || t.Incomplete
 		if t.Start.Before(h.WindowStart) {
 			h.WindowStart = t.Start.UTC()
 		}
@@ -82,6 +83,9 @@ func (h *Histogram) collect(tallies []Tally, only config.Fingerprint) ([]*source
 			if p.Version.Crowd == nil && (len(p.Counters) == 0 || p.Reports < int64(p.Version.MinBatch)) {
 				h.Withheld++
 				continue
+			}
+			if p.LeftOut {
+				h.Withheld++
 			}
 			s := byVersion[id.version]
 			if s == nil {

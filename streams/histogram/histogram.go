@@ -49,7 +49,7 @@ type Histogram struct {
 	// spoil the result; see Options.Version.
 	Versions []VersionCount `json:"versions,omitempty"`
 	Omitted  []VersionCount `json:"omitted,omitempty"`
-	// Withheld is how many times a version had too few reports in a window, and was left out.
+	// Withheld is how many times some reports of a version in a window were too few to publish, and were left out.
 	Withheld int `json:"withheld,omitempty"`
 	// Rejected counts refused reports by reason.
 	Rejected map[string]int64 `json:"rejected,omitempty"`
@@ -74,6 +74,9 @@ type Value struct {
 	High float64 `json:"high"`
 	// Detected says that the count is told from zero, with false discoveries controlled.
 	Detected bool `json:"detected"`
+	// Censored says that a crowd's threshold may have hidden some of the value's reports. No count
+	// is then right on average, and Unbiased covers only the reports that were found.
+	Censored bool `json:"censored,omitempty"`
 	// Share is the value's part of its own group, or of all reports outside a breakdown.
 	Share Share `json:"share"`
 	// OutOf is set when only some versions list the value, to the reports of those versions. The

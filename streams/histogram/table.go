@@ -44,6 +44,9 @@ func (h *Histogram) columns() []column {
 			if !r.Detected {
 				notes = append(notes, "may be zero")
 			}
+			if r.Censored {
+				notes = append(notes, "the threshold may hide some")
+			}
 			if r.OutOf > 0 {
 				notes = append(notes, "out of the "+grouped(float64(r.OutOf))+" reports whose version lists it")
 			}
@@ -154,6 +157,9 @@ func (h *Histogram) status() string {
 		}
 		if h.MinBatch > 0 {
 			text += ": a window needs " + grouped(float64(h.MinBatch))
+		}
+		if h.MinBatch > 1 && !h.Final {
+			text += ", and twice that for a live result"
 		}
 		return text + "."
 	}

@@ -32,6 +32,15 @@ func TestASmallVersionDoesNotSpoilTheResult(t *testing.T) {
 	}
 }
 
+func TestASumSaysWhatAnyWindowLacks(t *testing.T) {
+	v := compile(config.Metric{Values: []string{"a"}, Epsilon: 2})
+	short := window(0, fleet{"a": 100}.on(v).report())
+	short.Incomplete, short.Parts[0].LeftOut = true, true
+	if h := must(Estimate([]Tally{short, window(1, fleet{"a": 100}.on(v).report())}, Options{})); !h.Incomplete || h.Withheld != 1 || h.Reports != 200 {
+		t.Errorf("got %+v", h)
+	}
+}
+
 func TestAnAddedValueStaysWithinItsBase(t *testing.T) {
 	byOS := []config.Dimension{{Name: "os", Values: []string{"linux"}}}
 	older := fleet{"a;os=linux": 200, "x;os=linux": 9800}.on(compile(config.Metric{Values: []string{"a"}, Dimensions: byOS, Epsilon: 2}))

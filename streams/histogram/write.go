@@ -150,7 +150,7 @@ func (h *Histogram) GroupName(g *Group) string {
 }
 
 const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true," +
-	"share,share_low,share_high,share_of,at_least,at_most,coarse,omitted_reports,withheld"
+	"share,share_low,share_high,share_of,censored,at_least,at_most,coarse,omitted_reports,withheld"
 
 func writeCSV(w io.Writer, h *Histogram) error {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
@@ -184,12 +184,12 @@ func writeCSV(w io.Writer, h *Histogram) error {
 		}
 		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
 			number(r.Estimate), number(r.Unbiased), number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
-			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of))
+			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
 	}
 	for group, summary := range h.summaries() {
 		for name, s := range summary.All() {
 			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", "",
-				"", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
+				"", "", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
 		}
 	}
 	out.Flush()

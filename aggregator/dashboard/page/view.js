@@ -57,9 +57,12 @@ export function drawResult(state, actions) {
 }
 
 function drawEmpty(metric, h) {
-  const least = plural(h?.min_batch ?? metric.min_batch, "report");
+  const minBatch = h?.min_batch ?? metric.min_batch;
+  const least = plural(minBatch, "report");
+  // A live result holds back min_batch reports, so that the final one differs from it by a crowd.
+  const leastLive = plural(minBatch > 1 ? 2 * minBatch : 1, "report");
   const [title, text] = h ? ["Too few reports", `This window has fewer than ${least}, so nothing about it is published, not even their number.`]
-    : metric.live ? ["Waiting for reports", `The first result appears here once ${least} have arrived in one window. Fewer could single out a device.`]
+    : metric.live ? ["Waiting for reports", `The first result appears here once ${leastLive} have arrived in one window. Fewer could single out a device.`]
     : ["No final result yet", "This metric is published once for each window, after the window has closed. Until then, not even the number of reports is shown."];
   setText(byId("empty-title"), title);
   setText(byId("empty-text"), text);
