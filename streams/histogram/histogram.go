@@ -77,13 +77,13 @@ type Value struct {
 	// Censored says that a crowd's threshold may have hidden some of the value's reports. No count
 	// is then right on average, and Unbiased covers only the reports that were found.
 	Censored bool `json:"censored,omitempty"`
-	// Share is the value's part of its own group, or of all reports outside a breakdown.
-	Share Share `json:"share"`
 	// OutOf is set when only some versions list the value, to the reports of those versions. The
 	// count and the share then cover only those reports.
 	OutOf int64 `json:"out_of,omitempty"`
 	// True is known only to a simulation.
 	True *int64 `json:"true,omitempty"`
+	// Share is the value's part of its own group, or of all reports outside a breakdown.
+	Share Share `json:"share"`
 }
 
 // Group is one combination of a breakdown's dimensions.
