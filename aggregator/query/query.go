@@ -138,6 +138,8 @@ type View struct {
 	Name    string         `json:"name"`
 	Device  string         `json:"device"`
 	Columns engine.Columns `json:"columns"`
+	// Advice is set when names are withheld, because they may be the cells of a row.
+	Advice string `json:"advice,omitempty"`
 }
 
 // Views describes what can be queried. It reads no row.
@@ -148,7 +150,7 @@ func (d *Dataset) Views(ctx context.Context) ([]View, error) {
 		if err != nil {
 			return nil, err
 		}
-		views = append(views, View{Name: v.Name, Device: v.Device.Name, Columns: v.Columns})
+		views = append(views, View{Name: v.Name, Device: v.Device.Name, Columns: v.Columns.Shown(), Advice: v.Columns.Advice()})
 	}
 	return views, nil
 }

@@ -401,26 +401,6 @@ func TestRenamingAPartitionChangesTheData(t *testing.T) {
 	}
 }
 
-func TestCheckFindsViewsInWhichDevicesAffectEachOther(t *testing.T) {
-	s := newSite(t, `tables: {events: {file: events.csv, types: {x: number}}, names: {file: names.csv}}
-views:
-  fine_join: {device: id, sql: "FROM events LEFT JOIN names USING (os);"}
-  fine_window: {device: id, sql: "WITH c AS (FROM fine_join) SELECT *, max(x) OVER (PARTITION BY id) AS m FROM c -- own rows"}
-  fine_renamed: {device: guid, sql: "SELECT md5(id) AS guid, x FROM events"}
-  leaky_count: {device: id, sql: "SELECT *, count(*) OVER (PARTITION BY os) AS peers FROM fine_join"}
-  leaky_limit: {device: id, sql: "FROM (FROM events ORDER BY id LIMIT 20)"}
-  leaky_scalar: {device: id, sql: "SELECT id, x / (SELECT sum(x) FROM events) AS part FROM events"}`, "id,os,x\n"+fleet(100, "linux"))
-	s.write("names.csv", "os,name\nlinux,Linux\n")
-	findings, err := s.open().Check(t.Context())
-	s.must(err)
-	for _, f := range findings {
-		leaky := strings.HasPrefix(f.Name, "leaky")
-		if leaky != (len(f.Problems) > 0) || leaky != strings.Contains(fmt.Sprint(f.Problems), "not private") {
-			t.Errorf("got %+v", f)
-		}
-	}
-}
-
 func TestAHugeWeightLeavesAMeanAsItIs(t *testing.T) {
 	s := newSite(t, "tables: {events: {file: t.parquet, device: id}}", "")
 	s.sql("COPY (SELECT 1 AS id, 7 AS x, 1e18::BIGINT AS whole, 1e18 AS real) TO '@/t.parquet'")

@@ -31,6 +31,9 @@ func (a *app) describeCommand() *cobra.Command {
 				}
 				s := sheet{{"from", "column", "type"}}
 				for _, view := range views {
+					if view.Advice != "" {
+						a.out.logf("In %s, some names are withheld because they may be a row; %s.", view.Name, view.Advice)
+					}
 					for _, c := range view.Columns {
 						if c.Name == view.Device {
 							c.Type = "device"
@@ -48,8 +51,7 @@ func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
 		Short: "Find rows that would fail or go missing (owner only, not private)",
-		Long: `Read every table and view, and count malformed cells, rows without a device,
-and devices whose rows in a view depend on other devices.
+		Long: `Read every table and view, and count malformed cells and rows without a device.
 A release cannot report these without revealing them, so run this whenever the data changes.
 
 ` + notPrivate,

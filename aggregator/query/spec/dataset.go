@@ -5,6 +5,7 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -52,6 +53,8 @@ type Table struct {
 	Table string `yaml:"table"`
 	// Device, when set, lets queries read the table directly.
 	Device string `yaml:"device"`
+	// Public says that the table holds no device's data, whatever its columns are named.
+	Public bool `yaml:"public"`
 	// Types converts columns. Those of a CSV file are otherwise text: a guess
 	// from the rows would let one device change the type.
 	Types map[string]Type `yaml:"types"`
@@ -150,6 +153,9 @@ func (t Table) check(at Place) error {
 	if t.File == "" {
 		return at.Errorf("a table needs a file")
 	}
+	if t.Public && t.Device != "" {
+		return at.At("public").Errorf("a table with a device column is not public; remove one of the two")
+	}
 	if t.Decimal != "" && t.Decimal != "." && t.Decimal != "," {
 		return at.At("decimal").Errorf(`is %q; write "." or ","`, t.Decimal)
 	}
@@ -172,6 +178,14 @@ func (d *Dataset) Queryable() []string {
 	}
 	slices.Sort(found)
 	return found
+}
+
+// Devices lists the names that the tables and views give to their device columns.
+func (d *Dataset) Devices() (columns []string) {
+	for _, name := range d.Queryable() {
+		columns = append(columns, cmp.Or(d.Views[name].Device, d.Tables[name].Device))
+	}
+	return columns
 }
 
 // names is a set that ignores case, as SQL does.

@@ -21,6 +21,8 @@ type Column struct {
 	Type spec.Type `json:"type"`
 	// stored is DuckDB's type.
 	stored string
+	// withheld is set when the name may be a cell of a row.
+	withheld bool
 }
 
 // Columns are the columns of a view.
@@ -70,7 +72,11 @@ func (columns Columns) find(name string) (Column, error) {
 			return c, nil
 		}
 	}
-	return Column{}, fmt.Errorf("there is no column %q; choose one of %s", name, strings.Join(names, ", "))
+	choices := strings.Join(mapped(columns.Shown(), func(c Column) string { return c.Name }), ", ")
+	if advice := columns.Advice(); advice != "" {
+		choices += "; " + advice
+	}
+	return Column{}, fmt.Errorf("there is no column %q; choose one of %s", name, choices)
 }
 
 // compared is the type in which values of the column are compared.

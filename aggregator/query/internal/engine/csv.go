@@ -27,14 +27,17 @@ type header struct {
 	line      int
 	delimiter rune
 	names     []string
+	// confirmed is set when more than a single matching name shows that the line is no row.
+	confirmed bool
 }
 
 func (e *Engine) scanCSV(ctx context.Context, table spec.Table, paths []string) (scan, error) {
 	// A header must hold a name that the owner wrote. Otherwise a first row could
 	// pass for one, and its cells would be shown as the names of columns.
+	written := slices.AppendSeq(e.viewColumns(ctx), maps.Keys(table.Types))
 	wanted, description := []string{table.Device}, "the column "+strconv.Quote(table.Device)
 	if table.Device == "" {
-		wanted, description = slices.AppendSeq(e.viewColumns(ctx), maps.Keys(table.Types)), "a column that types or a view names"
+		wanted, description = written, "a column that types or a view names"
 	}
 	source, parts := scan{text: true}, make([]string, len(paths))
 	for i, path := range paths {
@@ -42,14 +45,14 @@ func (e *Engine) scanCSV(ctx context.Context, table spec.Table, paths []string) 
 		if err != nil {
 			return source, err
 		}
-		h, err := findHeader(start, wanted, description)
+		h, err := findHeader(start, wanted, written, description)
 		if err != nil {
 			return source, fmt.Errorf("%s: %w", path, err)
 		}
 		if i > 0 && source.semicolons != (h.delimiter == ';') && table.Decimal == "" {
 			return source, errors.New(`only some of the files have semicolons, so their decimal marks may differ; set decimal: "." or decimal: "," on the table`)
 		}
-		source.semicolons = h.delimiter == ';'
+		source.semicolons, source.doubtful = h.delimiter == ';', source.doubtful || !h.confirmed
 		columns := mapped(h.names, func(name string) string { return Literal(name) + ": 'VARCHAR'" })
 		parts[i] = fmt.Sprintf(`SELECT * FROM read_csv(%s, auto_detect = false, header = false, skip = %d, delim = %s, quote = '"', escape = '"', columns = {%s})`,
 			Literal(verbatim(readable)), h.line, Literal(string(h.delimiter)), strings.Join(columns, ", "))
@@ -60,21 +63,65 @@ func (e *Engine) scanCSV(ctx context.Context, table spec.Table, paths []string) 
 
 // findHeader returns the first line that holds a wanted column, and prefers one
 // with several cells to a title. Its errors quote nothing, as a line may be a row.
-func findHeader(start []byte, wanted []string, description string) (header, error) {
+// The other names that the owner wrote help to confirm it.
+func findHeader(start []byte, wanted, written []string, description string) (header, error) {
 	lines := strings.SplitN(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(start)), "\n", headerLines+1)
 	lines = lines[:min(len(lines), headerLines)]
 	for _, leastCells := range []int{2, 1} {
 		for i, line := range lines {
 			h := splitHeader(line)
 			h.line = i + 1
-			isWanted := func(name string) bool { _, found := find(h.names, name); return found }
-			if filled(h.names) >= leastCells && slices.ContainsFunc(wanted, isWanted) {
-				return h, h.tidy()
+			matched := h.positions(wanted)
+			if filled(h.names) < leastCells || len(matched) == 0 {
+				continue
 			}
+			h.confirmed = h.standsOut(matched, lines[i+1:]) || len(h.positions(slices.Concat(wanted, written))) > 1
+			asWide := func(above string) bool { return filled(splitHeader(above).names) >= filled(h.names) }
+			if !h.confirmed && slices.ContainsFunc(lines[:i], asWide) {
+				return header{}, fmt.Errorf("%s is first found below a line with as many cells, so it may be a value in a row; "+
+					"check the name against the header, or remove the lines above the header", description)
+			}
+			return h, h.tidy()
 		}
 	}
 	return header{}, fmt.Errorf("none of the first %d lines is a header with %s; check the name, and that the file is UTF-8 or UTF-16 text",
 		headerLines, description)
+}
+
+// positions lists the cells that hold one of the names.
+func (h header) positions(names []string) (positions []int) {
+	for i, cell := range h.names {
+		if _, found := find(names, cell); found && cell != "" {
+			positions = append(positions, i)
+		}
+	}
+	return positions
+}
+
+var (
+	digit     = regexp.MustCompile(`\d`)
+	numberish = regexp.MustCompile(`^[^\pL]*\d|@`)
+)
+
+// standsOut says whether the line is unlike the rows below it: none of its cells
+// looks like a value or comes again, and one of the given columns has no digit
+// here but one in every row, as ids and amounts do.
+func (h header) standsOut(columns []int, below []string) bool {
+	var rows [][]string
+	for _, line := range below {
+		if cells := splitHeader(line).names; len(cells) == len(h.names) {
+			rows = append(rows, cells)
+		}
+	}
+	for i, name := range h.names {
+		if numberish.MatchString(name) || name != "" && slices.ContainsFunc(rows, func(row []string) bool { return row[i] == name }) {
+			return false
+		}
+	}
+	return slices.ContainsFunc(columns, func(i int) bool {
+		cells := slices.DeleteFunc(mapped(rows, func(row []string) string { return row[i] }), func(cell string) bool { return cell == "" })
+		return len(cells) > 0 && !digit.MatchString(h.names[i]) && !slices.ContainsFunc(cells, func(cell string) bool { return !digit.MatchString(cell) })
+	})
 }
 
 // spaceAfterQuote would make encoding/csv read on into the next cell.

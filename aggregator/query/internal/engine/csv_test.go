@@ -10,7 +10,7 @@ func FuzzFindHeader(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, start []byte) {
-		h, err := findHeader(start, []string{"id"}, "id")
+		h, err := findHeader(start, []string{"id"}, nil, "id")
 		if err != nil {
 			return
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hushgram/hushgram/aggregator/query/internal/isolation"
 	"github.com/hushgram/hushgram/aggregator/query/spec"
 )
 
@@ -21,12 +22,19 @@ type Engine struct {
 	defined map[string]*relation
 	// attached holds the alias of each DuckDB file.
 	attached map[string]string
+	// namedInViews caches [Engine.viewColumns].
+	namedInViews []string
 }
 
 // A relation is a table or a view, with everything that it is made from.
 type relation struct {
 	definitions []string
 	files       []file
+	columns     Columns
+	// statement is nil for a table.
+	statement *isolation.Statement
+	// doubtful is set when the names of columns may be the cells of a row.
+	doubtful bool
 	// inputs names the tables and views that a view reads.
 	inputs []string
 	// untrimmed is set when text may come from a file other than CSV.
@@ -107,7 +115,8 @@ type View struct {
 	relation *relation
 }
 
-// View returns a view, or a table that names its device column.
+// View returns a view that is proved to keep devices apart, or a table that names
+// its device column.
 func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 	queryable := e.dataset.Queryable()
 	spelled, ok := find(queryable, name)
@@ -118,16 +127,18 @@ func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &View{Name: spelled, db: e.db, relation: r}
+	v := &View{Name: spelled, Columns: r.columns, db: e.db, relation: r}
 	device, at := e.dataset.Tables[spelled].Device, e.dataset.At("tables", spelled, "device")
 	if view, ok := e.dataset.Views[spelled]; ok {
 		device, at = view.Device, e.dataset.At("views", spelled, "device")
 	}
-	if v.Columns, err = e.db.describe(ctx, identifier(spelled)); err != nil {
-		return nil, at.Errorf("%s", brief(err))
-	}
 	if v.Device, err = v.Columns.find(device); err != nil {
 		return nil, at.Errorf("%w", err)
+	}
+	if r.statement != nil {
+		if err := e.prove(spelled, v.Device); err != nil {
+			return nil, err
+		}
 	}
 	return v, nil
 }

@@ -27,6 +27,10 @@ type scan struct {
 	from string
 	// text is set when cells are raw text, and semicolons when that parts them.
 	text, semicolons bool
+	// doubtful is set when a row may have been taken for the header.
+	doubtful bool
+	// collated is set when text may be compared otherwise than byte by byte.
+	collated bool
 }
 
 func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error) {
@@ -36,16 +40,14 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 	if err != nil {
 		return nil, at.At("file").Errorf("%w", err)
 	}
-	r.untrimmed = !source.text
-	columns, err := e.db.describe(ctx, source.from)
-	if err != nil {
-		return nil, at.At("file").Errorf("%s", brief(err))
+	r.untrimmed, r.doubtful = !source.text, source.doubtful
+	columns, err := e.describe(ctx, source.from, r)
+	if err != nil { // DuckDB's message may quote a part of the file.
+		return nil, at.At("file").Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
 	}
 	cells := map[string]string{}
 	for _, c := range columns {
-		if cells[c.Name] = identifier(c.Name); source.text {
-			cells[c.Name] = cleaned(cells[c.Name])
-		}
+		cells[c.Name] = source.cell(c)
 	}
 	definition := []string{table.Decimal, table.DateFormat, table.Table}
 	for _, declared := range slices.Sorted(maps.Keys(table.Types)) {
@@ -64,9 +66,30 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 	r.definitions = []string{identifier(name) + literals(definition)}
 	selected := mapped(columns, func(c Column) string { return cells[c.Name] + " AS " + identifier(c.Name) })
 	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), strings.Join(selected, ", "), source.from)); err != nil {
-		return nil, at.Errorf("%s", brief(err))
+		return nil, at.Errorf("%w", r.explain(err))
+	}
+	if r.columns, err = e.describe(ctx, identifier(name), r); err != nil {
+		return nil, at.Errorf("%w", r.explain(err))
 	}
 	return r, nil
+}
+
+var enumType = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
+
+// cell is SQL for a column before it is converted. An ENUM becomes text, since its
+// type lists the values of all devices, and messages quote types. A collation is
+// dropped, since it could make a join take two devices for one.
+func (s scan) cell(c Column) string {
+	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
+	switch {
+	case s.text:
+		return cleaned(cell)
+	case plain != c.stored:
+		return "CAST(" + cell + " AS " + plain + ")"
+	case s.collated && plain == "VARCHAR":
+		return "decode(encode(" + cell + "))"
+	}
+	return cell
 }
 
 func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, error) {
@@ -99,5 +122,15 @@ func (e *Engine) scanDatabase(ctx context.Context, name string, r *relation) (sc
 		e.attached[path] = alias
 	}
 	parts := strings.SplitN(cmp.Or(e.dataset.Tables[name].Table, name), ".", 2)
-	return scan{from: e.attached[path] + "." + strings.Join(mapped(parts, identifier), ".")}, nil
+	// A view in the file would be SQL that nothing has proved to keep devices apart.
+	const count = "SELECT count(*) FROM %s WHERE '\"' || database_name || '\"' = $1 AND lower(%s) = lower($2)"
+	var tables, views int
+	query := "SELECT (" + fmt.Sprintf(count, "duckdb_tables()", "table_name") + "), (" + fmt.Sprintf(count, "duckdb_views()", "view_name") + ")"
+	if err := e.db.QueryRowContext(ctx, query, e.attached[path], parts[len(parts)-1]).Scan(&tables, &views); err != nil {
+		return scan{}, withheld(ctx, err)
+	}
+	if tables == 0 || views > 0 {
+		return scan{}, fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", path, parts[len(parts)-1])
+	}
+	return scan{from: e.attached[path] + "." + strings.Join(mapped(parts, identifier), "."), collated: true}, nil
 }

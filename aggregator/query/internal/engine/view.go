@@ -2,28 +2,30 @@ package engine
 
 import (
 	"context"
-	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
+
+	"github.com/hushgram/hushgram/aggregator/query/internal/isolation"
+	"github.com/hushgram/hushgram/aggregator/query/spec"
 )
 
+// defineView creates a view, which binds its names and reads no row. Nothing may
+// read it until [Engine.prove] has accepted it.
 func (e *Engine) defineView(ctx context.Context, name string) (*relation, error) {
 	text, at := e.dataset.Views[name].SQL, e.dataset.At("views", name, "sql")
-	words, err := e.parse(ctx, text)
+	statement, err := e.parse(ctx, text)
 	if err != nil {
 		return nil, at.Errorf("%w", err)
 	}
-	r := &relation{definitions: []string{text}}
-	for _, w := range words {
-		if err := w.check(); err != nil {
-			return nil, at.Errorf("%w", err)
-		}
-		input, declared := find(e.names(), w.text)
-		if !strings.HasSuffix(w.path, ".table_name") || !declared || slices.Contains(r.inputs, input) {
+	// Binding a file by its name would make DuckDB read, and perhaps quote, its rows.
+	if err := statement.CheckSources(); err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	r := &relation{definitions: []string{text}, statement: &statement}
+	for _, table := range statement.Tables() {
+		input, declared := find(e.names(), table)
+		if !declared || slices.Contains(r.inputs, input) {
 			continue
 		}
 		below, err := e.define(ctx, input)
@@ -31,82 +33,92 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 			return nil, err
 		}
 		if below != nil {
-			r.inputs, r.untrimmed = append(r.inputs, input), r.untrimmed || below.untrimmed
+			r.inputs, r.untrimmed, r.doubtful = append(r.inputs, input), r.untrimmed || below.untrimmed, r.doubtful || below.doubtful
 			r.definitions, r.files = append(r.definitions, below.definitions...), append(r.files, below.files...)
 		}
 	}
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
-		return nil, at.Errorf("%s; %s", brief(err), declaredOnly)
+		return nil, at.Errorf("%w", r.explain(err))
+	}
+	if r.columns, err = e.describe(ctx, identifier(name), r); err != nil {
+		return nil, at.Errorf("%w", r.explain(err))
 	}
 	return r, nil
 }
 
-// A word is a string in DuckDB's syntax tree of a statement.
-type word struct{ path, text string }
-
-// parse lists the words of one SELECT statement.
-func (e *Engine) parse(ctx context.Context, text string) (words []word, err error) {
-	tree := "json_serialize_sql(" + Literal(text) + ", skip_empty := true)"
-	var parsed struct {
-		Message    string `json:"error_message"`
-		Statements []json.RawMessage
-	}
+func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, error) {
 	var encoded string
-	if err := e.db.QueryRowContext(ctx, "SELECT "+tree+"::VARCHAR").Scan(&encoded); err != nil {
-		return nil, errors.New(brief(err))
+	if err := e.db.QueryRowContext(ctx, "SELECT json_serialize_sql("+Literal(text)+")::VARCHAR").Scan(&encoded); err != nil {
+		return isolation.Statement{}, errors.New(brief(err))
 	}
-	if err := json.Unmarshal([]byte(encoded), &parsed); err != nil {
-		return nil, err
-	}
-	if len(parsed.Statements) != 1 {
-		return nil, errors.New(strings.TrimPrefix(parsed.Message+"; write one SELECT statement", "; "))
-	}
-	err = e.db.each(ctx, "SELECT fullkey, value ->> '$' FROM json_tree("+tree+") WHERE type = 'VARCHAR' ORDER BY id", func(rows *sql.Rows) error {
-		var w word
-		err := rows.Scan(&w.path, &w.text)
-		words = append(words, w)
-		return err
-	})
-	return words, err
+	return isolation.Parse(encoded)
 }
 
-const declaredOnly = "a view may read only the data set's tables and other views, by their plain names"
-
-var (
-	columnName = regexp.MustCompile(`\.(column_names|using_columns)\[\d+\]$`)
-	outermost  = regexp.MustCompile(`^\$\.statements\[0\]\.node\.(modifiers\[\d+\]\.type|(from_table\.)?sample\.method)$`)
-	// rowMakers are the table functions that read nothing but their arguments.
-	rowMakers = []string{"range", "generate_series", "unnest", "json_each", "json_tree"}
-	clocks    = []string{"now", "today", "current_date", "current_timestamp", "get_current_timestamp", "localtimestamp"}
-)
-
-// check refuses what would let a view change unseen by [View.Snapshot], and so
-// get a stale answer, and the plainest way for one device to displace another.
-func (w word) check() error {
-	name := strings.ToLower(w.text)
-	switch {
-	case strings.HasSuffix(w.path, ".schema_name"),
-		strings.HasSuffix(w.path, ".table_name") && strings.Contains(name, "."),
-		strings.HasSuffix(w.path, ".function.function_name") && !slices.Contains(rowMakers, name):
-		return fmt.Errorf("it reads from %q, and %s; declare each file under tables", w.text, declaredOnly)
-	case (strings.HasSuffix(w.path, ".function_name") || columnName.MatchString(w.path)) && slices.Contains(clocks, name):
-		return fmt.Errorf("%s would change the rows behind a stored answer; write the date out", name)
-	case outermost.MatchString(w.path) && (strings.HasPrefix(name, "limit") || strings.HasSuffix(w.path, ".method")):
-		return errors.New("LIMIT, OFFSET and SAMPLE let one device displace another's rows, which noise cannot hide; to read fewer, filter on a hash of the device")
+// prove fails unless each row of a view depends on the device that it names alone.
+func (e *Engine) prove(name string, device Column) error {
+	catalog := isolation.Catalog{Names: e.names()}
+	for pending, seen := []string{name}, map[string]bool{}; len(pending) > 0; pending = pending[1:] {
+		if seen[pending[0]] {
+			continue
+		}
+		seen[pending[0]] = true
+		source, err := e.source(pending[0])
+		if err != nil {
+			return err
+		}
+		catalog.Sources, pending = append(catalog.Sources, source), append(pending, e.defined[source.Name].inputs...)
 	}
-	return nil
+	err := isolation.Prove(catalog, name, device.Name)
+	if refusal, ok := errors.AsType[*isolation.Refusal](err); ok {
+		return e.dataset.At("views", refusal.View, "sql").Errorf("%w", refusal.Reason)
+	}
+	return err
 }
 
-// viewColumns lists the columns that the views name.
-func (e *Engine) viewColumns(ctx context.Context) (names []string) {
-	for _, view := range e.dataset.Views {
-		names = append(names, view.Device)
-		words, _ := e.parse(ctx, view.SQL) // A faulty view is reported when it is used.
-		for _, w := range words {
-			if columnName.MatchString(w.path) {
-				names = append(names, w.text)
-			}
+// source describes a table or view that has been defined, for the proof.
+func (e *Engine) source(name string) (isolation.Source, error) {
+	r := e.defined[name]
+	source := isolation.Source{Name: name, View: r.statement, Public: e.dataset.Tables[name].Public}
+	for _, c := range r.columns {
+		if c.Type == spec.Integer { // Integers of any two widths are compared exactly.
+			c.stored = "INTEGER"
+		}
+		source.Columns = append(source.Columns, isolation.Column{Name: c.Name, Type: c.stored})
+	}
+	if r.statement != nil {
+		return source, nil
+	}
+	var err error
+	source.Device, err = e.tableDevice(name)
+	return source, err
+}
+
+// tableDevice names a table's device column: the one that it declares, or else
+// the one named like a device anywhere in the data set. It is empty if none is.
+func (e *Engine) tableDevice(name string) (string, error) {
+	table, columns, at := e.dataset.Tables[name], e.defined[name].columns, e.dataset.At("tables", name, "device")
+	if table.Public {
+		return "", nil
+	}
+	if table.Device != "" {
+		c, err := columns.find(table.Device)
+		if err != nil {
+			return "", at.Errorf("%w", err)
+		}
+		return c.Name, nil
+	}
+	found := map[string]bool{}
+	for _, device := range e.dataset.Devices() {
+		if c, err := columns.find(device); err == nil {
+			found[c.Name] = true
 		}
 	}
-	return names
+	switch names := slices.Sorted(maps.Keys(found)); len(names) {
+	case 0:
+		return "", nil
+	case 1:
+		return names[0], nil
+	default:
+		return "", at.Errorf("both %q and %q name a device in this data set; set device to the one that this table protects, or set public: true", names[0], names[1])
+	}
 }

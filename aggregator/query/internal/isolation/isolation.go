@@ -1,0 +1,229 @@
+// Package isolation proves, from DuckDB's syntax tree, that a view keeps devices
+// apart: each row comes from one device's rows and public tables alone, and
+// carries that device's id. Noise can hide a device only if this holds.
+//
+// [Prove] follows the id from the tables through every clause. Whatever brings
+// rows together, such as a join, a group or a window, must match on the id.
+// Syntax, fields and functions that are not listed here are refused.
+package isolation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// A Column is a column as DuckDB describes it.
+type Column struct {
+	Name string
+	// Type is equal for two columns only if comparing them cannot merge two values.
+	Type string
+}
+
+// A Source is a table or a view of the data set.
+type Source struct {
+	Name    string
+	Columns []Column
+	// View is nil for a table.
+	View *Statement
+	// Device names a table's device column. A table without one is taken to be
+	// public, unless the view matches one of its columns with a device's id.
+	Device string
+	// Public is set when the owner says that the table is public.
+	Public bool
+}
+
+// A Catalog holds a view, and everything that it reads.
+type Catalog struct {
+	Sources []Source
+	// Names lists all of the data set's tables and views.
+	Names []string
+}
+
+// A Refusal says why a view cannot be proved to keep devices apart.
+type Refusal struct {
+	// View is the view at fault, which may be one that the proved view reads.
+	View   string
+	Reason error
+}
+
+func (r *Refusal) Error() string { return r.Reason.Error() }
+
+// identity is what a column is known to say about the device that owns its row.
+type identity int
+
+const (
+	noID identity = iota
+	// idOrNull holds on the optional side of an outer join. Such a column can be
+	// joined on, but a group of its NULLs would hold several devices.
+	idOrNull
+	exactID
+)
+
+type column struct {
+	Column
+	id identity
+	// table qualifies the name, and hidden is set if it needs to be qualified.
+	table  string
+	hidden bool
+	// origin is set on an unchanged column of a table that is assumed to be public.
+	origin origin
+}
+
+type origin struct{ table, column string }
+
+// A relation is the result of a query or of a FROM clause.
+type relation struct {
+	columns []column
+	// private is set if each row belongs to a device. Otherwise the rows are
+	// public or, in a subquery, all known to the device of the outer row.
+	private bool
+}
+
+type prover struct {
+	Catalog
+	proved map[string]relation
+	// learned holds the device columns that comparisons have revealed, by table.
+	learned map[string]string
+}
+
+// Prove returns a [*Refusal] unless the view keeps devices apart, and the column
+// of the given name holds the id of each row's device.
+func Prove(catalog Catalog, view, device string) error {
+	p := &prover{Catalog: catalog, learned: map[string]string{}}
+	for {
+		known := len(p.learned)
+		p.proved = map[string]relation{}
+		r, err := p.source(view)
+		if len(p.learned) > known {
+			continue // A table that was assumed to be public is not.
+		}
+		if err != nil {
+			return err
+		}
+		if !r.private {
+			return &Refusal{view, errors.New("it reads no table that is known to have a device column; set device on the tables that hold devices' rows")}
+		}
+		if c, _ := lookup(r.columns, "", device); c.id == noID {
+			return &Refusal{view, fmt.Errorf("%q is not known to hold the id of each row's device; select a table's device column unchanged, "+
+				"with the same type in every part of a UNION, and outside any aggregate", device)}
+		}
+		return nil
+	}
+}
+
+func (p *prover) source(name string) (relation, error) {
+	i := slices.IndexFunc(p.Sources, func(s Source) bool { return SameName(s.Name, name) })
+	if i < 0 {
+		return relation{}, undeclared(name)
+	}
+	s := p.Sources[i]
+	if s.View == nil {
+		return p.table(s), nil
+	}
+	if r, ok := p.proved[s.Name]; ok {
+		return r, nil
+	}
+	r, err := p.view(s)
+	if _, placed := errors.AsType[*Refusal](err); err != nil && !placed {
+		err = &Refusal{s.Name, err}
+	}
+	p.proved[s.Name] = r
+	return r, err
+}
+
+func undeclared(name string) error {
+	return fmt.Errorf("it reads from %q, and a view may read only the data set's tables and other views, by their plain names; declare each file under tables", name)
+}
+
+func (p *prover) table(s Source) (r relation) {
+	device := s.Device
+	if device == "" {
+		device = p.learned[s.Name]
+	}
+	r.private = device != ""
+	for _, described := range s.Columns {
+		c := column{Column: described}
+		if r.private && c.Name == device {
+			c.id = exactID
+		} else if !r.private && !s.Public {
+			c.origin = origin{s.Name, c.Name}
+		}
+		r.columns = append(r.columns, c)
+	}
+	return r
+}
+
+// view proves a view, and checks the columns found against DuckDB's own list.
+func (p *prover) view(s Source) (relation, error) {
+	r, err := p.statement(s.View.root, environment{})
+	if err != nil {
+		return r, err
+	}
+	differ := errors.New("its columns cannot be told from its text; list them, and name each with AS")
+	if len(r.columns) != len(s.Columns) {
+		return r, differ
+	}
+	r.columns = slices.Clone(r.columns)
+	for i := range r.columns {
+		if r.columns[i].Name == "" {
+			r.columns[i].Name = s.Columns[i].Name
+		}
+	}
+	if r, err = r.named("", nil); err != nil {
+		return r, err
+	}
+	for i, c := range r.columns {
+		if !SameName(c.Name, s.Columns[i].Name) {
+			return r, differ
+		}
+		r.columns[i].Column = s.Columns[i]
+	}
+	return r, nil
+}
+
+// named is the relation as a FROM clause sees it. Like DuckDB, it applies the
+// aliases and then numbers the names that repeat.
+func (r relation) named(table string, aliases []string) (relation, error) {
+	r.columns = slices.Clone(r.columns)
+	taken := map[string]bool{}
+	for i := range r.columns {
+		c := &r.columns[i]
+		if i < len(aliases) {
+			c.Name = aliases[i]
+		}
+		if c.Name == "" {
+			return r, fmt.Errorf("column %d of a subquery has no name; give it one with AS", i+1)
+		}
+		for base, n := c.Name, 1; taken[fold(c.Name)]; n++ {
+			c.Name = base + "_" + strconv.Itoa(n)
+		}
+		c.table, taken[fold(c.Name)] = table, true
+	}
+	return r, nil
+}
+
+// either describes a column whose values come from a or from b.
+func either(a, b column) column {
+	a.id, a.origin = min(a.id, b.id), origin{}
+	if a.Type != b.Type {
+		a.id, a.Type = noID, ""
+	}
+	return a
+}
+
+// sameDevice says whether the rows in which two columns are equal have one owner.
+func (p *prover) sameDevice(a, b column) bool {
+	if a.id == noID {
+		a, b = b, a
+	}
+	if a.id != noID && b.origin.table != "" {
+		p.learned[b.origin.table] = b.origin.column
+	}
+	return a.id != noID && b.id != noID && a.Type == b.Type
+}
+
+func hasExactID(columns []column) bool {
+	return slices.ContainsFunc(columns, func(c column) bool { return c.id == exactID })
+}

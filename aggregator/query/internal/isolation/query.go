@@ -1,0 +1,204 @@
+package isolation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// statement proves a whole SELECT statement or a subquery.
+func (p *prover) statement(n node, env environment) (relation, error) {
+	if err := n.only("node"); err != nil {
+		return relation{}, err
+	}
+	return p.query(n.child("node"), env)
+}
+
+func (p *prover) query(n node, env environment) (relation, error) {
+	env, err := p.with(n.child("cte_map"), env)
+	if err != nil {
+		return relation{}, err
+	}
+	var s *scope
+	switch kind := n.text("type"); kind {
+	case "SELECT_NODE":
+		s, err = p.selection(n, env)
+	case "SET_OPERATION_NODE":
+		s, err = p.setOperation(n, env)
+	default:
+		err = unknown(kind)
+	}
+	if err != nil {
+		return relation{}, err
+	}
+	for _, modifier := range n.children("modifiers") {
+		if err := p.modifier(modifier, s); err != nil {
+			return relation{}, err
+		}
+	}
+	r := relation{slices.Clone(s.selected), s.private}
+	if !r.private {
+		for i := range r.columns {
+			r.columns[i].id = noID
+		}
+	}
+	return r, nil
+}
+
+// with adds the results of a WITH clause. None may hide another name, so that a
+// name has one meaning wherever DuckDB binds it.
+func (p *prover) with(clause node, env environment) (environment, error) {
+	for _, entry := range clause.children("map") {
+		name, definition := entry.text("key"), entry.child("value")
+		if _, taken := env.ctes[fold(name)]; taken || slices.ContainsFunc(p.Names, func(other string) bool { return SameName(name, other) }) {
+			return env, fmt.Errorf("WITH %s hides a table, a view or another WITH of that name; rename it", name)
+		}
+		r, err := p.statement(definition.child("query"), environment{ctes: env.ctes})
+		if err := cmp.Or(err, definition.only("aliases query materialized")); err != nil {
+			return env, err
+		}
+		if r, err = r.named(name, definition.texts("aliases")); err != nil {
+			return env, err
+		}
+		ctes := map[string]relation{fold(name): r}
+		maps.Copy(ctes, env.ctes)
+		env.ctes = ctes
+	}
+	return env, clause.only("map")
+}
+
+func (p *prover) selection(n node, env environment) (*scope, error) {
+	if err := n.only("modifiers cte_map select_list from_table where_clause group_expressions group_sets aggregate_handling having qualify"); err != nil {
+		return nil, err
+	}
+	where := n.child("where_clause")
+	rows, err := p.from(n.child("from_table"), env, where)
+	if err != nil {
+		return nil, err
+	}
+	s := &scope{environment: env, relation: rows}
+	computed, err := s.selectList(n.children("select_list"))
+	if err != nil {
+		return nil, err
+	}
+	for _, pair := range equalities(where) {
+		if p.sameDevice(s.local(pair[0]), s.correlated(pair[1])) {
+			s.private = false // Only the rows of the outer row's device remain.
+		}
+	}
+	for _, condition := range conjuncts(where) {
+		if err := p.filter(condition, s); err != nil {
+			return nil, err
+		}
+	}
+	others := slices.Concat(computed, n.children("group_expressions"), []node{n.child("having"), n.child("qualify")})
+	return s, cmp.Or(p.expressions(others, s), s.checkGroups(n))
+}
+
+// checkGroups requires every group to lie within a device. An aggregate with no
+// GROUP BY needs no check, since DuckDB lets no device column stand beside it.
+func (s *scope) checkGroups(n node) error {
+	keys, sets := n.children("group_expressions"), n.list("group_sets")
+	var byDevice bool
+	switch handling := n.text("aggregate_handling"); {
+	case !s.private:
+		return nil
+	case handling == "FORCE_AGGREGATES":
+		byDevice = hasExactID(s.selected)
+	case handling != "STANDARD_HANDLING":
+		return unknown(handling)
+	case len(sets) > 1:
+		return errors.New("ROLLUP, CUBE and GROUPING SETS can combine devices; use a plain GROUP BY with the device column")
+	default:
+		byDevice = len(keys)+len(sets) == 0 || slices.ContainsFunc(keys, s.keyIsDevice)
+	}
+	if !byDevice {
+		return errors.New("GROUP BY combines the rows of different devices; add " + plainDevice + ", and leave totals over devices to the query")
+	}
+	return nil
+}
+
+const plainDevice = "the device column (unchanged, not hidden by an alias, and not from the optional side of an outer join)"
+
+// keyIsDevice tests a key of GROUP BY or DISTINCT ON, which may be a position.
+func (s *scope) keyIsDevice(key node) bool {
+	value := key.child("value")
+	if position, ok := value["value"].(float64); ok && value.child("type").text("id") == "INTEGER" {
+		return position >= 1 && int(position) <= len(s.selected) && s.selected[int(position)-1].id == exactID
+	}
+	return s.local(key).id == exactID
+}
+
+func (p *prover) modifier(n node, s *scope) error {
+	switch kind := n.text("type"); kind {
+	case "ORDER_MODIFIER":
+		return cmp.Or(n.only("orders"), p.orders(n.children("orders"), s))
+	case "DISTINCT_MODIFIER":
+		keys := n.children("distinct_on_targets")
+		if s.private && !slices.ContainsFunc(keys, s.keyIsDevice) && (len(keys) > 0 || !hasExactID(s.selected)) {
+			return errors.New("DISTINCT lets one device displace another's rows; add " + plainDevice + " to its columns")
+		}
+		return cmp.Or(n.only("distinct_on_targets"), p.expressions(keys, s))
+	case "LIMIT_MODIFIER", "LIMIT_PERCENT_MODIFIER":
+		if s.private {
+			return errors.New("LIMIT and OFFSET let one device displace another's rows, which noise cannot hide; to read fewer, filter on a hash of the device")
+		}
+		// A limit is computed once, so it has no row for a subquery to be matched with.
+		return cmp.Or(n.only("limit offset"), p.expressions([]node{n.child("limit"), n.child("offset")}, &scope{environment: environment{ctes: s.ctes}}))
+	default:
+		return unknown(kind)
+	}
+}
+
+func (p *prover) setOperation(n node, env environment) (*scope, error) {
+	left, leftErr := p.query(n.child("left"), env)
+	if err := cmp.Or(n.only("modifiers cte_map setop_type setop_all left right"), leftErr); err != nil {
+		return nil, err
+	}
+	right, err := p.query(n.child("right"), env)
+	if err != nil {
+		return nil, err
+	}
+	kind, union := n.text("setop_type"), true
+	switch kind {
+	case "UNION":
+	case "EXCEPT", "INTERSECT":
+		union = false
+	case "UNION_BY_NAME":
+		if left.columns, right.columns, err = alignByName(left.columns, right.columns); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, unknown(kind)
+	}
+	if len(left.columns) != len(right.columns) {
+		return nil, fmt.Errorf("the two sides of %s have different numbers of columns; list the same ones in both", kind)
+	}
+	s := &scope{environment: env, relation: relation{private: left.private || right.private}}
+	for i, c := range left.columns {
+		p.sameDevice(c, right.columns[i])
+		s.selected = append(s.selected, either(c, right.columns[i]))
+	}
+	if comparesRows := !union || !n.flag("setop_all"); s.private && comparesRows && !hasExactID(s.selected) {
+		return nil, fmt.Errorf("%s compares the rows of different devices; select %s in the same place and with the same type on both sides", kind, plainDevice)
+	}
+	return s, nil
+}
+
+// alignByName gives both sides of UNION BY NAME the same columns in the same order.
+func alignByName(left, right []column) (alignedLeft, alignedRight []column, err error) {
+	for _, c := range slices.Concat(left, right) {
+		if c.Name == "" {
+			return nil, nil, errors.New("a column of UNION BY NAME has no name; give it one with AS")
+		}
+		if _, seen := lookup(alignedLeft, "", c.Name); !seen {
+			l, _ := lookup(left, "", c.Name)
+			r, _ := lookup(right, "", c.Name)
+			l.Name = c.Name
+			alignedLeft, alignedRight = append(alignedLeft, l), append(alignedRight, r)
+		}
+	}
+	return alignedLeft, alignedRight, nil
+}

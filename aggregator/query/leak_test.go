@@ -1,0 +1,97 @@
+//go:build cgo
+
+package query_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAViewThatCopiesOneDevicesValueToOthersIsRefused(t *testing.T) {
+	s := newSite(t, eventsTable+`views:
+  banded: {device: id, sql: "SELECT id, floor(10*x/max(x) OVER ())*max(x) OVER ()/10 AS os FROM events"}
+  above: {device: id, sql: FROM banded}`, "id,os,x\n"+fleet(300, "linux")+"rich,linux,987654\n")
+	const want = "dataset.yaml:5: views.banded.sql: the window of max(...) OVER spans different devices"
+	for _, from := range []string{"banded", "above"} {
+		if _, err := s.release(from, countByOS); err == nil || !strings.Contains(err.Error(), want) || len(s.charges()) > 0 {
+			t.Errorf("%s gave %v, and the charges %+v", from, err, s.charges())
+		}
+	}
+	if findings, _ := s.open().Check(t.Context()); strings.Count(fmt.Sprint(findings), want) != 2 {
+		t.Errorf("check gave %v", findings)
+	}
+}
+
+func TestATableIsPublicOnlyIfNothingShowsThatItHoldsDevices(t *testing.T) {
+	for _, c := range []struct{ settings, header, sql, refusal string }{
+		{"", "os,name", "FROM events LEFT JOIN other USING (os)", ""},
+		{"", "id,name", "SELECT e.id, name AS os FROM events e JOIN other o ON e.os = o.id", "a join can pair"},
+		{"public: true", "id,name", "SELECT e.id, name AS os FROM events e JOIN other o ON e.os = o.id", ""},
+		{"", "machine,name", "FROM events JOIN other ON id = machine", ""},
+		{"", "machine,name", "FROM events JOIN (SELECT machine, max(name) OVER () AS top FROM other) ON id = machine", "the window of max"},
+		{"device: machine", "machine,name", "SELECT id, (SELECT max(name) FROM other) AS os FROM events", "a subquery reads"},
+		{"types: {id: number}", "id,name", "FROM events JOIN other USING (id)", "the same type"},
+	} {
+		s := newSite(t, fmt.Sprintf("tables: {events: {file: events.csv}, other: {file: other.csv, %s}}\nviews: {v: {device: id, sql: '%s'}}", c.settings, c.sql), "id,os\n1,linux\n")
+		s.write("other.csv", c.header+"\n1,Linux\n")
+		if _, err := s.prepare("v", countByOS); (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
+			t.Errorf("%+v gave %v", c, err)
+		}
+	}
+}
+
+func TestADuckDBFileBringsNoViewMacroCollationOrListOfValues(t *testing.T) {
+	s := newSite(t, `tables: {a: {file: f.duckdb}, b: {file: f.duckdb}, stored: {file: f.duckdb, device: id}}
+views:
+  joined: {device: id, sql: "SELECT b.id, a.os FROM a JOIN b USING (id)"}
+  macro: {device: id, sql: 'SELECT id, "file 0".lower(os) AS os FROM a'}
+  mistyped: {device: id, sql: "SELECT id, abs(os) AS n, abs(seen) AS m FROM a"}
+  nested: {device: id, sql: "SELECT id, abs(seen) AS m FROM a"}`, "")
+	s.sql(`ATTACH '@/f.duckdb'; USE f; CREATE TABLE a (id VARCHAR COLLATE nocase, os ENUM('linux', 'it''s SECRET'), seen ENUM('SECRET')[]);
+		INSERT INTO a VALUES ('x', 'linux', []), ('y', 'linux', []); CREATE TABLE b AS FROM (VALUES ('x'), ('X'), ('y'), ('Y')) t(id);
+		CREATE VIEW stored AS SELECT id, max(os) OVER () AS os FROM a; CREATE MACRO lower(x) AS (SELECT max(os) FROM a)`)
+	if got, _ := s.exact("joined", countByOS); got != "linux, 2;" {
+		t.Errorf("the join gave %q", got)
+	}
+	for from, want := range map[string]string{"stored": "has a view of that name", "macro": "may call a macro", "mistyped": "abs(VARCHAR)", "nested": "abs(VARCHAR[])"} {
+		if _, err := s.prepare(from, countByOS); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
+			t.Errorf("%s gave %v", from, err)
+		}
+	}
+}
+
+func TestNoCellIsPrintedWhenANameMatchesARow(t *testing.T) {
+	for _, rows := range []string{
+		"id,os,note\n1,linux,SECRET\n2,linux,SECRET2\n", "1,linux,SECRET\n2,linux,other\n", "alice,linux,SECRET\nbob,bsd,other\n",
+		"Export\n\nid,os,note\nalice,linux,SECRET\n", "id,os\nalice,linux,SECRET\n", "alice,linux,SECRET\nbob,os2,other\nbob,os2,SECRET\n1,2,3\n4,bsd,5\n",
+	} {
+		for _, tables := range []string{
+			"tables: {events: {file: events.csv, device: linux}}",
+			"tables: {events: {file: events.csv, device: 1, types: {x: number}}}",
+			"tables: {events: {file: events.csv}}\nviews: {v: {device: linux, sql: FROM events}}",
+			"tables: {events: {file: events.csv}}\nviews: {v: {device: linux, sql: 'SELECT linux, secre FROM events'}}",
+			"tables: {events: {file: events.csv}}\nviews: {v: {device: linux, sql: 'SELECT * EXCLUDE (linux) FROM events GROUP BY linux'}}",
+		} {
+			s := newSite(t, tables, rows)
+			d := s.open()
+			views, viewsErr := d.Views(t.Context())
+			findings, checkErr := d.Check(t.Context())
+			_, err := d.Prepare(t.Context(), s.write("query.yaml", "epsilon: 1\nfrom: "+d.Spec.Queryable()[0]+"\n"+countByOS))
+			if output := fmt.Sprint(views, viewsErr, findings, checkErr, err); strings.Contains(output, "SECRET") || strings.Contains(output, "alice") {
+				t.Errorf("%q with %q printed %s", tables, rows, output)
+			}
+		}
+	}
+}
+
+func TestAWrongDeviceNameIsRefusedAndARightOneShowsTheHeader(t *testing.T) {
+	events := "id,os,x\n" + fleet(9, "linux")
+	if _, err := newSite(t, "tables: {events: {file: events.csv, device: linux}}", events).open().Views(t.Context()); !strings.Contains(fmt.Sprint(err), "may be a value in a row") {
+		t.Errorf("a wrong name gave %v", err)
+	}
+	views, err := newSite(t, "tables: {events: {file: events.csv, device: id}}", events).open().Views(t.Context())
+	if err != nil || views[0].Columns[1].Name != "os" {
+		t.Errorf("the right name gave %v, %v", views, err)
+	}
+}
