@@ -22,8 +22,8 @@ type Engine struct {
 	defined map[string]*relation
 	// attached holds the alias of each DuckDB file.
 	attached map[string]string
-	// namedInViews caches [Engine.viewColumns].
-	namedInViews []string
+	// namedInViews and aliases are filled by [Engine.viewColumns].
+	namedInViews, aliases []string
 }
 
 // A relation is a table or a view, with everything that it is made from.
@@ -136,7 +136,7 @@ func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 		return nil, at.Errorf("%w", err)
 	}
 	if r.statement != nil {
-		if err := e.prove(spelled, v.Device); err != nil {
+		if err := e.prove(ctx, spelled, v.Device); err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,7 @@ func (e *Engine) writtenNames(ctx context.Context) []string {
 	for _, table := range e.dataset.Tables {
 		names = slices.AppendSeq(names, maps.Keys(table.Types))
 	}
-	return names
+	return append(names, e.aliases...)
 }
 
 // viewColumns lists the columns that the views name.
@@ -30,6 +30,7 @@ func (e *Engine) viewColumns(ctx context.Context) []string {
 		for _, view := range e.dataset.Views {
 			statement, _ := e.parse(ctx, view.SQL) // A faulty view is reported when it is used.
 			e.namedInViews = append(append(e.namedInViews, view.Device), statement.Columns()...)
+			e.aliases = append(e.aliases, statement.Aliases()...)
 		}
 	}
 	return slices.Clip(e.namedInViews)

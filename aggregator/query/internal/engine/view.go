@@ -55,7 +55,7 @@ func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, e
 }
 
 // prove fails unless each row of a view depends on the device that it names alone.
-func (e *Engine) prove(name string, device Column) error {
+func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 	catalog := isolation.Catalog{Names: e.names()}
 	for pending, seen := []string{name}, map[string]bool{}; len(pending) > 0; pending = pending[1:] {
 		if seen[pending[0]] {
@@ -68,11 +68,54 @@ func (e *Engine) prove(name string, device Column) error {
 		}
 		catalog.Sources, pending = append(catalog.Sources, source), append(pending, e.defined[source.Name].inputs...)
 	}
-	err := isolation.Prove(catalog, name, device.Name)
+	if err := e.placed(isolation.Prove(catalog, name, device.Name)); err != nil {
+		return err
+	}
+	for i, source := range catalog.Sources {
+		var err error
+		if catalog.Sources[i].View, err = e.breakTies(ctx, source.Name); err != nil {
+			return e.dataset.At("views", source.Name, "sql").Errorf("its ties cannot be broken; give each subquery a name with AS, and move each window to a SELECT of its own: %w", err)
+		}
+	}
+	// What runs is DuckDB's printing of the changed trees, so that is proved too.
+	return e.placed(isolation.Prove(catalog, name, device.Name))
+}
+
+// placed adds to a refusal the place of the view at fault.
+func (e *Engine) placed(err error) error {
 	if refusal, ok := errors.AsType[*isolation.Refusal](err); ok {
 		return e.dataset.At("views", refusal.View, "sql").Errorf("%w", refusal.Reason)
 	}
 	return err
+}
+
+// breakTies replaces a view by the one with the sort keys that the proof added,
+// and returns the statement that now defines it.
+func (e *Engine) breakTies(ctx context.Context, name string) (*isolation.Statement, error) {
+	r := e.defined[name]
+	if r.statement == nil {
+		return nil, nil
+	}
+	tree, changed, err := r.statement.Ordered()
+	if err != nil || !changed {
+		return r.statement, err
+	}
+	var text string
+	if err := e.db.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(tree))+")").Scan(&text); err != nil {
+		return nil, errors.New(brief(err))
+	}
+	statement, err := e.parse(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	names := commas(mapped(r.columns, func(c Column) string { return identifier(c.Name) }))
+	if _, err := e.db.ExecContext(ctx, "CREATE OR REPLACE VIEW "+identifier(name)+"("+names+") AS "+text); err != nil {
+		return nil, r.explain(err)
+	}
+	if columns, err := e.describe(ctx, identifier(name), r); err != nil || !slices.Equal(columns, r.columns) {
+		return nil, errors.New("sorting changed the types of its columns")
+	}
+	return &statement, nil
 }
 
 // source describes a table or view that has been defined, for the proof.

@@ -72,14 +72,14 @@ func (b viewBench) requireIsolation(sql string) {
 
 func TestViewsThatKeepDevicesApartAreAccepted(t *testing.T) {
 	b := newViewBench(t)
-	for sql := range strings.Lines(`FROM a; -- all of it
+	for sql := range strings.Lines(`FROM a -- all of it
 SELECT * FROM a JOIN b USING (ID) LEFT JOIN p ON p.k = a.k
 SELECT * FROM a NATURAL JOIN b
-SELECT id, count(*) FROM a FULL JOIN b USING (id) GROUP BY id
+SELECT id, x * 1e0 / 3 AS d, x * 0.1e0 AS e, 'it''s' AS "a ""b", - -x AS n FROM a
+SELECT id, count(*) AS n FROM a FULL JOIN b USING (id) GROUP BY id
 SELECT coalesce(a.id, b.id) AS id FROM a FULL JOIN b ON a.id = b.id
 SELECT b.id, y FROM p RIGHT JOIN b USING (k)
 SELECT a.id, b.x FROM a, b, p WHERE b.id = a.id AND a.k = p.k
-SELECT a.id, b.x FROM a ASOF JOIN b USING (id, x)
 FROM a ANTI JOIN b USING (id) SEMI JOIN p USING (k)
 SELECT id, sum(x) FILTER (k = 1) AS s, list(x ORDER BY x) AS l FROM a GROUP BY ALL HAVING count(*) > 0 ORDER BY ALL
 WITH c(g, x) AS (SELECT id, x FROM a), d AS (SELECT g AS h, max(x) AS m FROM c GROUP BY h) SELECT h AS id, m FROM d GROUP BY 1, 2
@@ -96,14 +96,25 @@ SELECT id, n, e.value FROM a, unnest([k, x]) u(n), range(2), json_each('[1]'::JS
 SELECT id, unnest(string_split('a b', ' ')) AS word, name FROM a JOIN (VALUES (1, 'one')) names(k, name) USING (k)
 SELECT * EXCLUDE (k) REPLACE (x + 1 AS x) FROM a
 SELECT * RENAME (id AS other, id_1 AS id) FROM (SELECT * EXCLUDE (b.k) FROM a JOIN b ON a.id = b.id)
-SELECT id, CASE WHEN x BETWEEN 1 AND 2 THEN TRY(ln(x)) END AS l, [n + 1 FOR n IN [x]][1] AS n, {f: k}.f, nullif(x, 1) AS z FROM a WHERE hash(id) % 2 = 0
+SELECT id, CASE WHEN x BETWEEN 1 AND 2 THEN TRY(ln(x)) END AS l, [n + 1 FOR n IN [x]][1] AS n, {f: k}.f AS f, nullif(x, 1) AS z FROM a WHERE hash(id) % 2 = 0
 SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::TEXT) ILIKE '1%' AS t, TRY_CAST(x AS DECIMAL(4, 1)) AS d FROM a`) {
 		if err := b.define(sql); err != nil {
 			t.Errorf("%s gave %v", sql, err)
 		} else {
 			b.requireIsolation(sql)
 		}
+		// The LIMIT gets sort keys, so the whole view is printed again from its tree.
+		if err := b.define("WITH unused AS (FROM p LIMIT 1) FROM (" + sql + "\n)"); err != nil {
+			t.Errorf("with sort keys, %s gave %v", sql, err)
+			continue
+		}
+		var same bool
+		must(t, b.db.QueryRow("SELECT (SELECT list(v ORDER BY v) FROM v) IS NOT DISTINCT FROM (SELECT list(v ORDER BY v) FROM ("+sql+"\n) v)").Scan(&same))
+		if !same {
+			t.Errorf("sort keys changed the rows of %s", sql)
+		}
 	}
+	must(t, b.define("SELECT id, first(x), count(*) FROM a GROUP BY id;"))
 }
 
 func TestViewsThatCanMixDevicesAreRefused(t *testing.T) {
@@ -142,12 +153,10 @@ SELECT a.id FROM a, a AS other
 SELECT a.id FROM a JOIN b ON a.id = b.id OR a.k = b.k
 SELECT a.id FROM a JOIN b ON a.id = a.id AND b.id = b.id
 SELECT a.id FROM a JOIN b ON a.id::FLOAT = b.id
-SELECT a.id FROM a ASOF JOIN b USING (k, id)
-SELECT a.id FROM a ASOF JOIN b ON a.x >= b.x WHERE a.id = b.id
 SELECT a.id FROM a JOIN b t(k, id) USING (id)
 SELECT id, m FROM a, (SELECT max(x) AS m FROM b)
 SELECT id, m FROM a, LATERAL (SELECT x AS m FROM b WHERE b.k = a.k)`,
-		"keeps a public row": "FROM p LEFT JOIN a USING (k)\nFROM a FULL JOIN p USING (k)\nFROM p ASOF JOIN a USING (k)\nFROM a, (FROM p ANTI JOIN b USING (k))",
+		"keeps a public row": "FROM p LEFT JOIN a USING (k)\nFROM a FULL JOIN p USING (k)\nFROM a, (FROM p ANTI JOIN b USING (k))",
 		"compares the rows":  "SELECT id, k FROM a EXCEPT SELECT k, id FROM b",
 		"is not known to hold the id": `SELECT id + x AS id FROM a
 SELECT max(id) AS id, sum(x) AS s FROM a
@@ -165,6 +174,8 @@ SELECT coalesce(b.id, a.k) AS id FROM a LEFT JOIN b USING (id)`,
 		"hides a table":       "WITH p AS (FROM b) SELECT a.id FROM a, p",
 		"WITH RECURSIVE":      "WITH RECURSIVE r AS (FROM a UNION FROM r) FROM r",
 		"POSITIONAL JOIN":     "FROM a POSITIONAL JOIN p",
+		"ASOF JOIN":           "FROM a ASOF JOIN b USING (k, id)",
+		"COLLATE":             "SELECT id, max(k::TEXT COLLATE nocase) AS m FROM a GROUP BY id",
 		"PIVOT":               "FROM a PIVOT (sum(x) FOR k IN (1, 2))",
 		"ORDINALITY":          "FROM a, unnest([k]) WITH ORDINALITY",
 		"its arguments alone": "SELECT id, random() AS r FROM a\nSELECT id, stats(x) AS s FROM a\nSELECT id, error(x::TEXT) AS e FROM a",
@@ -174,6 +185,47 @@ SELECT coalesce(b.id, a.k) AS id FROM a LEFT JOIN b USING (id)`,
 		for sql := range strings.Lines(views) {
 			if err := b.define(sql); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s gave %v, want %q", sql, err, want)
+			}
+		}
+	}
+}
+
+func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
+	b := newViewBench(t)
+	for sql, want := range map[string]string{
+		"SELECT id, first(x) AS x FROM a GROUP BY id":                                                               "1",
+		"SELECT id, string_agg(x, '-' ORDER BY k DESC) AS x FROM a GROUP BY id":                                     "3-1-2",
+		"SELECT id, arg_max(x, id) AS x FROM a GROUP BY id":                                                         "1",
+		"SELECT id, sum([1e16, -1e16, 0.5][x]::DOUBLE) AS x FROM a GROUP BY id":                                     "0.0",
+		"SELECT DISTINCT ON (id) * FROM a":                                                                          "1",
+		"SELECT DISTINCT ON (id) * FROM a ORDER BY k DESC":                                                          "3",
+		"FROM (FROM a) QUALIFY row_number() OVER (PARTITION BY id ORDER BY k) = 1":                                  "1",
+		"SELECT id, x * 10 + lag(x) OVER (PARTITION BY id) AS x FROM a":                                             "21 32",
+		"SELECT id, last_value(x) OVER (PARTITION BY id ORDER BY k) AS x FROM a":                                    "2 2 3",
+		"SELECT id, first_value(x) OVER (PARTITION BY id ORDER BY k DESC) AS x FROM a":                              "3 3 3",
+		"SELECT id, sum(x) OVER (PARTITION BY id ORDER BY k) AS x FROM a":                                           "3 3 6",
+		"SELECT id, sum(x) OVER (PARTITION BY id ORDER BY k ROWS UNBOUNDED PRECEDING) AS x FROM a":                  "1 3 6",
+		"SELECT id, rank() OVER (PARTITION BY id ORDER BY k ROWS UNBOUNDED PRECEDING) AS x FROM a":                  "1 1 3",
+		"SELECT id, last_value(nullif(x, 2) IGNORE NULLS) OVER (PARTITION BY id ORDER BY x) AS x FROM a":            "1 1 3",
+		"SELECT id, nth_value(x, 2) OVER (PARTITION BY id) AS x FROM a":                                             "2 2 2",
+		"SELECT id, avg(x) OVER (PARTITION BY id ORDER BY k RANGE 1 PRECEDING) AS x FROM a":                         "1.5 1.5 2.0",
+		"SELECT id, sum(DISTINCT k) OVER (PARTITION BY id) AS x FROM a":                                             "3 3 3",
+		"SELECT id, string_agg(DISTINCT k::TEXT, '-') AS x FROM a GROUP BY id":                                      "1-2",
+		"SELECT id, 0 AS y, y AS x FROM (SELECT id, x AS y FROM a) QUALIFY row_number() OVER (PARTITION BY id) = 1": "1",
+		"SELECT id, mode(x) AS x FROM a GROUP BY id":                                                                "1",
+		"SELECT id, list(x) OVER (PARTITION BY id)[1] AS x FROM a":                                                  "1 1 1",
+		"SELECT id, x FROM a GROUP BY id, x QUALIFY row_number() OVER (PARTITION BY id ORDER BY count(*)) = 1":      "1",
+		"SELECT id, (SELECT x FROM a o WHERE o.id = a.id LIMIT 1) AS x FROM a":                                      "1 1 1",
+		"SELECT id, sum(x) + 9007199254740993 - 0.25 AS x FROM a GROUP BY id":                                       "9007199254740998.75",
+	} {
+		must(t, b.define(sql))
+		for _, order := range []string{"x", "x DESC"} {
+			_, err := b.db.Exec("DELETE FROM a; INSERT INTO a FROM (VALUES (1, 1, 1), (1, 1, 2), (1, 2, 3)) t(id, k, x) ORDER BY " + order)
+			must(t, err)
+			var got string
+			must(t, b.db.QueryRow("SELECT string_agg(x, ' ' ORDER BY x) FROM v").Scan(&got))
+			if got != want {
+				t.Errorf("%s gave %s for rows sorted by %s, want %s", sql, got, order, want)
 			}
 		}
 	}
@@ -189,9 +241,9 @@ var viewGrammar = map[string][]string{
 		"SELECT l.* FROM <table> l <filtering> JOIN <table> r <on>",
 		"SELECT l.id, r.k, l.x FROM <table> l, <table> r WHERE <match>",
 		"SELECT l.id, l.k, r.x FROM <table> l, LATERAL (SELECT max(x) AS x FROM <table> r WHERE <match>) r",
-		"SELECT id, min(k) AS k, sum(x) AS x FROM <table> GROUP BY <groups>",
+		"SELECT id, first(k) AS k, sum(x) AS x FROM <table> GROUP BY <groups>",
 		"SELECT max(id) AS id, k, sum(x) AS x FROM <table> GROUP BY k",
-		"SELECT DISTINCT ON (<id>) * FROM <table> ORDER BY ALL",
+		"SELECT DISTINCT ON (<id>) * FROM <table>",
 		"FROM <table> <set> FROM <table>",
 		"FROM <table> ORDER BY ALL LIMIT 3",
 	},
@@ -199,7 +251,7 @@ var viewGrammar = map[string][]string{
 	"id":        {"id", "id", "id", "k"},
 	"col":       {"id", "k", "x"},
 	"side":      {"l.", "r.", ""},
-	"value":     {"x + k", "sum(x) OVER (PARTITION BY <id>)", "(SELECT max(x) FROM <table> r WHERE <match>)"},
+	"value":     {"x + k", "sum(x) OVER (PARTITION BY <id>)", "row_number() OVER (PARTITION BY <id>)", "(SELECT max(x) FROM <table> r WHERE <match>)"},
 	"joined":    {"l.x + r.x", "count(*) OVER (PARTITION BY <side>id)"},
 	"test":      {"x > 1", "<id> IN (SELECT <id> FROM <table>)", "id NOT IN (SELECT id FROM <table>)", "NOT EXISTS (FROM <table> r WHERE <match>)"},
 	"match":     {"l.<id> = r.<id>", "r.id = l.id AND l.x <= r.x", "l.id = r.id OR l.k = r.k"},

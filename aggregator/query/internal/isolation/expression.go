@@ -17,7 +17,6 @@ var classes = map[string]struct{ operands, others string }{
 	"CONJUNCTION": {"children", ""},
 	"OPERATOR":    {"children", ""},
 	"BETWEEN":     {"input lower upper", ""},
-	"COLLATE":     {"child", "collation"},
 	"CAST":        {"child", "cast_type try_cast"},
 	"CASE":        {"else_expr", "case_checks"},
 	"LAMBDA":      {"lhs expr", "syntax_type"},
@@ -80,8 +79,8 @@ func (p *prover) checkClass(e node, s *scope) error {
 			return unknown(e.text("type"))
 		}
 	case "CAST":
-		if len(e.child("cast_type").collect("catalog", "schema", "function_name", "table_name")) > 0 {
-			return errors.New("a cast to a type that is stored in a file or computed is not supported; use one of DuckDB's own types")
+		if len(e.child("cast_type").collect("catalog", "schema", "collation", "function_name", "table_name")) > 0 {
+			return errors.New("a cast to a type that is stored in a file, computed or collated is not supported; use one of DuckDB's own types")
 		}
 	case "CASE":
 		for _, check := range e.children("case_checks") {
@@ -90,12 +89,14 @@ func (p *prover) checkClass(e node, s *scope) error {
 			}
 		}
 	case "FUNCTION":
-		return cmp.Or(checkFunction(e), p.orders(e.child("order_bys").children("orders"), s))
+		err := cmp.Or(checkFunction(e), p.orders(e.child("order_bys").children("orders"), s))
+		p.orderAggregate(e)
+		return err
 	case "WINDOW":
 		if s.private && !slices.ContainsFunc(e.children("partitions"), func(key node) bool { return s.local(key).id == exactID }) {
 			return fmt.Errorf("the window of %s(...) OVER spans different devices; add %s to its PARTITION BY", e.text("function_name"), plainDevice)
 		}
-		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s))
+		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), p.orderWindow(e, s))
 	case "SUBQUERY":
 		r, err := p.statement(e.child("subquery"), s.inner())
 		if err == nil && r.private {
@@ -127,11 +128,10 @@ func (p *prover) filter(e node, s *scope) error {
 
 func (p *prover) orders(orders []node, s *scope) error {
 	for _, order := range orders {
-		key := order.child("expression")
-		if isOrderByAll := key.text("class") == "STAR" && key.only("columns") == nil; isOrderByAll {
+		if isOrderByAll(order) {
 			continue
 		}
-		if err := cmp.Or(order.only("null_order expression"), p.expression(key, s)); err != nil {
+		if err := cmp.Or(order.only("null_order expression"), p.expression(order.child("expression"), s)); err != nil {
 			return err
 		}
 	}

@@ -101,10 +101,10 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	if !known {
 		return relation{}, unknown(n.text("join_type"))
 	}
-	if !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL", "ASOF"}, method) {
+	if !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL"}, method) {
 		return relation{}, unknown(method)
 	}
-	if n.text("join_type") != "INNER" || method == "ASOF" {
+	if n.text("join_type") != "INNER" {
 		where = nil // Here WHERE comes too late to decide which rows match.
 	}
 	left, err := p.from(n.child("left"), env, where)
@@ -126,8 +126,8 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	case left.private && right.private && !matched:
 		return relation{}, errors.New("a join can pair the rows of different devices; require their device columns to be equal, with USING or a plain = outside any OR. " +
 			"Both need the same type, which a table's types can set. If one is a public lookup table, set public: true on it")
-	case !left.private && right.private && (kind.keepsLeft || kind.filters || method == "ASOF"), left.private && !right.private && kind.keepsRight:
-		return relation{}, errors.New("an outer, SEMI, ANTI or ASOF join keeps a public row by what all devices hold; put the devices' table first, and use JOIN or LEFT JOIN")
+	case !left.private && right.private && (kind.keepsLeft || kind.filters), left.private && !right.private && kind.keepsRight:
+		return relation{}, errors.New("an outer, SEMI or ANTI join keeps a public row by what all devices hold; put the devices' table first, and use JOIN or LEFT JOIN")
 	}
 	both := relation{slices.Concat(left.columns, right.columns), left.private || right.private}
 	if err := p.expression(n.child("condition"), &scope{environment: env, relation: both}); err != nil || kind.filters {
@@ -152,9 +152,6 @@ func sharedNames(n node, left, right relation) []string {
 
 // matchesDevice says whether a join pairs only rows of the same device.
 func (p *prover) matchesDevice(n, where node, left, right relation, shared []string) (matched bool) {
-	if n.text("ref_type") == "ASOF" && len(shared) > 0 {
-		shared = shared[:len(shared)-1] // The last is compared with >=.
-	}
 	for _, name := range shared {
 		l, _ := lookup(left.columns, "", name)
 		r, _ := lookup(right.columns, "", name)

@@ -23,7 +23,7 @@ var listMakers = set(listMakerNames)
 // functions holds those whose result depends on their arguments alone. Left out
 // are the ones that read the clock, a setting, statistics or the catalog, that
 // keep state or draw at random, and that call a function which a text names.
-var functions = set(listMakerNames + `
+var functions = set(listMakerNames + " " + orderedAggregates + `
 	+ - * / // % ** ^ & | ~ << >> @ || ^@ && @> <@ ->> ~~ !~~ ~~* !~~* ~~~ !__postfix
 
 	abs acos acosh add asin asinh atan atan2 atanh bit_count cbrt ceil ceiling cos cosh cot degrees divide even exp factorial fdiv floor fmod
@@ -52,10 +52,8 @@ var functions = set(listMakerNames + `
 	from_json json json_array json_array_length json_contains json_exists json_extract json_extract_path json_extract_path_text
 	json_extract_string json_object json_transform json_type json_valid json_value to_json
 
-	any_value approx_count_distinct arbitrary arg_max arg_min argmax argmin array_agg avg bit_and bit_or bit_xor bool_and bool_or corr count
-	count_if count_star countif covar_pop covar_samp entropy favg first fsum geomean geometric_mean group_concat histogram kahan_sum kurtosis
-	last list listagg mad max max_by mean median min min_by mode product quantile quantile_cont quantile_disc regr_intercept regr_r2
-	regr_slope sem skewness stddev stddev_pop stddev_samp string_agg sum var_pop var_samp variance wavg weighted_avg
+	approx_count_distinct bit_and bit_or bit_xor bool_and bool_or count count_if count_star countif histogram mad max median min quantile
+	quantile_cont quantile_disc
 
 	cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank rank_dense row_number`)
 

@@ -86,10 +86,13 @@ type prover struct {
 	proved map[string]relation
 	// learned holds the device columns that comparisons have revealed, by table.
 	learned map[string]string
+	// current is the view that is being proved.
+	current *Statement
 }
 
 // Prove returns a [*Refusal] unless the view keeps devices apart, and the column
-// of the given name holds the id of each row's device.
+// of the given name holds the id of each row's device. It holds for the views
+// as [Statement.Ordered] then returns them.
 func Prove(catalog Catalog, view, device string) error {
 	p := &prover{Catalog: catalog, learned: map[string]string{}}
 	for {
@@ -157,7 +160,10 @@ func (p *prover) table(s Source) (r relation) {
 
 // view proves a view, and checks the columns found against DuckDB's own list.
 func (p *prover) view(s Source) (relation, error) {
+	reader := p.current
+	p.current = s.View
 	r, err := p.statement(s.View.root, environment{})
+	p.current = reader
 	if err != nil {
 		return r, err
 	}

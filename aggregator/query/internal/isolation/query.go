@@ -2,6 +2,7 @@ package isolation
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +39,7 @@ func (p *prover) query(n node, env environment) (relation, error) {
 			return relation{}, err
 		}
 	}
+	p.orderResult(n, len(s.selected))
 	r := relation{slices.Clone(s.selected), s.private}
 	if !r.private {
 		for i := range r.columns {
@@ -78,7 +80,7 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &scope{environment: env, relation: rows}
+	s := &scope{environment: env, relation: rows, query: n}
 	computed, err := s.selectList(n.children("select_list"))
 	if err != nil {
 		return nil, err
@@ -125,8 +127,9 @@ const plainDevice = "the device column (unchanged, not hidden by an alias, and n
 // keyIsDevice tests a key of GROUP BY or DISTINCT ON, which may be a position.
 func (s *scope) keyIsDevice(key node) bool {
 	value := key.child("value")
-	if position, ok := value["value"].(float64); ok && value.child("type").text("id") == "INTEGER" {
-		return position >= 1 && int(position) <= len(s.selected) && s.selected[int(position)-1].id == exactID
+	if number, ok := value["value"].(json.Number); ok && value.child("type").text("id") == "INTEGER" {
+		position, err := number.Int64()
+		return err == nil && position >= 1 && int(position) <= len(s.selected) && s.selected[int(position)-1].id == exactID
 	}
 	return s.local(key).id == exactID
 }

@@ -19,6 +19,8 @@ type scope struct {
 	relation
 	// selected is the select list, whose aliases DuckDB also accepts as names.
 	selected []column
+	// query is nil outside a SELECT.
+	query    node
 	inLambda bool
 }
 

@@ -13,7 +13,11 @@ import (
 type node map[string]any
 
 // A Statement is the syntax tree of one SELECT statement.
-type Statement struct{ root node }
+type Statement struct {
+	root node
+	// changed is set once sort keys have been added.
+	changed bool
+}
 
 // Parse reads the result of DuckDB's json_serialize_sql. It must be made without
 // skip_empty, which drops the empty grouping set of a ROLLUP.
@@ -22,24 +26,31 @@ func Parse(encoded string) (Statement, error) {
 		Message    string `json:"error_message"`
 		Statements []node
 	}
-	if err := json.Unmarshal([]byte(encoded), &parsed); err != nil {
+	decoder := json.NewDecoder(strings.NewReader(encoded))
+	decoder.UseNumber() // Constants must keep every digit.
+	if err := decoder.Decode(&parsed); err != nil {
 		return Statement{}, fmt.Errorf("its syntax tree cannot be read; simplify it: %w", err)
 	}
 	if len(parsed.Statements) != 1 {
 		return Statement{}, errors.New(strings.TrimPrefix(parsed.Message+"; write one SELECT statement", "; "))
 	}
-	return Statement{parsed.Statements[0]}, nil
+	return Statement{root: parsed.Statements[0]}, nil
 }
 
 // Tables lists the names that the statement reads from, in a fixed order.
-func (s Statement) Tables() []string { return s.root.collect("table_name") }
+func (s *Statement) Tables() []string { return s.root.collect("table_name") }
 
 // Columns lists the names that the statement uses for columns.
-func (s Statement) Columns() []string { return s.root.collect("column_names", "using_columns") }
+func (s *Statement) Columns() []string { return s.root.collect("column_names", "using_columns") }
+
+// Aliases lists the names that the statement gives with AS.
+func (s *Statement) Aliases() []string {
+	return s.root.collect("alias", "aliases", "column_name_alias")
+}
 
 // CheckSources refuses a statement that reads a file, or anything else by a name
 // that cannot be a declared one. Unlike [Prove], it can run before DuckDB binds it.
-func (s Statement) CheckSources() error {
+func (s *Statement) CheckSources() error {
 	for _, name := range s.Tables() {
 		if strings.Contains(name, ".") {
 			return undeclared(name)
@@ -156,6 +167,8 @@ var refusals = map[string]string{
 	"sample":               "SAMPLE lets one device displace another's rows, which noise cannot hide; to read fewer, filter on a hash of the device",
 	"RECURSIVE_CTE_NODE":   "WITH RECURSIVE cannot be proved to keep devices apart; write out each step",
 	"PIVOT":                "PIVOT and UNPIVOT cannot be proved to keep devices apart; use aggregates with FILTER and GROUP BY the device, or UNION ALL",
+	"ASOF":                 "ASOF JOIN breaks ties by the order of all devices' rows; use LATERAL (SELECT ... WHERE b.id = a.id AND b.t <= a.t ORDER BY b.t DESC LIMIT 1)",
+	"COLLATE":              "COLLATE lets the order of all devices' rows choose among spellings; use lower or strip_accents",
 	"POSITIONAL":           "POSITIONAL JOIN pairs the rows of different devices; join on the device column",
 	"POSITIONAL_REFERENCE": "a position such as #1 is not supported; name the column",
 	"STAR":                 "* and COLUMNS(...) are not supported inside an expression; name the columns",

@@ -1,0 +1,162 @@
+package isolation
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// SQL leaves ties, first(x) and the rounding of a sum to the order in which rows
+// arrive. One device can change that order for all, as when its rows make DuckDB
+// swap the sides of a join. So the proof adds sort keys to the tree until the
+// order of arrival cannot matter, and the view must be run from that tree.
+
+// Ordered returns the tree for json_deserialize_sql, if [Prove] added sort keys.
+func (s *Statement) Ordered() (encoded []byte, changed bool, err error) {
+	if !s.changed {
+		return nil, false, nil
+	}
+	s.root.walk(func(_ string, value any) {
+		if e, ok := value.(map[string]any); ok {
+			castDouble(e)
+		}
+	})
+	encoded, err = json.Marshal(node{"error": false, "statements": []node{s.root}})
+	return encoded, true, err
+}
+
+// castDouble turns a constant such as 1e0 into a cast, since DuckDB would print
+// it as 1.0, which is a DECIMAL.
+func castDouble(e node) {
+	number, ok := e.child("value")["value"].(json.Number)
+	if !ok || e.child("value").child("type").text("id") != "DOUBLE" {
+		return
+	}
+	e["class"], e["type"], e["cast_type"], e["try_cast"] = "CAST", "OPERATOR_CAST", map[string]any{"id": "DOUBLE"}, false
+	e["child"] = constant("VARCHAR", number.String())
+	delete(e, "value")
+}
+
+func constant(sqlType string, value any) map[string]any {
+	return node{"class": "CONSTANT", "type": "VALUE_CONSTANT", "value": map[string]any{"type": map[string]any{"id": sqlType}, "is_null": false, "value": value}}
+}
+
+// orderedAggregates are those whose result can depend on the order of their input.
+const orderedAggregates = `any_value arbitrary arg_max arg_min argmax argmin array_agg avg corr covar_pop covar_samp entropy favg first fsum
+	group_concat kahan_sum kurtosis last list listagg max_by mean min_by mode product regr_intercept regr_r2 regr_slope sem skewness stddev
+	stddev_pop stddev_samp string_agg sum var_pop var_samp variance`
+
+var (
+	dependsOnOrder = set(orderedAggregates + " first_value last_value nth_value")
+	ranks          = set("rank dense_rank rank_dense percent_rank cume_dist")
+	countsRows     = set("row_number ntile lag lead")
+)
+
+// sortBy appends expressions, or whole sort keys, to a list of sort keys. A tree may be proved several times,
+// so it skips those that are there.
+func (p *prover) sortBy(n node, field string, keys []node) {
+	for _, key := range keys {
+		order := map[string]any{"type": "ASCENDING", "null_order": "NULLS LAST", "expression": map[string]any(key)}
+		if key.text("class") == "" {
+			order = key
+		}
+		if !slices.ContainsFunc(n.list(field), func(other any) bool { return reflect.DeepEqual(other, order) }) {
+			n[field], p.current.changed = append(n.list(field), order), true
+		}
+	}
+}
+
+// varying drops the constants among a call's arguments, which cannot be sort keys.
+func varying(call node) []node {
+	return slices.DeleteFunc(call.children("children"), func(e node) bool { return e.text("class") == "CONSTANT" })
+}
+
+func (p *prover) orderAggregate(call node) {
+	if dependsOnOrder[fold(call.text("function_name"))] {
+		p.sortBy(call.child("order_bys"), "orders", varying(call))
+	}
+}
+
+func (p *prover) orderWindow(w node, s *scope) error {
+	name := fold(w.text("function_name"))
+	if ranks[name] {
+		return nil // Ties share a rank, whatever the frame.
+	}
+	if exclusion := w.text("exclude_clause"); exclusion != "NO_OTHER" && exclusion != "CURRENT_ROW" {
+		return errors.New("EXCLUDE GROUP and EXCLUDE TIES are not supported in a window; use a RANGE or GROUPS frame")
+	}
+	if countsRows[name] || strings.HasSuffix(w.text("start"), "_ROWS") || strings.HasSuffix(w.text("end"), "_ROWS") {
+		keys, err := s.rowKeys()
+		if err != nil {
+			return err
+		}
+		p.sortBy(w, "orders", keys)
+		if len(w.list("arg_orders")) > 0 {
+			p.sortBy(w, "arg_orders", keys)
+		}
+	}
+	if dependsOnOrder[name] {
+		if !w.flag("distinct") {
+			p.sortBy(w, "arg_orders", w.children("orders"))
+		}
+		p.sortBy(w, "arg_orders", varying(w))
+	}
+	return nil
+}
+
+// rowKeys lists expressions that differ between any two different rows of a window.
+func (s *scope) rowKeys() (keys []node, err error) {
+	groups := s.query.children("group_expressions")
+	isShorthand := func(key node) bool {
+		_, isColumn := s.column(key)
+		return key.text("class") == "CONSTANT" || key.text("class") == "COLUMN_REF" && !isColumn
+	}
+	if s.query.text("aggregate_handling") == "FORCE_AGGREGATES" || slices.ContainsFunc(groups, isShorthand) {
+		return nil, errors.New("a window over groups needs their keys to break ties; write them out in GROUP BY, without ALL, positions or aliases")
+	}
+	if len(groups) > 0 {
+		return groups, nil
+	}
+	for _, c := range s.columns {
+		names := []any{c.table, c.Name}
+		switch {
+		case c.table == "" && c.hidden:
+			continue // The column that USING made of it stands for it.
+		case c.table == "":
+			names = names[1:]
+		}
+		keys = append(keys, node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": names})
+	}
+	return keys, nil
+}
+
+// orderResult sorts by every column before DISTINCT ON or LIMIT picks rows.
+func (p *prover) orderResult(query node, columns int) {
+	modifiers := query.children("modifiers")
+	isLimit := func(m node) bool { return strings.HasPrefix(m.text("type"), "LIMIT") }
+	if !slices.ContainsFunc(modifiers, func(m node) bool { return isLimit(m) || len(m.list("distinct_on_targets")) > 0 }) {
+		return
+	}
+	i := slices.IndexFunc(modifiers, func(m node) bool { return m.text("type") == "ORDER_MODIFIER" || isLimit(m) })
+	if i < 0 {
+		i = len(modifiers)
+	}
+	if i == len(modifiers) || isLimit(modifiers[i]) {
+		query["modifiers"] = slices.Insert(query.list("modifiers"), i, any(map[string]any{"type": "ORDER_MODIFIER"}))
+	}
+	order := query.children("modifiers")[i]
+	if slices.ContainsFunc(order.children("orders"), isOrderByAll) {
+		return
+	}
+	for position := 1; position <= columns; position++ {
+		p.sortBy(order, "orders", []node{constant("INTEGER", json.Number(strconv.Itoa(position)))})
+	}
+}
+
+func isOrderByAll(order node) bool {
+	key := order.child("expression")
+	return key.text("class") == "STAR" && key.only("columns") == nil
+}
