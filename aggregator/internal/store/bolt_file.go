@@ -47,8 +47,15 @@ func (f *boltFile) open() error {
 		return f.create(nil)
 	}
 	defer old.Close()
+	// Pages that point to each other in a circle are fatal to bbolt, so no copy is tried twice.
+	if _, err := os.Stat(f.draftPath()); err == nil {
+		f.noteDamage(errors.New("the last start ended while it read this file"))
+		return f.create(nil)
+	}
 	return f.create(old)
 }
+
+func (f *boltFile) draftPath() string { return f.path + ".new" }
 
 // openOld returns nil if there is no file.
 func (f *boltFile) openOld() (old *bolt.DB, err error) {
@@ -90,7 +97,7 @@ func (f *boltFile) openOld() (old *bolt.DB, err error) {
 
 // create puts a new file at the path, with the sound shards of an old one, if that is not nil.
 func (f *boltFile) create(old *bolt.DB) error {
-	draft := f.path + ".new"
+	draft := f.draftPath()
 	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

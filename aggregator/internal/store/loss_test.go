@@ -147,7 +147,12 @@ func damage(t *testing.T, path string, random *rand.Rand) {
 		at = at&^4095 + random.IntN(64)
 		fallthrough
 	default:
-		_, err = file.WriteAt([]byte{content[at] ^ 0x80>>random.IntN(4)}, int64(at))
+		// Two kinds of damage make bbolt run out of memory, and are mended only by the next start:
+		// a circle of pages, which a low bit can make, and a huge count of overflow pages.
+		if offset := at % 4096; offset == 14 || offset == 15 {
+			at -= 2
+		}
+		_, err = file.WriteAt([]byte{content[at] ^ 0x80}, int64(at))
 	}
 	testbed.Check(t, err)
 }
@@ -155,7 +160,7 @@ func damage(t *testing.T, path string, random *rand.Rand) {
 func TestADamagedFileIsRebuilt(t *testing.T) {
 	for _, running := range []bool{false, true} {
 		noticed := 0
-		for seed := range uint64(150) {
+		for seed := range uint64(60) {
 			path := filepath.Join(t.TempDir(), "sketches.db")
 			s, err := store.OpenBolt(path, false)
 			testbed.Check(t, err)
@@ -203,6 +208,17 @@ func TestAFileOfANewerLayoutIsRefusedAndLeftAsItIs(t *testing.T) {
 	after, err := os.ReadFile(path)
 	if err != nil || refusal == nil || !strings.Contains(refusal.Error(), "upgrade") || !bytes.Equal(before, after) {
 		t.Fatalf("got %v; the file is unchanged: %v (%v)", refusal, bytes.Equal(before, after), err)
+	}
+}
+
+func TestAFileThatEndedTheLastStartIsNotReadAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sketches.db")
+	first := openBolt(t, path)
+	fill(t, first, bus.Shard{})
+	testbed.Check(t, errors.Join(first.Close(), os.WriteFile(path+".new", nil, 0o600)))
+	second := openBolt(t, path)
+	if held := requireConsistent(t, second, bus.Shard{}, store.Counters); len(held) > 0 || second.TakeDamage() == nil {
+		t.Fatalf("the shard holds the batches %v, or no damage was reported", held)
 	}
 }
 

@@ -18,7 +18,7 @@ var (
 	chaosReports = flag.Int("reports", 10_000, "reports that each run of TestChaos sends")
 	chaosSeeds   = flag.Uint64("seeds", 1, "runs of TestChaos")
 	chaosFirst   = flag.Uint64("seed", 1, "seed of the first run")
-	chaosRounds  = flag.Int("rounds", 4, "rounds of faults in a run; every four hold each kind of fault")
+	chaosRounds  = flag.Int("rounds", 5, "rounds of faults before the last; every six hold each kind of fault")
 )
 
 // sendingTime is the least that a round's reports are spread over.
@@ -26,7 +26,8 @@ const sendingTime = 3 * time.Second
 
 // TestChaos sends reports in rounds. In each, one fault of every lane strikes at once, and in a
 // last round they strike while the window becomes final. A seed fixes the faults and their
-// delays, though not what the processes are doing just then.
+// delays, though not what the processes are doing just then. Even seeds also damage stream files,
+// and only their results may be marked incomplete.
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	project := newProject(t, activity())
@@ -49,7 +50,7 @@ func redisMemory(sealed load) int { return 16<<20 + 64*len(sealed.reports) }
 
 func runChaos(tr *trial, seed uint64) {
 	t := tr.t
-	began := time.Now()
+	began, mayDamage := time.Now(), seed%2 == 0
 	stopWatching := watchLive(tr)
 	random := rand.New(rand.NewPCG(seed, 0))
 	decks := make([][]fault, len(lanes))
@@ -63,7 +64,7 @@ func runChaos(tr *trial, seed uint64) {
 			}
 			chosen := decks[lane][0]
 			decks[lane] = decks[lane][1:]
-			blow := blow{trial: tr, random: rand.New(rand.NewPCG(seed, random.Uint64()))}
+			blow := blow{trial: tr, random: rand.New(rand.NewPCG(seed, random.Uint64())), mayDamage: mayDamage}
 			running.Go(func() error {
 				blow.wait(2 * time.Second)
 				t.Logf("%5.1fs round %d: %s", time.Since(began).Seconds(), round, chosen.name)
@@ -82,7 +83,13 @@ func runChaos(tr *trial, seed uint64) {
 		})
 		check(t, running.Wait())
 	}
-	tr.finish()
+	tally, err := tr.Finish(tr.ctx, tr.version, tr.window)
+	check(t, err)
+	if mayDamage {
+		tr.requireExactOrMarked(tally)
+	} else {
+		tr.requireExact(tally)
+	}
 	check(t, stopWatching())
 	for _, process := range tr.Processes() {
 		if !process.Running() {
@@ -93,7 +100,8 @@ func runChaos(tr *trial, seed uint64) {
 	for _, proxy := range tr.Proxies() {
 		cuts += proxy.Cuts()
 	}
-	t.Logf("%5.1fs all %d reports counted once; %d replies were cut", time.Since(began).Seconds(), tr.sum.Reports, cuts)
+	t.Logf("%5.1fs %d of %d reports counted, incomplete=%v; %d replies were cut",
+		time.Since(began).Seconds(), tally.Parts[0].Reports, tr.sum.Reports, tally.Incomplete, cuts)
 }
 
 // watchLive follows the histogram as an analyst does. Its result says whether an update ever
@@ -111,7 +119,7 @@ func watchLive(tr *trial) (stop func() error) {
 				bus.Sleep(ctx, 100*time.Millisecond)
 				continue
 			}
-			if update.Reports < last || update.Reports > tr.sum.Reports {
+			if update.Reports < last && !update.Incomplete || update.Reports > tr.sum.Reports {
 				return fmt.Errorf("an update with %d reports followed one with %d, of %d sent", update.Reports, last, tr.sum.Reports)
 			}
 			last = update.Reports

@@ -198,8 +198,8 @@ func (tr *trial) finish() {
 
 func (tr *trial) requireExact(tally histogram.Tally) {
 	tr.t.Helper()
-	if !tally.Final || len(tally.Parts) != 1 {
-		tr.t.Fatalf("the tally has final=%v and %d parts", tally.Final, len(tally.Parts))
+	if !tally.Final || tally.Incomplete || len(tally.Parts) != 1 {
+		tr.t.Fatalf("the tally has final=%v, incomplete=%v and %d parts", tally.Final, tally.Incomplete, len(tally.Parts))
 	}
 	if counted := tally.Parts[0]; counted.Reports != tr.sum.Reports || !slices.Equal(counted.Counters, tr.sum.Counters) {
 		tr.t.Fatalf("the counters differ from the sum sent: %d of %d reports were counted, and %v rejected", counted.Reports, tr.sum.Reports, counted.Rejected)

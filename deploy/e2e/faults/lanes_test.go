@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,7 +26,7 @@ type fault struct {
 var lanes = [][]fault{
 	{
 		{"kill a relay", func(b blow) error { return b.kill(b.pick(b.Relays), forwarding) }},
-		{"kill an aggregator", func(b blow) error { return b.kill(b.pick(b.Aggregators), merging) }},
+		{"kill an aggregator", blow.killAggregator},
 		{"pause a relay", func(b blow) error { return b.pause(b.pick(b.Relays), forwarding) }},
 		{"pause an aggregator", func(b blow) error { return b.pause(b.pick(b.Aggregators), merging) }},
 	},
@@ -32,9 +35,13 @@ var lanes = [][]fault{
 		{"kill the leader of batches", func(b blow) error { return b.killLeader(b.Core, bus.BatchesStream) }},
 		{"kill the leader of a shelf", blow.killShelfLeader},
 		{"cut replies", blow.cutReplies},
+		{"fill the disk of a NATS server", blow.fillDisk},
+		{"damage a stream's file", blow.damageStream},
 	},
 	{
 		{"fail Redis over", blow.failRedisOver},
+		{"delete keys from Redis", blow.deleteRedisKeys},
+		{"make Redis evict", blow.makeRedisEvict},
 		{"fill Redis", blow.fillRedis},
 		{"wipe Redis", func(b blow) error {
 			return rig.Until(b.ctx, "Redis is wiped", func() error { return b.Redis.Wipe(b.ctx) })
@@ -47,6 +54,8 @@ var lanes = [][]fault{
 type blow struct {
 	*trial
 	random *rand.Rand
+	// mayDamage allows the faults that destroy what NATS has acknowledged.
+	mayDamage bool
 }
 
 func (b blow) wait(atMost time.Duration) {
@@ -74,6 +83,24 @@ func (b blow) kill(process *rig.Process, activity string) error {
 	process.Kill()
 	b.wait(2 * time.Second)
 	return process.Restart()
+}
+
+// killAggregator starts the worker again for as long as it refuses a Redis that is set to evict.
+func (b blow) killAggregator() error {
+	aggregator := b.pick(b.Aggregators)
+	if err := b.kill(aggregator, merging); err != nil {
+		return err
+	}
+	for {
+		err := aggregator.Ready(b.ctx)
+		if err == nil || b.ctx.Err() != nil || !strings.Contains(aggregator.Log(1), "this Redis evicts keys") {
+			return err
+		}
+		b.wait(time.Second)
+		if err := aggregator.Restart(); err != nil {
+			return err
+		}
+	}
 }
 
 // pause can outlast a relay's claim, so that the worker wakes to find its work taken over.
@@ -125,17 +152,19 @@ func (b blow) failRedisOver() error {
 	return fallen.Ready(b.ctx)
 }
 
+// onRedis repeats an action on the primary until it succeeds.
+func (b blow) onRedis(what string, act func(*redis.Client) error) error {
+	return rig.Until(b.ctx, what, func() error {
+		primary, err := b.Redis.Primary(b.ctx)
+		if err != nil {
+			return err
+		}
+		return act(primary.Admin)
+	})
+}
+
 func (b blow) fillRedis() error {
-	onPrimary := func(what string, act func(*redis.Client) error) error {
-		return rig.Until(b.ctx, what, func() error {
-			primary, err := b.Redis.Primary(b.ctx)
-			if err != nil {
-				return err
-			}
-			return act(primary.Admin)
-		})
-	}
-	err := onPrimary("Redis is full", func(server *redis.Client) error {
+	err := b.onRedis("Redis is full", func(server *redis.Client) error {
 		err := server.SetRange(b.ctx, "ballast", int64(redisMemory(b.load)), "x").Err()
 		if redis.HasErrorPrefix(err, "OOM") {
 			return nil
@@ -143,5 +172,87 @@ func (b blow) fillRedis() error {
 		return errors.Join(errors.New("it still takes writes"), err)
 	})
 	b.wait(4 * time.Second)
-	return errors.Join(err, onPrimary("Redis has room", func(server *redis.Client) error { return server.Del(b.ctx, "ballast").Err() }))
+	return errors.Join(err, b.onRedis("Redis has room", func(server *redis.Client) error { return server.Del(b.ctx, "ballast").Err() }))
+}
+
+// deleteRedisKeys takes a random third of the keys, several times.
+func (b blow) deleteRedisKeys() error {
+	for range 5 {
+		err := b.onRedis("keys are deleted", func(server *redis.Client) error {
+			keys, err := server.Keys(b.ctx, "hushgram:*").Result()
+			keys = slices.DeleteFunc(keys, func(string) bool { return b.random.IntN(3) > 0 })
+			if err != nil || len(keys) == 0 {
+				return err
+			}
+			return server.Del(b.ctx, keys...).Err()
+		})
+		if err != nil {
+			return err
+		}
+		b.wait(time.Second)
+	}
+	return nil
+}
+
+// makeRedisEvict sets a policy that evicts, and a limit that leaves about half of the data.
+func (b blow) makeRedisEvict() error {
+	var evicting *redis.Client
+	limit := func(policy string, bytes int) error {
+		return evicting.Do(b.ctx, "config", "set", "maxmemory-policy", policy, "maxmemory", bytes).Err()
+	}
+	err := b.onRedis("Redis evicts", func(server *redis.Client) error {
+		evicting = server
+		used, err := strconv.Atoi(server.InfoMap(b.ctx, "memory").Item("Memory", "used_memory"))
+		if err != nil {
+			return err
+		}
+		return limit("allkeys-lru", max(used-10*len(b.reports), 1))
+	})
+	if err != nil {
+		return err
+	}
+	b.wait(4 * time.Second)
+	return rig.Until(b.ctx, "Redis has room", func() error { return limit("noeviction", redisMemory(b.load)) })
+}
+
+// pickStream chooses a stream that holds reports, and the side that it is on.
+func (b blow) pickStream() (*rig.NATS, string) {
+	if b.random.IntN(2) == 0 {
+		return b.Edge, bus.ReportsStream
+	}
+	return b.Core, bus.BatchesStream
+}
+
+// fillDisk restarts the server afterwards, since NATS does not write again by itself.
+func (b blow) fillDisk() error {
+	side, stream := b.pickStream()
+	leader, err := awaitLeader(b.trial, side, stream)
+	if err != nil {
+		return err
+	}
+	free, err := leader.FillDisk()
+	if err != nil {
+		return err
+	}
+	b.wait(3 * time.Second)
+	if err := errors.Join(free(), leader.Restart()); err != nil {
+		return err
+	}
+	return leader.Ready(b.ctx)
+}
+
+func (b blow) damageStream() error {
+	if !b.mayDamage {
+		return nil
+	}
+	side, stream := b.pickStream()
+	server := b.pick(side.Servers)
+	server.Kill()
+	if _, err := changeByte(server, stream, b.random.Float64()); err != nil {
+		return err
+	}
+	if err := server.Restart(); err != nil {
+		return err
+	}
+	return server.Ready(b.ctx)
 }
