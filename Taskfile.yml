@@ -50,7 +50,7 @@ tasks:
     cmds: ["go -C deploy/e2e run ./bench {{.CLI_ARGS}}"]
 
   chaos:
-    desc: Require exact counts under random faults, for a million reports and 20 seeds (`-- -seed 7 -seeds 1`)
+    desc: Require counts that are exact, or marked incomplete, under random faults, for a million reports and 20 seeds (`-- -seed 7 -seeds 1`)
     deps: [tools]
     cmds: ["go -C deploy/e2e test ./faults -run '^TestChaos$' -v -timeout 0 -args -reports 1000000 -seeds 20 {{.CLI_ARGS}}"]
 
