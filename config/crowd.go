@@ -72,10 +72,19 @@ func (v *Version) CrowdText(x Value) string {
 	return Normalize(x.Text)
 }
 
-// Cost is the ε that a device spends in one window: that of a report, for each of its fragments.
+// Cost is the ε that a device spends in one window, for a change of its value. A crowd's own ε is
+// for adding or removing one report, so it costs twice that for each fragment.
 func (v *Version) Cost() float64 {
 	if v.Crowd != nil {
-		return v.Crowd.Epsilon * float64(max(v.Crowd.Fragments, 1))
+		return crowd.ChangeCost(v.Crowd.Epsilon, v.Crowd.Fragments)
+	}
+	return v.Epsilon()
+}
+
+// ReportCost is one report's part of [Version.Cost].
+func (v *Version) ReportCost() float64 {
+	if v.Crowd != nil {
+		return crowd.ChangeCost(v.Crowd.Epsilon, 1)
 	}
 	return v.Epsilon()
 }

@@ -170,7 +170,7 @@ func TestACrowdsEncoderSurvivesTheFileAndTheManifest(t *testing.T) {
 	}
 	encoder := v.Crowd.Encoder()
 	got := encoder.Fragments(v.CrowdText(Value{Text: "cafe\u0301 | a1 |truncated"}))
-	if !slices.Equal(got, []string{"café", "trunc"}) || encoder.Rate != 0.5 || v.Cost() != 4.5 {
+	if !slices.Equal(got, []string{"café", "trunc"}) || encoder.Rate != 0.5 || v.Cost() != 9 {
 		t.Errorf("got %q at rate %v for ε = %v", got, encoder.Rate, v.Cost())
 	}
 }

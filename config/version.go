@@ -168,7 +168,7 @@ func newerFormat(what string, format int) error {
 }
 
 // MemoKey covers the name, the domain and the randomizer only, so answers memoized under it
-// survive every other edit.
+// survive every other edit, and the counters of versions that share it add up.
 func (v *Version) MemoKey() Fingerprint {
 	// Every field was checked and encoded once before, so this cannot fail.
 	data, _ := json.Marshal(struct {
@@ -186,6 +186,15 @@ func (v *Version) Epsilon() float64 {
 		return v.Crowd.Epsilon
 	}
 	return v.Privacy.Epsilon
+}
+
+// HeldBack is how many reports every live update leaves out, so that the final result differs from
+// the last one by at least MinBatch.
+func (v *Version) HeldBack() int64 {
+	if v.MinBatch == 1 {
+		return 0 // any difference is at least one report
+	}
+	return int64(v.MinBatch)
 }
 
 // Longitudinal reports whether devices memoize their answers. A crowd's do not.

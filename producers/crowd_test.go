@@ -57,7 +57,7 @@ func TestEveryFragmentIsSentAndCharged(t *testing.T) {
 	metric := frames
 	metric.Separator, metric.Fragments = ",", 3
 	w := newWorld(t, metric, named(metric, "empty"), named(metric, "third"))
-	w.options.Crowds, w.options.Caps.Daily = pinned("frames", "empty", "third"), 17
+	w.options.Crowds, w.options.Caps.Daily = pinned("frames", "empty", "third"), 35
 	d := w.open()
 	receipt := w.report(d, "frames", Text("secret-frame,b"))
 	w.report(d, "empty", Value{})

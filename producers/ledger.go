@@ -46,8 +46,8 @@ func (t *turn) allow(v *config.Version, observed bool) error {
 	switch {
 	case !v.Longitudinal() && slices.Contains(t.device.options.Longitudinal, v.Name):
 		return ErrNotAllowed.because("this app requires %s to be longitudinal, and the manifest gives it %s; declare it with epsilon_inf", v.Name, v.MechanismName())
-	case exceeds(v.Epsilon(), caps.Report):
-		return ErrOverCap.because("a report of %s costs ε = %g, and the cap for one report is %g; lower the metric's ε or raise the cap", v.Name, v.Epsilon(), caps.Report)
+	case exceeds(v.ReportCost(), caps.Report):
+		return ErrOverCap.because("a report of %s costs ε = %g, and the cap for one report is %g; lower the metric's ε or raise the cap", v.Name, v.ReportCost(), caps.Report)
 	case v.Crowd != nil && exceeds(v.Crowd.Delta, caps.Delta):
 		return ErrOverCap.because("a report of %s has δ = %g, and the cap on δ is %g; lower the metric's δ or raise the cap", v.Name, v.Crowd.Delta, caps.Delta)
 	case exceeds(v.Cost(), caps.Daily):
@@ -162,7 +162,7 @@ func wrap(entry *state.Entry, shape *report.Shape) (err error) {
 }
 
 func date(entry *state.Entry, v *config.Version, window config.Window) {
-	entry.Version, entry.Epsilon = v.Fingerprint.String(), v.Epsilon()
+	entry.Version, entry.Epsilon = v.Fingerprint.String(), v.ReportCost()
 	entry.Start, entry.End, entry.Deadline = v.Start(window), v.End(window), v.Deadline(window)
 }
 

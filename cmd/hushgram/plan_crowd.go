@@ -60,14 +60,15 @@ func (f *crowdPlan) describe() string {
 	if f.PublicLabel {
 		trust = "edge and collector do not collude; the edge can learn each sender's value"
 	}
-	text.line("Trust", "there is no local noise. ε and δ are for adding or removing one report, if %s", trust)
+	text.line("Trust", "there is no local noise. The guarantee holds against analysts, and against the collector only if it runs apart and %s", trust)
+	text.line("Guarantee", "ε = %g is for adding or removing one report. Changing one device's value costs ε = %.4g at δ = %s", f.Epsilon, f.ChangeEpsilon, fmt.Sprintf("%.4g", f.ChangeDelta))
 	text.line("Spending", "at most ε = %.4g a day", f.DailyEpsilon)
 	text.line("Report", "%d bytes sealed, %d for each device and window", f.ReportBytes, f.Reports)
 	if f.Devices > 0 && f.Devices < f.UsuallyFrom {
 		text.line("Warning", "a fleet of %d seldom finds anything: use more devices or a greater ε", f.Devices)
 	}
-	if f.Epsilon > producers.DefaultReportCap {
-		text.line("Warning", "by default a device refuses a report above ε = %g", producers.DefaultReportCap)
+	if f.ChangeEpsilon/float64(f.Reports) > producers.DefaultReportCap {
+		text.line("Warning", "by default a device refuses a report whose change costs more than ε = %g", producers.DefaultReportCap)
 	}
 	return text.String()
 }

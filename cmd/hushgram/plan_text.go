@@ -97,10 +97,10 @@ func (f *localPlan) describe() string {
 	}
 	shuffling := prose.Sprintf("a central ε of %s at δ = %s among all devices", short(f.ShuffledEpsilon), fmt.Sprint(f.Delta))
 	if f.Release != config.ReleaseFinal {
-		shuffling += prose.Sprintf(", but only with `release: final`; %s among the %d that a live update or a relay's batch may hold",
+		shuffling += prose.Sprintf(", but only with `release: final`; %s among the %d that a live update may add",
 			short(f.BatchEpsilon), min(int64(f.MinBatch), f.Devices))
 	}
-	line("Shuffling", "%s. That assumes honest, distinct senders, and that edge and collector do not collude", shuffling)
+	line("Shuffling", "%s. That assumes honest, distinct senders. It holds against the collector only with `release: final` and an edge that runs apart and does not collude, so never in `serve`", shuffling)
 	line("Report", "%d bytes sealed, of which the randomized value takes %d", f.ReportBytes, f.PayloadBytes)
 	line("Storage", "about %s in the core and %s in the store until a window is final, then %d counters", size(f.CoreBytes), size(f.StoreBytes), f.Counters)
 	if f.Warning != "" {

@@ -89,7 +89,8 @@ func explainSilence(metric *config.Version) {
 			metric.Name, metric.Deadline(metric.WindowAt(time.Now())).Format(time.RFC3339))
 		return
 	}
-	say("%s has too few reports in its current window to publish: it needs %d.", metric.Name, metric.MinBatch)
+	say("%s has too few reports in its current window to publish: a final result needs %d, and a live one %d.",
+		metric.Name, metric.MinBatch, int64(metric.MinBatch)+metric.HeldBack())
 }
 
 // unpublished stands for the current window while it has no histogram.

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/privacy/crowd"
 	"github.com/hushgram/hushgram/streams/report"
 )
 
@@ -17,6 +18,9 @@ type CrowdForecast struct {
 	Delta       float64 `json:"delta"`
 	Devices     int64   `json:"devices,omitempty"`
 	PublicLabel bool    `json:"public_label"`
+	// Epsilon and Delta are for adding or removing one report, and these for changing one device's value.
+	ChangeEpsilon float64 `json:"change_epsilon"`
+	ChangeDelta   float64 `json:"change_delta"`
 	// A value with fewer than MinCrowd devices is never found. AlwaysFrom is zero if devices are sampled.
 	MinCrowd    int64 `json:"min_crowd"`
 	UsuallyFrom int64 `json:"usually_found_from"`
@@ -49,6 +53,7 @@ func ForecastCrowd(metric config.Metric, kem config.KEM) (CrowdForecast, error) 
 	usual, margin := rule.Estimate(rule.Floor, v.Crowd.Rate())
 	f := CrowdForecast{
 		Metric: name, Mechanism: v.MechanismName(), Epsilon: v.Crowd.Epsilon, Delta: v.Crowd.Delta, Devices: metric.Devices, PublicLabel: v.Crowd.PublicLabel,
+		ChangeEpsilon: v.Cost(), ChangeDelta: crowd.ChangeCost(v.Crowd.Delta, v.Crowd.Fragments),
 		MinCrowd: rule.Floor, UsuallyFrom: int64(math.Round(usual)), MeanDrop: rule.MeanDrop, CountMargin: margin,
 		Reports: v.Crowd.Encoder().Reports, ReportBytes: shape.Size, DailyEpsilon: v.Cost() * windowsPerDay(metric),
 	}

@@ -61,6 +61,12 @@ func NewRule(epsilon, delta float64, floor int) (*Rule, error) {
 	return newRule(floor, k, 2*k, func(drop int) uint64 { return side[max(drop-k, k-drop)] }), nil
 }
 
+// ChangeCost turns the ε or δ of adding or removing one report into that of changing a device's
+// value. Each of its reports then leaves one crowd and joins another. Zero fragments means one report.
+func ChangeCost(perReport float64, fragments int) float64 {
+	return 2 * float64(max(fragments, 1)) * perReport
+}
+
 // PaperRule is PROCHLO's own, for comparison: a rounded normal drop with mean 10 and deviation 2,
 // then a floor of 20. Its δ at ε = 2.25 is 1.04e-6.
 func PaperRule() *Rule {
@@ -124,6 +130,14 @@ func (r *Rule) dropMargin() float64 {
 func (r *Rule) Estimate(forwarded int64, rate float64) (size, margin float64) {
 	sampled := float64(forwarded + r.MeanDrop)
 	return sampled / rate, math.Hypot(r.margin, z95*math.Sqrt(sampled*(1-rate))) / rate
+}
+
+// Clears reports whether a forwarded crowd was too large for any drop, or with near certainty for
+// the sampling, to have taken it below the floor. Only then is [Rule.Estimate] unbiased.
+func (r *Rule) Clears(forwarded int64, rate float64) bool {
+	const deviations = 4
+	sampling := deviations * math.Sqrt(float64(forwarded)*(1-rate))
+	return float64(forwarded)-sampling >= float64(r.Floor+r.MostDropped())
 }
 
 // Unseen is the upper end of the 95% interval for a crowd that was not forwarded.

@@ -1,12 +1,16 @@
 package histogram
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/hushgram/hushgram/privacy/crowd"
 )
 
 // AddFound adds the forwarded counts of one release. A window has one for each of the collector's
@@ -35,8 +39,10 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 		size, squaredMargin, forwarded float64
 		// seen is the part of unseen that comes from the releases that found the value.
 		seen float64
+		// clear counts the releases in which the value was well above the threshold.
+		clear int
 	}
-	sums, unseen := map[string]*sum{}, 0.0
+	sums, unseen, releases := map[string]*sum{}, 0.0, 0
 	// A window in which nothing survived leaves no result, yet may have had the value too.
 	silent, unseenWhenSilent := h.WindowEnd.Sub(h.WindowStart).Seconds(), 0.0
 	for _, s := range sources {
@@ -48,7 +54,8 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 		unseenWhenSilent = max(unseenWhenSilent, rule.Unseen(rate)/s.Window.Seconds())
 		for _, part := range s.parts {
 			silent -= s.Window.Seconds()
-			unseen += float64(part.releases()) * rule.Unseen(rate)
+			inPart := part.releases()
+			releases, unseen = releases+inPart, unseen+float64(inPart)*rule.Unseen(rate)
 			for _, found := range part.Found {
 				value := sums[found.Value]
 				if value == nil {
@@ -60,6 +67,9 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 				value.squaredMargin += margin * margin
 				value.forwarded += float64(found.Forwarded)
 				value.seen += rule.Unseen(rate)
+				if rule.Clears(found.Forwarded, rate) {
+					value.clear++
+				}
 			}
 		}
 	}
@@ -69,7 +79,7 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 		total += value.size
 		margin := math.Sqrt(value.squaredMargin)
 		h.Values = append(h.Values, Value{
-			Value: name, Estimate: value.size, Unbiased: value.size, Detected: true,
+			Value: name, Estimate: value.size, Unbiased: value.size, Detected: true, Censored: value.clear < releases || silent > 0,
 			Low: max(value.size-margin, value.forwarded), High: value.size + margin + (unseen - value.seen),
 		})
 	}
@@ -82,16 +92,57 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 	return nil
 }
 
+// marshalWithoutCensoredCounts gives a histogram's JSON, in which censored values have no unbiased
+// count. A MarshalJSON method on Value would make every other histogram several times slower to encode.
+func marshalWithoutCensoredCounts(h Histogram) ([]byte, error) {
+	if !slices.ContainsFunc(h.Values, func(v Value) bool { return v.Censored }) {
+		return json.Marshal(&h)
+	}
+	type censoredValue struct {
+		Value
+		Unbiased *float64 `json:"unbiased,omitempty"`
+	}
+	values := make([]any, len(h.Values))
+	for i, v := range h.Values {
+		values[i] = v
+		if v.Censored {
+			values[i] = censoredValue{Value: v}
+		}
+	}
+	list, err := json.Marshal(values)
+	if err != nil {
+		return nil, err
+	}
+	h.Values = nil
+	rest, err := json.Marshal(&h)
+	return bytes.Replace(rest, []byte(`"values":null`), append([]byte(`"values":`), list...), 1), err
+}
+
+func (g *Guarantee) describeCrowds(sources []*source) {
+	g.MinCrowd, g.Assumes = math.MaxInt, assumedOfAnalysts
+	if g.Apart {
+		g.Assumes = assumedOfShufflers
+	}
+	for _, s := range sources {
+		g.Epsilon, g.Delta, g.MinCrowd = max(g.Epsilon, s.Crowd.Epsilon), max(g.Delta, s.Crowd.Delta), min(g.MinCrowd, s.Crowd.MinCrowd)
+		g.ChangeEpsilon, g.ChangeDelta = max(g.ChangeEpsilon, s.Cost()), max(g.ChangeDelta, crowd.ChangeCost(s.Crowd.Delta, s.Crowd.Fragments))
+		g.Fragments, g.PublicLabel = max(g.Fragments, s.Crowd.Fragments), g.PublicLabel || s.Crowd.PublicLabel
+	}
+}
+
 func (g *Guarantee) crowdText() string {
 	text := fmt.Sprintf("Reports carry no local noise. A value appears only if at least %d of its reports remain after a random drop, "+
-		"which gives ε = %g at δ = %g for adding or removing one report. This assumes %s. The total and the shares cover only the values found.",
-		g.MinCrowd, g.Epsilon, g.Delta, g.Assumes)
-	if pieces := float64(g.Fragments); pieces > 1 {
-		text += fmt.Sprintf(" A device sends %d fragments, so adding or removing one device gives ε = %s at δ = %s.",
-			g.Fragments, upward(pieces*g.Epsilon), upward(pieces*g.Delta))
+		"which gives ε = %g at δ = %g for adding or removing one report, and ε = %s at δ = %s for changing one device's value.",
+		g.MinCrowd, g.Epsilon, g.Delta, upward(g.ChangeEpsilon), upward(g.ChangeDelta))
+	if g.Fragments > 1 {
+		text += fmt.Sprintf(" That covers all %d fragments that a device sends.", g.Fragments)
+	}
+	text += " This assumes " + g.Assumes + "."
+	if !g.Apart {
+		text += " Nothing is claimed against whoever runs the servers."
 	}
 	if g.PublicLabel {
 		text += " The values are public labels: the edge can learn each sender's."
 	}
-	return text
+	return text + " The total and the shares cover only the values found."
 }

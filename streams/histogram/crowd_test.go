@@ -1,6 +1,7 @@
 package histogram_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,5 +95,30 @@ func TestFoundValuesReadBackAsAList(t *testing.T) {
 	}
 	if values, err := table.ReadList(path); err != nil || leftOut != 3 || !slices.Equal(values, []string{"value", `a,"b"`, "=1+1"}) {
 		t.Errorf("read %q, with %d left out: %v", values, leftOut, err)
+	}
+}
+
+func TestOnlyAValueThatNoDropCouldHideHasAnUnbiasedCount(t *testing.T) {
+	// The floor is 5 and the largest drop 14, so a crowd of 19 always survives.
+	large := map[string]int64{"large": 500, "near": 18, "missed": 500}
+	h := crowdDays(t, 0, large, map[string]int64{"large": 19, "near": 500})
+	var printed strings.Builder
+	if err := errors.Join(histogram.Write(&printed, histogram.JSON, h), histogram.Write(&printed, histogram.CSV, h)); err != nil {
+		t.Fatal(err)
+	}
+	text := printed.String()
+	if strings.Count(text, `"unbiased":`) != 1 || strings.Count(text, `"censored":true`) != 2 {
+		t.Errorf("got %s", text)
+	}
+	for _, want := range []string{`"unbiased":533`, ",large,533,533,", ",near,532,,", ",missed,507,,"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%s lacks %s", text, want)
+		}
+	}
+	if v := crowdDays(t, 0, large, nil, large).Values[0]; !v.Censored {
+		t.Errorf("a window without a result may have had the value, yet it is %+v", v)
+	}
+	if v := crowdDays(t, 0.1, map[string]int64{"sampled": 25}).Values[0]; !v.Censored {
+		t.Errorf("another sample may have missed the value, yet it is %+v", v)
 	}
 }

@@ -1,17 +1,20 @@
 package histogram
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
 
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/privacy/crowd"
 )
 
 // Guarantee is the privacy of a device's report in one window, at its weakest over the versions
 // and windows counted.
 type Guarantee struct {
-	// Epsilon is local, and rests on nobody's honesty. For a crowd it is central, at Delta.
+	// Epsilon is local, and rests on nobody's honesty. For a crowd it is central, at Delta, and
+	// is for adding or removing one report.
 	Epsilon float64 `json:"epsilon"`
 	// EpsilonInf and LifetimeEpsilon bound all reports of one value and of any values, under one
 	// version. They are set only if every version is longitudinal.
@@ -22,9 +25,16 @@ type Guarantee struct {
 	// Analyst and Collector are what shuffling adds against each, where that is known.
 	Analyst   *Shuffled `json:"analyst,omitempty"`
 	Collector *Shuffled `json:"collector,omitempty"`
+	// Apart says that the collector ran apart from the edge and the shufflers. Without it, a central
+	// guarantee holds against analysts only.
+	Apart bool `json:"apart,omitempty"`
 	// Delta and MinCrowd are set for a crowd, which has no local guarantee.
 	Delta    float64 `json:"delta,omitempty"`
 	MinCrowd int     `json:"min_crowd,omitempty"`
+	// ChangeEpsilon and ChangeDelta are a crowd's guarantee for a change of one device's value,
+	// which is what a local ε covers.
+	ChangeEpsilon float64 `json:"change_epsilon,omitempty"`
+	ChangeDelta   float64 `json:"change_delta,omitempty"`
 	// Fragments is how many reports one device sends to a crowd metric that cuts values up.
 	Fragments int `json:"fragments,omitempty"`
 	// PublicLabel says that the edge can learn each sender's value.
@@ -40,14 +50,38 @@ type Shuffled struct {
 	Reports int64   `json:"reports"`
 }
 
+// UnmarshalJSON implements [json.Unmarshaler]. Earlier releases stored a claim against the collector
+// without knowing who ran it, which is dropped, and gave a crowd no ChangeEpsilon.
+func (g *Guarantee) UnmarshalJSON(data []byte) error {
+	type fields Guarantee
+	if err := json.Unmarshal(data, (*fields)(g)); err != nil {
+		return err
+	}
+	if !g.Apart {
+		g.Collector = nil
+	}
+	if g.MinCrowd > 0 && g.ChangeEpsilon == 0 {
+		g.ChangeEpsilon, g.ChangeDelta = crowd.ChangeCost(g.Epsilon, g.Fragments), crowd.ChangeCost(g.Delta, g.Fragments)
+	}
+	return nil
+}
+
+// What the central guarantees rest on, by whom they hold against.
+const (
+	assumedOfAnalysts  = "honest, distinct senders, and that analysts and operators do not collude"
+	assumedOfEdge      = "honest, distinct senders, and that edge and collector do not collude"
+	assumedOfShufflers = "honest, distinct senders, and that the shufflers and the collector do not collude"
+)
+
 func guarantee(sources []*source) *Guarantee {
-	g := new(Guarantee)
-	if sources[0].Crowd != nil {
-		g.MinCrowd, g.Assumes = math.MaxInt, "honest, distinct senders, and that the shufflers and the collector do not collude"
-		for _, s := range sources {
-			g.Epsilon, g.Delta, g.MinCrowd = max(g.Epsilon, s.Crowd.Epsilon), max(g.Delta, s.Crowd.Delta), min(g.MinCrowd, s.Crowd.MinCrowd)
-			g.Fragments, g.PublicLabel = max(g.Fragments, s.Crowd.Fragments), g.PublicLabel || s.Crowd.PublicLabel
+	g := &Guarantee{Apart: true}
+	for _, s := range sources {
+		for _, p := range s.parts {
+			g.Apart = g.Apart && p.Apart
 		}
+	}
+	if sources[0].Crowd != nil {
+		g.describeCrowds(sources)
 		return g
 	}
 	step, pool, longitudinal := int64(math.MaxInt64), int64(math.MaxInt64), true
@@ -65,16 +99,16 @@ func guarantee(sources []*source) *Guarantee {
 	if !longitudinal {
 		g.EpsilonInf, g.LifetimeEpsilon = 0, 0
 	}
-	if g.Analyst, g.Collector = shuffled(g.Epsilon, step), shuffled(g.Epsilon, pool); step > 0 || pool > 0 {
-		g.Assumes = "honest, distinct senders, and that edge and collector do not collude"
+	if step > 0 {
+		g.Analyst, g.Assumes = shuffled(g.Epsilon, step), assumedOfAnalysts
+	}
+	if pool > 0 && g.Apart {
+		g.Collector, g.Assumes = shuffled(g.Epsilon, pool), assumedOfEdge
 	}
 	return g
 }
 
 func shuffled(local float64, reports int64) *Shuffled {
-	if reports == 0 {
-		return nil
-	}
 	return &Shuffled{privacy.ShuffledEpsilon(local, reports, privacy.DefaultDelta), privacy.DefaultDelta, reports}
 }
 
@@ -110,6 +144,9 @@ func (g *Guarantee) String() string {
 	}
 	if amplified {
 		sentences = append(sentences, "That assumes "+g.Assumes+".")
+		if g.Collector == nil {
+			sentences = append(sentences, "Against whoever runs the servers, only the local ε is claimed.")
+		}
 	}
 	return strings.Join(sentences, " ")
 }

@@ -172,7 +172,11 @@ func (h *Histogram) status() string {
 	} else if h.Withheld > 0 {
 		text += " (some left out)"
 	}
-	return fmt.Sprintf("%s, %s at ε = %g", text, EscapeTerminal(h.Mechanism), h.Epsilon)
+	text = fmt.Sprintf("%s, %s at ε = %g", text, EscapeTerminal(h.Mechanism), h.Epsilon)
+	if g := h.Guarantee; g != nil && g.ChangeEpsilon > 0 {
+		text += " to add a report, " + upward(g.ChangeEpsilon) + " to change a value"
+	}
+	return text
 }
 
 // OmittedReports is the number of reports of the versions in Omitted.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -87,7 +86,7 @@ func writeJSON(w io.Writer, h *Histogram) error {
 	if complete.Format = FormatVersion; h.Values == nil {
 		complete.Values = []Value{}
 	}
-	data, err := json.Marshal(&complete)
+	data, err := marshalWithoutCensoredCounts(complete)
 	if err != nil {
 		return err
 	}
@@ -175,7 +174,10 @@ func writeCSV(w io.Writer, h *Histogram) error {
 		write("too_small")
 	}
 	for r := range h.rows() {
-		var outOf, truth string
+		var unbiased, outOf, truth string
+		if !r.Censored {
+			unbiased = number(r.Unbiased)
+		}
 		if r.OutOf > 0 {
 			outOf = strconv.FormatInt(r.OutOf, 10)
 		}
@@ -183,7 +185,7 @@ func writeCSV(w io.Writer, h *Histogram) error {
 			truth = strconv.FormatInt(*r.True, 10)
 		}
 		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
-			number(r.Estimate), number(r.Unbiased), number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
+			number(r.Estimate), unbiased, number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
 			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
 	}
 	for group, summary := range h.summaries() {

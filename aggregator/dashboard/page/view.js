@@ -87,7 +87,8 @@ function drawFigures(h) {
     tile("Reports", count(h.reports), uncounted ? `and ${count(uncounted)} of versions left out` : scope),
     ...(h.summary ? [statistic("Mean", h.summary.mean)] : [tile("Values", count(h.listed), h.other ? "and a catch-all" : isCrowd ? "found" : "in all")]),
     ...quantiles.map((q) => statistic(q.rank === 0.5 ? "Median" : `${Math.round(100 * q.rank)}th percentile`, q)),
-    tile("Privacy", `ε = ${figure(h.epsilon)}`, `${isCrowd ? "central" : "local"} · ${h.mechanism}`));
+    tile("Privacy", `ε = ${figure(h.epsilon)}`,
+      isCrowd ? `central, to add a report · ${figure(h.guarantee.change_epsilon)} to change a value` : `local · ${h.mechanism}`));
 }
 
 function drawValues(state, actions) {
