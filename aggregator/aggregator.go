@@ -60,6 +60,9 @@ type Options struct {
 	// Sources must all have passed a window before it is final, as must any other source
 	// that has ever reported to this core.
 	Sources []string
+	// Apart says that whoever runs this worker runs neither the edge nor a shuffler. Without it,
+	// results claim nothing against the collector beyond local ε.
+	Apart bool
 	// Retention is how long results are kept after their window's end. Zero keeps them for ever.
 	Retention time.Duration
 	Sizing    bus.Sizing

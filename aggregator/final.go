@@ -66,12 +66,12 @@ func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []ve
 	}
 
 	final := emptyTally(span, true)
-	final.Incomplete = incomplete
-	for _, part := range parts {
-		if len(part.Found) > 0 {
-			final.Parts = append(final.Parts, part)
-		} else if part.Reports >= int64(part.Version.MinBatch) {
-			final.Parts = append(final.Parts, follow(partOf(published, part.Version), part))
+	final.Parts, final.Incomplete = publishable(parts, published), incomplete
+	for i := range final.Parts {
+		final.Parts[i].Apart = a.options.Apart
+		if incomplete {
+			// What was lost may have been published, so the smallest difference is unknown.
+			final.Parts[i].SmallestStep = 0
 		}
 	}
 	if len(final.Parts) == 0 {
@@ -96,8 +96,11 @@ func (a *Aggregator) freezeLive(ctx context.Context, span bus.Span) (histogram.T
 		}
 		frozen := emptyTally(span, true)
 		frozen.Parts = slices.Clone(last.Parts)
-		for i := range frozen.Parts {
-			frozen.Parts[i].Counters = nil
+		for i, part := range frozen.Parts {
+			// Only a part that held nothing back may have to stand in for the final one.
+			if part.Checkpoint != nil {
+				frozen.Parts[i].Counters = nil
+			}
 		}
 		if _, err = a.writeTally(ctx, key, last.revision, frozen); err == nil {
 			return frozen, a.results.RemoveChunks(ctx, key, last.revision)

@@ -11,7 +11,6 @@ import (
 	"github.com/hushgram/hushgram/aggregator/internal/store"
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/streams/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 const (
@@ -21,6 +20,8 @@ const (
 	shortestPause = time.Second
 	longestPause  = time.Minute
 	estimateShare = 20
+	// costPerBatch allows for reading one batch's sequence from the store.
+	costPerBatch = 100 * time.Nanosecond
 	// estimatorPatience is how long a tally waits for the worker that wrote it to announce it.
 	estimatorPatience = 10 * time.Second
 )
@@ -54,13 +55,24 @@ func (s *staleSpans) take(paused map[bus.Span]time.Time) []bus.Span {
 	return due
 }
 
+// livePublisher publishes the histograms of open windows. Losing what it remembers costs only time.
+type livePublisher struct {
+	*Aggregator
+	reserves map[reserveKey]*reserve
+	// behindSince is when a sketch that was large enough to publish first lacked some of the core's batches.
+	behindSince map[versionWindow]time.Time
+}
+
 func (a *Aggregator) publishLive(ctx context.Context) {
+	p := &livePublisher{Aggregator: a, reserves: map[reserveKey]*reserve{}, behindSince: map[versionWindow]time.Time{}}
 	paused := map[bus.Span]time.Time{}
 	bus.Repeat(ctx, a.log, "publish a histogram", liveTick, func(ctx context.Context) (failure error) {
 		maps.DeleteFunc(paused, func(_ bus.Span, until time.Time) bool { return time.Now().After(until) })
+		maps.DeleteFunc(p.reserves, func(_ reserveKey, r *reserve) bool { return time.Since(r.used) > 2*longestPause })
+		maps.DeleteFunc(p.behindSince, func(_ versionWindow, since time.Time) bool { return time.Since(since) > longestPause })
 		for _, span := range a.stale.take(paused) {
 			began := time.Now()
-			wait, err := a.refreshLive(ctx, span)
+			wait, err := p.refresh(ctx, span)
 			if err != nil && !errors.Is(err, bus.ErrConflict) && !errors.Is(err, store.ErrDropped) {
 				failure, wait = err, shortestPause
 			}
@@ -73,24 +85,24 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 	})
 }
 
-// refreshLive publishes a span if it has grown enough. If it is too soon to tell, it says
+// refresh publishes a span if it has grown enough. If it is too soon to tell, it says
 // how long to wait.
 //
 // The last tally is read before the sketches and replaced by compare-and-swap, so each
-// publication holds every report of the one before, whichever workers wrote them.
-func (a *Aggregator) refreshLive(ctx context.Context, span bus.Span) (time.Duration, error) {
-	windows := slices.DeleteFunc(windowsOf(a.control.Known().Manifest, span), func(w versionWindow) bool {
+// publication is checked against the one before, whichever workers wrote them.
+func (p *livePublisher) refresh(ctx context.Context, span bus.Span) (time.Duration, error) {
+	windows := slices.DeleteFunc(windowsOf(p.control.Known().Manifest, span), func(w versionWindow) bool {
 		return w.version.Release != config.ReleaseLive
 	})
 	if len(windows) == 0 {
 		return 0, nil
 	}
 	key := bus.LiveKey(span.Metric, span.Period())
-	last, err := a.readTally(ctx, key)
+	last, err := p.readTally(ctx, key)
 	if err != nil || last.Final {
 		return 0, err
 	}
-	latest, err := a.readAnnouncement(ctx, span)
+	latest, err := p.readAnnouncement(ctx, span)
 	if err != nil || latest.Final {
 		return 0, err
 	}
@@ -100,51 +112,43 @@ func (a *Aggregator) refreshLive(ctx context.Context, span bus.Span) (time.Durat
 		if age < estimatorPatience {
 			return shortestPause / 4, nil
 		}
-		return shortestPause, a.announce(ctx, span, last, latest)
+		return shortestPause, p.announce(ctx, span, last, latest)
 	}
-	if pause := min(max(shortestPause, estimateShare*latest.Time.Sub(last.written)), longestPause); age < pause {
+	if pause := pauseAfter(last, latest); age < pause {
 		return pause - age, nil
 	}
 
-	next, grown := emptyTally(span, false), false
+	next, grown, wait := emptyTally(span, false), false, time.Duration(0)
 	for _, window := range windows {
-		part, err := a.grownPart(ctx, window, partOf(last.Tally, window.version))
-		if err != nil {
+		published := partOf(last.Tally, window.version)
+		part, err := p.grownPart(ctx, window, published, last.written)
+		if errors.Is(err, errBehind) {
+			part, wait = published, shortestPause/4
+		} else if err != nil {
 			return 0, err
 		}
 		if part.Reports > 0 {
 			next.Parts = append(next.Parts, part)
-			grown = grown || part.Reports > partOf(last.Tally, window.version).Reports
+			grown = grown || part.Reports > published.Reports
 		}
 	}
 	if !grown {
-		return 0, nil
+		return wait, nil
 	}
-	stored, err := a.writeTally(ctx, key, last.revision, next)
+	stored, err := p.writeTally(ctx, key, last.revision, next)
 	if err != nil {
 		return shortestPause, err
 	}
-	return shortestPause, a.announce(ctx, span, stored, latest)
+	return shortestPause, p.announce(ctx, span, stored, latest)
 }
 
-// grownPart returns a window's sketch if it has min_batch more reports than the published
-// part, and otherwise that part.
-func (a *Aggregator) grownPart(ctx context.Context, window versionWindow, published histogram.Part) (histogram.Part, error) {
-	enough := published.Reports + int64(window.version.MinBatch)
-	progress, err := a.store.Progress(ctx, window.shards())
-	if err != nil {
-		return histogram.Part{}, err
+// pauseAfter is how long the next update waits, which grows with what the last one cost.
+func pauseAfter(last storedTally, latest announcement) time.Duration {
+	cost := latest.Time.Sub(last.written)
+	for _, part := range last.Parts {
+		if part.Checkpoint != nil {
+			cost += time.Duration(part.Checkpoint.Batches) * costPerBatch
+		}
 	}
-	var reports int64
-	for _, shard := range progress {
-		reports += shard.Reports
-	}
-	if reports < enough {
-		return published, nil
-	}
-	part, err := window.sum(func(shard bus.Shard) (store.Sketch, error) { return a.store.Read(ctx, shard, store.Counters) })
-	if err != nil || part.Reports < enough {
-		return published, err
-	}
-	return follow(published, part), nil
+	return min(max(shortestPause, estimateShare*cost), longestPause)
 }

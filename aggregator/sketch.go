@@ -60,14 +60,9 @@ func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (histogra
 // follow records the smallest set of reports that an analyst can isolate by subtracting one
 // publication from the next. earlier is zero if the part was never published.
 func follow(earlier, part histogram.Part) histogram.Part {
-	step := part.Reports - earlier.Reports
-	switch {
-	case earlier.Reports == 0:
-		part.SmallestStep = part.Reports
-	case step == 0:
-		part.SmallestStep = earlier.SmallestStep
-	default:
-		part.SmallestStep = max(min(earlier.SmallestStep, step), 1)
+	part.SmallestStep = part.Reports - earlier.Reports
+	if earlier.Reports > 0 {
+		part.SmallestStep = min(part.SmallestStep, earlier.SmallestStep)
 	}
 	return part
 }

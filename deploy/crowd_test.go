@@ -186,7 +186,7 @@ func TestDevicesReportFragmentsThroughTheSDK(t *testing.T) {
 	testbed.Check(t, err)
 	for range 11 {
 		device, err := producers.Open(producers.Options{
-			Dir: t.TempDir(), Edge: edge, Signer: p.SignerKey.String(), Consent: producers.On,
+			Dir: t.TempDir(), Edge: edge, Signer: p.SignerKey.String(), Consent: producers.On, Caps: producers.Caps{Report: 14, Daily: 28},
 			Crowds: producers.Crowds{Metrics: []string{"crashes"}, FirstShuffler: p.Shufflers.First.String(), SecondShuffler: p.Shufflers.Second.String()},
 		})
 		testbed.Check(t, err)
@@ -197,7 +197,7 @@ func TestDevicesReportFragmentsThroughTheSDK(t *testing.T) {
 		testbed.Check(t, device.Close())
 	}
 	h, found := p.found()
-	if !slices.Equal(slices.Sorted(maps.Keys(found)), []string{"lexer", "parser"}) || !strings.Contains(h.Guarantee.String(), "ε = 14 at δ = 2e-09") {
+	if !slices.Equal(slices.Sorted(maps.Keys(found)), []string{"lexer", "parser"}) || !strings.Contains(h.Guarantee.String(), "ε = 28 at δ = 4e-09") {
 		t.Errorf("found %v: %s", found, h.Guarantee)
 	}
 }
@@ -216,7 +216,7 @@ func TestAFinalWindowBeyondMemoryIsOnePool(t *testing.T) {
 	h, _ := p.found()
 	tally, err := p.Analyst.Tally(p.ctx, bus.SpanOf(p.version, p.window))
 	testbed.Check(t, err)
-	if h.Reports != devices || h.Guarantee.Collector.Reports != devices || !slices.Equal(tally.Parts[0].Counters, sent.Counters) {
-		t.Errorf("counted %d reports, in pools of %d", h.Reports, h.Guarantee.Collector.Reports)
+	if h.Reports != devices || h.Guarantee.Analyst.Reports != devices || p.meter("relay_shuffled_pools_total", "") > 1 || !slices.Equal(tally.Parts[0].Counters, sent.Counters) {
+		t.Errorf("counted %d reports, in %v pools", h.Reports, p.meter("relay_shuffled_pools_total", ""))
 	}
 }

@@ -88,7 +88,8 @@ func TestAPoolWaitsUntilItIsACrowdAndIsThenShuffled(t *testing.T) {
 		}
 	}
 	// A uniform permutation has k fixed points or more with probability at most 1/k!, and 1/12! is 2e-9.
-	if batch.Pool != 100 || len(batch.Reports) != 100 || unmoved >= 12 {
+	// A relay in the collector's process claims no pool.
+	if batch.Pool != 0 || len(batch.Reports) != 100 || unmoved >= 12 {
 		t.Fatalf("a pool of %d has %d reports, %d of them unmoved", batch.Pool, len(batch.Reports), unmoved)
 	}
 }

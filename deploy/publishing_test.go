@@ -37,36 +37,6 @@ func TestOneValidReportAmongGarbageIsNeverPublished(t *testing.T) {
 	}
 }
 
-func TestUpdatesGrowByACrowdAndTheGuaranteeFollowsTheSmallestStep(t *testing.T) {
-	t.Parallel()
-	p := startPipeline(t, activity, deploy.SandboxOptions{Relays: 2, Aggregators: 3})
-	subscription, err := p.Analyst.Subscribe(p.ctx, "activity")
-	testbed.Check(t, err)
-	for round := range int64(3) {
-		reports, _ := p.seal(100)
-		p.send(reports)
-		if update, err := subscription.Next(p.ctx); err != nil || update.Reports != 100*(round+1) || update.Final {
-			t.Fatalf("update %d is %+v (%v)", round, update, err)
-		}
-	}
-	latecomer, err := p.Analyst.Subscribe(p.ctx, "activity")
-	testbed.Check(t, err)
-	if current, err := latecomer.Next(p.ctx); err != nil || current.Reports != 300 {
-		t.Fatalf("a new subscriber began with %+v (%v)", current, err)
-	}
-
-	reports, _ := p.seal(7)
-	p.send(reports)
-	p.finish()
-	if last, err := subscription.Next(p.ctx); err != nil || last.Reports != 307 || !last.Final {
-		t.Fatalf("the last update is %+v (%v)", last, err)
-	}
-	tally, err := p.Analyst.Tally(p.ctx, bus.SpanOf(p.version, p.window))
-	if part := tally.Parts[0]; err != nil || part.SmallestStep != 7 || part.SmallestPool != 7 {
-		t.Fatalf("the guarantee rests on a step of %d and a pool of %d (%v)", part.SmallestStep, part.SmallestPool, err)
-	}
-}
-
 func TestASubscriberThatFellBehindMissesNoWindow(t *testing.T) {
 	t.Parallel()
 	small := activity
@@ -112,7 +82,7 @@ func TestAHistogramLargerThanAMessageArrivesWhole(t *testing.T) {
 	testbed.Check(t, err)
 	subscription, err := p.Analyst.Subscribe(p.ctx, "words")
 	testbed.Check(t, err)
-	reports, _ := p.seal(100)
+	reports, _ := p.seal(200)
 	p.send(reports)
 
 	if whole, err := subscription.Next(p.ctx); err != nil || len(whole.Values) != len(words.Values) || whole.Truncated {

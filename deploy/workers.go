@@ -41,7 +41,7 @@ func (s *System) startRelays() error {
 		return err
 	}
 	for number := range s.roles.Relays {
-		options := relay.Options{Signer: signer, FirstStage: firstStage, Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry(strconv.Itoa(number))}
+		options := relay.Options{Signer: signer, Apart: !s.runsCollector(), FirstStage: firstStage, Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry(strconv.Itoa(number))}
 		if options.Edge, err = s.connectEdge(bus.RelayUser, EdgeRelayToken); err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (s *System) startAggregators() error {
 	settings := s.Home.Settings
 	options := aggregator.Options{
 		KeyDir: s.Home.Path(CollectorKeys), Versions: s.roles.Versions, Sources: []string{bus.EdgeSource},
-		Retention: settings.Retention, Sizing: s.Home.sizing(), Log: s.log,
+		Apart: !s.runsShuffle(), Retention: settings.Retention, Sizing: s.Home.sizing(), Log: s.log,
 	}
 	if settings.GatewayOnly {
 		options.Sources = []string{bus.GatewaySource}

@@ -46,7 +46,7 @@ func (r *Relay) forwardIfRipe(ctx context.Context, pool pool, edge bus.Census, w
 	pinned := held.pinned
 	err = held.during(ctx, func(ctx context.Context) (err error) {
 		if pinned == (extent{}) {
-			found, err = r.gather(ctx, pool, edge.Last, pool.portion())
+			found, err = r.gatherPortion(ctx, pool, edge.Last)
 		} else {
 			found, err = r.gatherAgain(ctx, pool, pinned)
 		}
@@ -97,11 +97,7 @@ func (r *Relay) gatherAgain(ctx context.Context, pool pool, pinned extent) (gath
 // shuffle orders each shard's reports at random. A report's shard is a hash of its own
 // bytes, so this is the same as shuffling the pool and then splitting it.
 func (r *Relay) shuffle(pool pool, found gathered) []*nats.Msg {
-	batch := bus.Batch{Pool: found.reports}
-	if r.source == bus.GatewaySource {
-		// The collector runs this relay, so the shuffle hides nothing from it.
-		batch.Pool = 0
-	}
+	batch := bus.Batch{Pool: r.claimedPool(found.reports)}
 	random := privacy.NewRand()
 	var messages []*nats.Msg
 	for index, reports := range found.byShard {
@@ -112,6 +108,14 @@ func (r *Relay) shuffle(pool pool, found gathered) []*nats.Msg {
 		}
 	}
 	return messages
+}
+
+// claimedPool is how many shuffled reports are hidden from the collector: none, if it may run this relay.
+func (r *Relay) claimedPool(reports int) int {
+	if !r.apart {
+		return 0
+	}
+	return reports
 }
 
 func ignore(err, harmless error) error {

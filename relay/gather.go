@@ -35,6 +35,21 @@ func (p pool) portion() int {
 	return int((p.waiting + portions - 1) / portions)
 }
 
+// gatherPortion reads the next reports to shuffle. Of an open pool it takes a whole multiple of
+// min_batch, because 103 of 200 reports would leave 97 to wait until the window closes.
+func (r *Relay) gatherPortion(ctx context.Context, pool pool, through uint64) (gathered, error) {
+	if pool.closed {
+		return r.gather(ctx, pool, through, pool.portion())
+	}
+	wholeBatches := func(reports int) int { return reports - reports%pool.Metric.MinBatch }
+	found, err := r.gather(ctx, pool, through, wholeBatches(min(pool.portion(), int(pool.waiting))))
+	if whole := wholeBatches(found.reports); err == nil && whole > 0 && whole < found.reports {
+		// Some of the waiting messages were copies or garbage.
+		return r.gather(ctx, pool, through, whole)
+	}
+	return found, err
+}
+
 // gather reads a pool from its oldest message, up to a sequence or a number of reports.
 func (r *Relay) gather(ctx context.Context, pool pool, through uint64, limit int) (gathered, error) {
 	found := gathered{byShard: make([][][]byte, pool.Metric.Shards), rejected: map[report.Reason]uint64{}}

@@ -33,7 +33,9 @@ type Options struct {
 	// Signer is the only key whose manifests the relay follows.
 	Signer config.SignerKey
 	// Source names the edge to the collector. The default is [bus.EdgeSource].
-	Source     string
+	Source string
+	// Apart says that whoever runs this relay does not run the collector. Without it, batches claim no shuffle.
+	Apart      bool
 	FirstStage FirstStage
 	Sizing     bus.Sizing
 	Log        zerolog.Logger
@@ -44,6 +46,7 @@ type Options struct {
 type Relay struct {
 	edge, core *bus.Conn
 	source     string
+	apart      bool
 	firstStage FirstStage
 	sizing     bus.Sizing
 	log        zerolog.Logger
@@ -69,6 +72,7 @@ func New(options Options) *Relay {
 		edge:       options.Edge,
 		core:       options.Core,
 		source:     cmp.Or(options.Source, bus.EdgeSource),
+		apart:      options.Apart,
 		firstStage: options.FirstStage,
 		sizing:     options.Sizing,
 		log:        options.Log,

@@ -49,11 +49,7 @@ func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.Census) er
 			return false, err
 		}
 		defer distinct.Close()
-		claimed := distinct.Len()
-		if r.source == bus.GatewaySource {
-			claimed = 0 // the collector runs this relay
-		}
-		if err := sendShuffled(ctx, r.core, pool.Shape, distinct, random, claimed, pool.Check); err != nil {
+		if err := sendShuffled(ctx, r.core, pool.Shape, distinct, random, r.claimedPool(distinct.Len()), pool.Check); err != nil {
 			return false, err
 		}
 		r.meters.pools.Inc()

@@ -1,0 +1,101 @@
+package aggregator
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+// finalCount is all that a version received in a window, and what live updates showed of it.
+type finalCount struct{ whole, live histogram.Part }
+
+func (c finalCount) unpublished() int64 { return c.whole.Reports - c.live.Reports }
+
+// publishable turns what each version received, oldest first, into the parts of a final tally.
+// Versions that count alike become one part. Whatever is too small to publish leaves a mark
+// that holds no count.
+func publishable(received []histogram.Part, live histogram.Tally) []histogram.Part {
+	var parts []histogram.Part
+	var groups [][]finalCount
+	groupOf := map[config.Fingerprint]int{}
+	for _, part := range received {
+		switch {
+		case len(part.Found) > 0:
+			parts = append(parts, part)
+		case part.Version.Crowd == nil && part.Reports > 0:
+			// Versions with one domain and one randomizer have counters that add up.
+			key := part.Version.MemoKey()
+			if _, known := groupOf[key]; !known {
+				groupOf[key], groups = len(groups), append(groups, nil)
+			}
+			groups[groupOf[key]] = append(groups[groupOf[key]], finalCount{part, partOf(live, part.Version)})
+		}
+	}
+	for _, group := range groups {
+		parts = append(parts, combine(group)...)
+	}
+	age := func(part histogram.Part) int {
+		return slices.IndexFunc(received, func(other histogram.Part) bool { return other.Version == part.Version })
+	}
+	slices.SortFunc(parts, func(a, b histogram.Part) int { return cmp.Compare(age(a), age(b)) })
+	return parts
+}
+
+// combine adds up versions that count alike, under the newest. An analyst can subtract the live
+// updates, so what remains must reach the min_batch of every version that has a report in it.
+// Until it does, the strictest version falls back to its last live update, or to nothing.
+func combine(group []finalCount) []histogram.Part {
+	var marks []histogram.Part
+	var step int64
+	for {
+		step = 0
+		strictest := -1
+		for i, count := range group {
+			// A live update without counters cannot be repeated.
+			canFallBack := count.live.Reports == 0 || count.live.Counters != nil
+			step += max(count.unpublished(), 0)
+			if count.unpublished() > 0 && canFallBack && (strictest < 0 || count.whole.Version.MinBatch > group[strictest].whole.Version.MinBatch) {
+				strictest = i
+			}
+		}
+		if strictest < 0 || step >= int64(group[strictest].whole.Version.MinBatch) {
+			break
+		}
+		if count := &group[strictest]; count.live.Reports > 0 {
+			count.whole.Reports, count.whole.Counters, count.whole.LeftOut = count.live.Reports, count.live.Counters, true
+		} else {
+			marks = append(marks, histogram.Part{Version: count.whole.Version})
+			group = slices.Delete(group, strictest, strictest+1)
+		}
+	}
+	if len(group) == 0 {
+		return marks
+	}
+
+	newest := len(group) - 1
+	sum := group[newest].whole
+	for _, count := range group[:newest] {
+		addPart(&sum, count.whole)
+	}
+	sum.SmallestStep = cmp.Or(step, sum.Reports)
+	for _, count := range group {
+		if count.live.Reports > 0 {
+			sum.SmallestStep = min(sum.SmallestStep, count.live.SmallestStep)
+		}
+	}
+	return append(marks, sum)
+}
+
+func addPart(sum *histogram.Part, part histogram.Part) {
+	sum.Reports += part.Reports
+	for i, counter := range part.Counters {
+		sum.Counters[i] += counter
+	}
+	for reason, reports := range part.Rejected {
+		sum.Rejected[reason] += reports
+	}
+	sum.SmallestPool = min(sum.SmallestPool, part.SmallestPool)
+	sum.LeftOut = sum.LeftOut || part.LeftOut
+}
