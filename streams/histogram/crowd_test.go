@@ -110,7 +110,7 @@ func TestOnlyAValueThatNoDropCouldHideHasAnUnbiasedCount(t *testing.T) {
 	if strings.Count(text, `"unbiased":`) != 1 || strings.Count(text, `"censored":true`) != 2 {
 		t.Errorf("got %s", text)
 	}
-	for _, want := range []string{`"unbiased":533`, ",large,533,533,", ",near,532,,", ",missed,507,,"} {
+	for _, want := range []string{`"unbiased":533`, ",large,533,533,", ",near,532,,", ",missed,507,,", ",4.5\n"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%s lacks %s", text, want)
 		}

@@ -149,7 +149,7 @@ func (h *Histogram) GroupName(g *Group) string {
 }
 
 const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true," +
-	"share,share_low,share_high,share_of,censored,at_least,at_most,coarse,omitted_reports,withheld"
+	"share,share_low,share_high,share_of,censored,at_least,at_most,coarse,omitted_reports,withheld,change_epsilon"
 
 func writeCSV(w io.Writer, h *Histogram) error {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
@@ -159,7 +159,10 @@ func writeCSV(w io.Writer, h *Histogram) error {
 	}
 	start := []string{EscapeSpreadsheet(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), strconv.FormatBool(h.Final),
 		reports, EscapeSpreadsheet(h.Mechanism), number(h.Epsilon)}
-	end := []string{strconv.FormatInt(h.OmittedReports(), 10), strconv.Itoa(h.Withheld)}
+	end := []string{strconv.FormatInt(h.OmittedReports(), 10), strconv.Itoa(h.Withheld), ""}
+	if g := h.Guarantee; g != nil && g.ChangeEpsilon > 0 {
+		end[len(end)-1] = number(g.ChangeEpsilon)
+	}
 	out, record := csv.NewWriter(w), make([]string, strings.Count(csvHeader, ",")+1)
 	write := func(cells ...string) {
 		clear(record)

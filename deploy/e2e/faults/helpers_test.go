@@ -175,13 +175,13 @@ func (tr *trial) until(what string, holds func() error) {
 	check(tr.t, rig.Until(tr.ctx, what, holds))
 }
 
-// awaitLive waits until the live histogram lacks less than an update's worth of some number of reports.
+// awaitLive waits until the live histogram has all that it may show of some number of reports.
 func (tr *trial) awaitLive(reports int) {
 	tr.t.Helper()
 	tr.until("the live histogram has caught up", func() error {
 		live, err := tr.Analyst.Histogram(tr.ctx, bus.SpanOf(tr.version, tr.window))
-		// The relay, too, holds back a pool that is too small.
-		if err == nil && live.Reports <= int64(reports-2*tr.version.MinBatch) {
+		// The reserve, a step that is too small and a pool that is too small may each be missing.
+		if err == nil && live.Reports <= int64(reports-3*tr.version.MinBatch) {
 			err = fmt.Errorf("it has %d of %d reports", live.Reports, reports)
 		}
 		return err
@@ -203,6 +203,9 @@ func (tr *trial) requireExact(tally histogram.Tally) {
 	}
 	if counted := tally.Parts[0]; counted.Reports != tr.sum.Reports || !slices.Equal(counted.Counters, tr.sum.Counters) {
 		tr.t.Fatalf("the counters differ from the sum sent: %d of %d reports were counted, and %v rejected", counted.Reports, tr.sum.Reports, counted.Rejected)
+	}
+	if inOneProcess := tr.Serve != nil; tally.Parts[0].Apart == inOneProcess {
+		tr.t.Errorf("the tally has apart=%v", tally.Parts[0].Apart)
 	}
 }
 
