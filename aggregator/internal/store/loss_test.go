@@ -222,6 +222,31 @@ func TestAFileThatEndedTheLastStartIsNotReadAgain(t *testing.T) {
 	}
 }
 
+func TestAFileWithoutChecksumsOpensWhole(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sketches.db")
+	first := openBolt(t, path)
+	fill(t, first, bus.Shard{})
+	testbed.Check(t, first.Close())
+	db, err := bolt.Open(path, 0o600, nil)
+	testbed.Check(t, err)
+	testbed.Check(t, errors.Join(db.Update(func(tx *bolt.Tx) error {
+		root := tx.Bucket([]byte("hushgram:v1"))
+		name, _ := root.Cursor().First()
+		tombstone, err := root.CreateBucket([]byte("dropped:1:0"))
+		if err != nil {
+			return err
+		}
+		return errors.Join(root.Bucket(name).Delete([]byte("c")),
+			tombstone.Put([]byte("m"), []byte(`{"reports":0,"rejected":null,"dropped":"2026-01-01T00:00:00Z"}`)))
+	}), db.Close()))
+
+	second := openBolt(t, path)
+	held := requireConsistent(t, second, bus.Shard{}, store.Seal)
+	if damage := second.TakeDamage(); len(held) != batches || damage != nil {
+		t.Fatalf("the shard holds the batches %v (%v)", held, damage)
+	}
+}
+
 func TestAFileInUseIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sketches.db")
 	openBolt(t, path)
