@@ -135,12 +135,16 @@ func (a *Aggregator) setUp(ctx context.Context) error {
 	if _, err := a.consumer(ctx); err != nil {
 		return err
 	}
-	_, err := a.control.Refresh(ctx)
-	if errors.Is(err, bus.ErrNoManifest) && a.options.Signer != nil {
-		if _, err = a.authority().Publish(ctx, a.options.Versions); err == nil {
-			_, err = a.control.Refresh(ctx)
+	if a.options.Signer != nil {
+		err := a.authority().listStrayKeys(ctx)
+		if errors.Is(err, bus.ErrNoManifest) {
+			_, err = a.authority().Publish(ctx, a.options.Versions)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	_, err := a.control.Refresh(ctx)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,26 +30,43 @@ func NewAuthority(core *bus.Conn, signer *config.Signer, keyDir string) *Authori
 // not among them. It signs the first manifest if there is none.
 func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
 	if _, err := a.control.Refresh(ctx); errors.Is(err, bus.ErrNoManifest) {
-		keys, err := config.LoadKeys(a.keyDir)
-		if err != nil {
-			return nil, err
-		}
-		if len(keys) == 0 {
-			return nil, fmt.Errorf("%s holds no key; run `hushgram init`", a.keyDir)
-		}
-		core, err := a.shelf.Census(ctx, "")
-		if err != nil {
-			return nil, err
-		}
-		first := config.NewManifest(core.Time, versions, keys[len(keys)-1].Public())
-		if err := a.store(ctx, first, 0); !errors.Is(err, bus.ErrConflict) {
+		if first, err := a.publishFirst(ctx, versions); !errors.Is(err, bus.ErrConflict) {
 			return first, err
 		}
+	}
+	if err := a.listStrayKeys(ctx); err != nil {
+		return nil, err
 	}
 	return a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
 		next, _ := manifest.WithVersions(now, versions)
 		return next, nil
 	})
+}
+
+// publishFirst continues from the copy of the last manifest, if the core has lost that.
+func (a *Authority) publishFirst(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
+	copies := a.readCopies()
+	restoring, core, err := a.shelf.Keys(ctx, RestoringKey)
+	if err != nil {
+		return nil, err
+	}
+	if len(restoring) > 0 {
+		return nil, errors.New("a restore of this core has not finished; wait for it, or run `hushgram restore` again")
+	}
+	keys, err := a.usableKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(keys) == 0 {
+		return nil, fmt.Errorf("%s holds no key; run `hushgram init`", a.keyDir)
+	}
+	last := cmp.Or(copies.newest, new(config.Manifest))
+	first := last.Recover(core.Time, last, keys)
+	// An aggregator without hushgram.yaml has no versions, and retires none.
+	if len(versions) > 0 {
+		first, _ = first.WithVersions(core.Time, versions)
+	}
+	return first, a.store(ctx, first, 0, copies)
 }
 
 // Retire stops offering a version. Reports from devices with an older manifest still count.
@@ -84,6 +102,10 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 			return config.PublicKey{}, err
 		}
 		_, err = a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
+			// An aggregator that started just now has found the file, and listed it.
+			if listed, _ := manifest.Key(id); listed.Equal(key.Public()) {
+				return manifest, nil
+			}
 			return manifest.StageKey(now, key.Public())
 		})
 		return key.Public(), err
@@ -117,27 +139,39 @@ func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]b
 
 // amend applies an edit to the newest manifest. An edit that changes nothing returns its argument.
 // Edits are dated by the core, because devices refuse a manifest from the future, and one
-// worker's fast clock would silence them all.
+// worker's fast clock would silence them all. If the core has gone back to a back-up, amend first
+// recovers what was published since.
 func (a *Authority) amend(ctx context.Context, edit func(*config.Manifest, time.Time) (*config.Manifest, error)) (*config.Manifest, error) {
 	for {
+		copies := a.readCopies()
 		orders, err := a.control.Refresh(ctx)
 		if err != nil {
 			return nil, err
 		}
-		next, err := edit(orders.Manifest, orders.Time)
+		current := orders.Manifest
+		if copies.newerOf(current) != current {
+			if current, err = a.recover(ctx, orders.Time, copies, current); err != nil {
+				return nil, err
+			}
+		}
+		next, err := edit(current, orders.Time)
 		if err != nil || next == orders.Manifest {
 			return next, err
 		}
-		if err := a.store(ctx, next, orders.Revision); !errors.Is(err, bus.ErrConflict) {
+		if err := a.store(ctx, next, orders.Revision, copies); !errors.Is(err, bus.ErrConflict) {
 			return next, err
 		}
 	}
 }
 
-func (a *Authority) store(ctx context.Context, manifest *config.Manifest, revision uint64) error {
+func (a *Authority) store(ctx context.Context, manifest *config.Manifest, revision uint64, older manifestCopies) error {
 	signed, err := a.signer.Sign(manifest)
-	if err == nil {
-		_, err = a.shelf.Swap(ctx, bus.ManifestKey, revision, signed, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	if _, err := a.shelf.Swap(ctx, bus.ManifestKey, revision, signed, nil); err != nil {
+		return err
+	}
+	a.replaceCopies(older, manifest.Serial, signed)
+	return nil
 }

@@ -138,9 +138,12 @@ func (a *Aggregator) dropSpent(ctx context.Context, seen overview) error {
 			return err
 		}
 	}
-	// If the manifest changed meanwhile, the next round decides afresh.
-	if err := authority.store(ctx, manifest.Without(seen.orders.Time, versions, keys), seen.orders.Revision); !errors.Is(err, bus.ErrConflict) {
-		return err
-	}
-	return nil
+	_, err := authority.amend(ctx, func(current *config.Manifest, now time.Time) (*config.Manifest, error) {
+		// If the manifest changed meanwhile, the next round decides afresh.
+		if current.Serial != manifest.Serial {
+			return current, nil
+		}
+		return current.Without(now, versions, keys), nil
+	})
+	return err
 }

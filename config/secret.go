@@ -19,6 +19,14 @@ const (
 // WriteSecret creates a file of mode 0600, and its folder if need be. The file appears whole or
 // not at all, and is on disk on return. If it exists the error is [fs.ErrExist].
 func WriteSecret(path string, data []byte) error {
+	return CreateSecret(path, func(to io.Writer) error {
+		_, err := to.Write(data)
+		return err
+	})
+}
+
+// CreateSecret is [WriteSecret] for content that a function writes.
+func CreateSecret(path string, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -27,8 +35,8 @@ func WriteSecret(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(write(f), f.Sync(), f.Close())
+	if err == nil {
 		// Unlike a rename, a link never replaces a file.
 		err = os.Link(f.Name(), path)
 	}

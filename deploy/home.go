@@ -18,6 +18,8 @@ const ProjectFile = "hushgram.yaml"
 // nothing more, so some secrets are in two.
 type File string
 
+var partyFolders = []File{"edge", "shuffler", "collector", "device", "analyst"}
+
 // The files that [Init] writes.
 const (
 	EdgeDeviceToken File = "edge/device.token"

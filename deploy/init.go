@@ -21,7 +21,7 @@ const gitIgnore = "/edge/\n/shuffler/\n/collector/\n/device/\n/analyst/\n/data/\
 // project file unless there is one. It never replaces a secret.
 func Init(dir string, kem config.KEM) error {
 	home := Home{Dir: dir}
-	for _, party := range []File{"edge", "shuffler", "collector", "device", "analyst"} {
+	for _, party := range partyFolders {
 		if _, err := os.Lstat(home.Path(party)); err == nil {
 			return fmt.Errorf("%s exists already, and new keys would not open old reports; choose an empty folder", home.Path(party))
 		}

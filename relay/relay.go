@@ -61,6 +61,7 @@ type Relay struct {
 	// The survey owns these.
 	cutoffs   map[bus.Span]time.Time
 	announced bus.Watermark
+	served    newestSerial
 
 	turns       turns
 	wholeInHand sync.Mutex
@@ -80,6 +81,7 @@ func New(options Options) *Relay {
 		control:    bus.NewControl(options.Core, options.Signer),
 		reports:    options.Edge.Stream(bus.ReportsStream),
 		claims:     options.Edge.Shelf(bus.ClaimsStream),
+		served:     newestSerial{edge: options.Edge, signer: options.Signer},
 		turns:      newTurns(min(2*runtime.GOMAXPROCS(0), 8)),
 	}
 	_ = relay.noteTrouble(errors.New("the relay is starting"))

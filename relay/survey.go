@@ -22,6 +22,8 @@ type view struct {
 	closed []bus.Span
 	// closedOnly says that the core has no room for the pools of open windows.
 	closedOnly bool
+	// held says why some reports can be neither forwarded nor dropped yet. It is usually nil.
+	held error
 }
 
 // pool is the reports that wait on one route.
@@ -80,6 +82,7 @@ func (r *Relay) survey(ctx context.Context) (view, error) {
 		pool.waiting = waiting
 		seen.pools = append(seen.pools, pool)
 	}
+	r.holdUnlisted(ctx, &seen, orders.Manifest)
 	return seen, nil
 }
 

@@ -18,8 +18,8 @@ const (
 // announce tells the collector which spans the edge has finished with. Reports leave the
 // edge's stream only after the core has acknowledged them, so what the census lacks is there.
 func (r *Relay) announce(ctx context.Context, seen view) error {
-	if seen.Paged {
-		return nil
+	if seen.Paged || seen.held != nil {
+		return seen.held
 	}
 	mark := bus.Watermark{Time: seen.Time.Add(-settleTime), Closed: seen.closed, Losses: seen.Losses}
 	for _, pool := range seen.pools {

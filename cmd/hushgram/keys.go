@@ -84,7 +84,7 @@ own folder. No report is lost. It needs the collector folder.`,
 			if err != nil {
 				return err
 			}
-			say("Staged key %d. It is offered once every aggregator has it in collector/keys.", key.ID)
+			say("Staged key %d. It is offered once every aggregator has it in collector/keys. No back-up holds it yet, so take one.", key.ID)
 			if manifest, err = awaitOffer(cmd.Context(), c, key.ID, *noWait); err != nil {
 				return err
 			}

@@ -75,9 +75,11 @@ var (
 
 func (p *project) path() string { return cmp.Or(p.file, filepath.Join(p.dir, deploy.ProjectFile)) }
 
+func (p *project) folder() string { return cmp.Or(p.dir, filepath.Dir(p.path())) }
+
 // open reads the project. Its file is nil if the folder has none, as when it holds one party's part.
 func (p *project) open() (deploy.Home, *config.Project, error) {
-	home := deploy.Home{Dir: cmp.Or(p.dir, filepath.Dir(p.path()))}
+	home := deploy.Home{Dir: p.folder()}
 	file, err := config.Load(p.path())
 	if missing, ok := errors.AsType[*fs.PathError](err); err == nil {
 		home.Settings = file.Settings

@@ -1,0 +1,51 @@
+package faults
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/streams/bus"
+)
+
+// The relay is never restarted, and Redis, under the shipped user's rights, is left as it is.
+func TestABackupRefillsAClusterThatLostEveryDisk(t *testing.T) {
+	tr := newTrial(t, 2000, rig.Options{Relays: 1, Aggregators: 1, Clustered: true, TLS: true})
+	check(t, tr.send(tr.share(0, 2), 0))
+	tr.awaitLive(1000)
+	// The relay purges what it has forwarded. Pausing it keeps the rest at the edge.
+	tr.Relays[0].Pause()
+	file := filepath.Join(t.TempDir(), "backup.tar.gz")
+	check(t, tr.Home.WriteBackup(tr.ctx, file, zerolog.Nop()))
+	tr.Aggregators[0].Kill()
+	for _, server := range tr.Core.Servers {
+		server.Kill()
+		check(t, os.RemoveAll(filepath.Join(server.Dir, "jetstream")))
+	}
+	tr.Relays[0].Resume()
+	check(t, tr.send(tr.share(1, 2), 0))
+	for _, server := range tr.Core.Servers {
+		check(t, server.Restart())
+	}
+	for _, server := range tr.Core.Servers {
+		check(t, server.Ready(tr.ctx))
+	}
+
+	backup, err := deploy.OpenBackup(tr.ctx, file)
+	check(t, err)
+	defer backup.Close()
+	home := tr.Home
+	home.Settings.Replicas = 3
+	_, err = backup.RestoreCore(tr.ctx, home, zerolog.Nop())
+	check(t, err)
+	tr.restart(tr.Aggregators[0])
+	tr.until("the collector is connected again", func() error {
+		_, err := tr.Collector.Stream(bus.BatchesStream).Census(tr.ctx, "")
+		return err
+	})
+	tr.finish()
+}
