@@ -152,8 +152,8 @@ func thousandSubscribers(b *testing.B, reports int, noFsync bool) {
 			events, stream := s.subscribe()
 			began, used := time.Now(), processorTime(b)
 			wait := s.send(fleet.Options{})
-			// A remainder below min_batch waits for the window's end, at the edge and again at the collector.
-			s.follow(events, reports-2*s.version.MinBatch)
+			// Live updates hold min_batch back, and a smaller remainder can wait at the edge and again at the collector.
+			s.follow(events, reports-3*s.version.MinBatch)
 			wall[i], cpu[i] = wall[i]+time.Since(began), cpu[i]+processorTime(b)-used
 			wait()
 			testbed.Eventually(b, "every subscriber has had an update", func() bool { return updated.Load() == int64(subscribers) })
