@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/aggregator"
@@ -71,7 +70,7 @@ func (s *System) connectCore(user string, token File) (*bus.Conn, error) {
 }
 
 // connect uses the embedded server if there is one, and otherwise waits for the URL to answer.
-func (s *System) connect(embedded *server.Server, endpoint bus.Endpoint, token File) (*bus.Conn, error) {
+func (s *System) connect(embedded *embeddedServer, endpoint bus.Endpoint, token File) (*bus.Conn, error) {
 	endpoint.Log, endpoint.Patient = s.log, embedded == nil
 	if embedded != nil {
 		endpoint.URL, endpoint.InProcess = "", embedded
@@ -81,4 +80,26 @@ func (s *System) connect(embedded *server.Server, endpoint bus.Endpoint, token F
 		s.onStop(conn.Close)
 	}
 	return conn, err
+}
+
+func (s *System) monitorEdge() error {
+	edge, err := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+	if err != nil {
+		return err
+	}
+	s.run(bus.NewMonitor(edge, s.log, bus.ReportsStream, bus.ClaimsStream))
+	return nil
+}
+
+func (s *System) monitorCore() error {
+	core, err := s.connectCore(bus.CollectorUser, CollectorToken)
+	if err != nil {
+		return err
+	}
+	names := []string{bus.BatchesStream, bus.ResultsStream, bus.ControlStream, bus.StatusStream}
+	if s.roles.Aggregators > 0 && s.Home.Settings.GatewayListen != "" {
+		names = append(names, bus.ReportsStream, bus.ClaimsStream)
+	}
+	s.run(bus.NewMonitor(core, s.log, names...))
+	return nil
 }

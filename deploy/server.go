@@ -3,20 +3,15 @@ package deploy
 import (
 	"cmp"
 	_ "embed"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/deploy/internal/gate"
 	"github.com/hushgram/hushgram/streams/bus"
@@ -96,7 +91,7 @@ func (s *System) startEdge() error {
 	}
 	s.Home.Settings.EdgeURL = s.listening(Edge, s.edge.ClientURL())
 	if settings.WebSocketListen != "" {
-		s.listening(WebSocket, s.edge.WebsocketURL())
+		s.listening(WebSocket, s.edge.current.Load().WebsocketURL())
 	}
 	if settings.MQTTListen != "" {
 		// The server has written the port that it chose into its options.
@@ -178,62 +173,3 @@ func (s *System) serverOptions(name, address, accounts string, variables map[str
 
 func (l listener) natsHost() string { return cmp.Or(l.host, "0.0.0.0") }
 func (l listener) natsPort() int    { return cmp.Or(l.port, server.RANDOM_PORT) }
-
-func (s *System) startServer(options *server.Options) (*server.Server, error) {
-	if err := os.MkdirAll(options.StoreDir, 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(options.StoreDir, "lock"))
-	if locked, err := lock.TryLock(); !locked {
-		return nil, errors.Join(fmt.Errorf("%s is in use by another process; stop that one, or set another data folder", options.StoreDir), err)
-	}
-	s.onStop(func() { _ = lock.Unlock() })
-
-	embedded, err := server.NewServer(options)
-	if err != nil {
-		return nil, fmt.Errorf("start the %s: %w", options.ServerName, err)
-	}
-	log := serverLog{log: s.log.With().Str("server", options.ServerName).Logger(), fatal: make(chan error, 1)}
-	embedded.SetLogger(log, false, false)
-	s.onStop(func() {
-		embedded.Shutdown()
-		embedded.WaitForShutdown()
-	})
-	embedded.Start()
-	for !embedded.ReadyForConnections(50 * time.Millisecond) {
-		select {
-		case err := <-log.fatal:
-			return nil, fmt.Errorf("start the %s: %w; stop what uses that address, or set %[1]s_listen", options.ServerName, err)
-		case <-s.ctx.Done():
-			return nil, s.ctx.Err()
-		default:
-		}
-	}
-	return embedded, nil
-}
-
-// serverLog passes on a server's errors, but for those about one client, which name its address.
-type serverLog struct {
-	log   zerolog.Logger
-	fatal chan error
-}
-
-var aboutAClient = regexp.MustCompile(`\b(cid|wid|mid|mid_ws):\d|\d+\.\d+\.\d+\.\d+:\d|\]:\d`)
-
-func (l serverLog) Errorf(format string, args ...any) {
-	if message := fmt.Sprintf(format, args...); !aboutAClient.MatchString(message) {
-		l.log.Error().Msg(message)
-	}
-}
-
-func (l serverLog) Fatalf(format string, args ...any) {
-	select {
-	case l.fatal <- fmt.Errorf(format, args...):
-	default:
-	}
-}
-
-func (serverLog) Noticef(string, ...any) {}
-func (serverLog) Warnf(string, ...any)   {}
-func (serverLog) Debugf(string, ...any)  {}
-func (serverLog) Tracef(string, ...any)  {}

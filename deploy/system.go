@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/rs/zerolog"
@@ -57,8 +56,8 @@ type System struct {
 
 	roles      Roles
 	log        zerolog.Logger
-	edge, core *server.Server
-	shuffler   *server.Server
+	edge, core *embeddedServer
+	shuffler   *embeddedServer
 	urls       map[Service]string
 	checks     []func() error
 
@@ -91,6 +90,8 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 		{roles.Relays > 0 && !roles.Edge && home.Settings.Gate, s.startGate},
 		{roles.Relays > 0 && home.Settings.HTTPListen != "", s.serveIngress},
 		{roles.Aggregators > 0, s.startGateway},
+		{roles.Edge || roles.Relays > 0, s.monitorEdge},
+		{roles.Core || roles.Aggregators > 0, s.monitorCore},
 		{roles.Aggregators > 0 && home.Settings.PageListen != "", s.servePage},
 		{home.Settings.HealthListen != "", s.serveHealth},
 	}
@@ -108,7 +109,7 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 // URL is where a service listens, or empty if it does not.
 func (s *System) URL(service Service) string { return s.urls[service] }
 
-// Ready returns nil while every worker can do its job.
+// Ready returns nil while every stream can be written to, and every worker can do its job.
 func (s *System) Ready() error {
 	troubles := []error{s.ctx.Err()}
 	for _, check := range s.checks {

@@ -99,7 +99,7 @@ func (s *System) relayForAbsentGateway(core *bus.Conn, shuffler *relay.Relay) er
 }
 
 func (s *System) servePage() (err error) {
-	var options dashboard.Options
+	options := dashboard.Options{Ready: s.Ready}
 	if options.Signer, err = s.Home.SignerKey(CollectorSignerKey); err != nil {
 		return err
 	}

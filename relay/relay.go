@@ -121,8 +121,8 @@ func (r *Relay) Run(ctx context.Context) error {
 	return nil
 }
 
-// Ready returns nil while the relay can reach both sides and has a manifest.
-func (r *Relay) Ready() error { return *r.trouble.Load() }
+// Ready returns nil while the relay can reach both sides, has a manifest, and the core takes its batches.
+func (r *Relay) Ready() error { return errors.Join(*r.trouble.Load(), r.core.Refusal()) }
 
 func (r *Relay) noteTrouble(err error) error {
 	r.trouble.Store(&err)

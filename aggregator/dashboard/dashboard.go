@@ -34,10 +34,13 @@ type Options struct {
 	Signer config.SignerKey
 	// Token is the analyst's, which every request for data must bear.
 	Token string
+	// Ready, if set, says whether the process that serves the page can do its work.
+	Ready func() error
 }
 
 type dashboard struct {
 	token   string
+	ready   func() error
 	client  *streams.Client
 	control *bus.Control
 	results bus.Shelf
@@ -57,7 +60,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	}
 	client := streams.NewClient(options.Core)
 	d := &dashboard{
-		token: options.Token, client: client, control: bus.NewControl(options.Core, options.Signer),
+		token: options.Token, ready: options.Ready, client: client, control: bus.NewControl(options.Core, options.Signer),
 		results: options.Core.Shelf(bus.ResultsStream), status: options.Core.Shelf(bus.StatusStream), cache: newCache(client),
 	}
 	d.feeds = newFeeds(ctx, client, d.cache)

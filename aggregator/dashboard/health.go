@@ -32,7 +32,7 @@ func (d *dashboard) serveHealth(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	state := health{OK: true, Sources: []sourceHealth{}}
+	state := health{OK: d.ready == nil || d.ready() == nil, Sources: []sourceHealth{}}
 	for _, key := range keys {
 		record, err := d.status.Peek(r.Context(), key)
 		if errors.Is(err, bus.ErrNotFound) {

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -57,6 +58,8 @@ type Conn struct {
 	api       string
 	// inquiries holds a *lossInquiry for each stream's name.
 	inquiries sync.Map
+	// refusal is the failure of the latest Store, or nil.
+	refusal atomic.Pointer[failedStore]
 }
 
 // Connect opens a connection to the endpoint.
@@ -116,6 +119,30 @@ func (c *Conn) Close() { c.NATS.Close() }
 
 // Store publishes messages to their streams, and returns once every one is acknowledged.
 func (c *Conn) Store(ctx context.Context, messages []*nats.Msg) error {
+	err := c.store(ctx, messages)
+	if err == nil {
+		c.refusal.Store(nil)
+	} else if !errors.Is(err, context.Canceled) {
+		c.refusal.Store(&failedStore{err: err, at: time.Now()})
+	}
+	return err
+}
+
+type failedStore struct {
+	err error
+	at  time.Time
+}
+
+// Refusal returns the error of the latest [Conn.Store], if that failed a short while ago. It is
+// all that a guest account can learn about whether its stream takes messages.
+func (c *Conn) Refusal() error {
+	if last := c.refusal.Load(); last != nil && time.Since(last.at) < 3*RequestTimeout {
+		return fmt.Errorf("NATS did not store the last messages: %w", last.err)
+	}
+	return nil
+}
+
+func (c *Conn) store(ctx context.Context, messages []*nats.Msg) error {
 	acks := make([]jetstream.PubAckFuture, len(messages))
 	for i, message := range messages {
 		var err error

@@ -3,7 +3,6 @@ package bus
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -39,7 +38,7 @@ func (s Stream) Confirm(ctx context.Context, census Census) error {
 	if err != nil {
 		return err
 	}
-	if reported != nil && !slices.ContainsFunc(census.Losses, reported.same) {
+	if reported.isNewTo(census.Losses) {
 		return fmt.Errorf("stream %s has just lost messages", s.name)
 	}
 	if !census.Replicated {

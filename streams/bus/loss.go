@@ -52,7 +52,7 @@ func (s Stream) losses(metadata map[string]string) []Loss {
 			losses = append(losses, loss)
 		}
 	}
-	if reported := s.inquiry().reported.Load(); reported != nil && !slices.ContainsFunc(losses, reported.same) {
+	if reported := s.inquiry().reported.Load(); reported.isNewTo(losses) {
 		losses = append(losses, reported.Loss)
 	}
 	slices.SortFunc(losses, func(a, b Loss) int { return cmp.Or(a.To.Compare(b.To), strings.Compare(a.ID, b.ID)) })
@@ -64,6 +64,13 @@ type serverLoss struct {
 	Loss
 	messages int
 	bytes    uint64
+	// likelyPurged marks a report that is logged, but affects no result. After a crash, NATS
+	// lists as lost the oldest blocks that it had purged since it last wrote its index.
+	likelyPurged bool
+}
+
+func (l *serverLoss) isNewTo(known []Loss) bool {
+	return l != nil && !l.likelyPurged && !slices.ContainsFunc(known, l.same)
 }
 
 // lossInquiry paces a connection's questions about one stream. NATS tells of a loss only along
@@ -104,7 +111,8 @@ func (s Stream) reportedLoss(ctx context.Context) (*serverLoss, error) {
 	type response struct {
 		Time  time.Time `json:"ts"`
 		State struct {
-			Deleted int `json:"num_deleted"`
+			First   uint64 `json:"first_seq"`
+			Deleted int    `json:"num_deleted"`
 			Lost    struct {
 				Sequences []uint64 `json:"msgs"`
 				Bytes     uint64   `json:"bytes"`
@@ -118,15 +126,19 @@ func (s Stream) reportedLoss(ctx context.Context) (*serverLoss, error) {
 	if err != nil {
 		return nil, err
 	}
-	inquiry.reconnects, inquiry.next = reconnects, time.Now().Add(min(inquiryRestFactor*time.Since(began), time.Minute))
-
-	if lost := info.State.Lost; lost.Bytes > 0 || len(lost.Sequences) > 0 {
-		digest := sha256.Sum256(fmt.Append(nil, lost))
-		loss := Loss{ID: fmt.Sprintf("%x", digest[:8]), To: info.Time}
-		if known := inquiry.reported.Load(); known == nil || !known.same(loss) {
-			inquiry.reported.Store(&serverLoss{Loss: loss, messages: len(lost.Sequences), bytes: lost.Bytes})
+	lost := info.State.Lost
+	digest := sha256.Sum256(fmt.Append(nil, lost))
+	found := serverLoss{Loss: Loss{ID: fmt.Sprintf("%x", digest[:8]), To: info.Time}, messages: len(lost.Sequences), bytes: lost.Bytes}
+	if known := inquiry.reported.Load(); (lost.Bytes > 0 || found.messages > 0) && (known == nil || !known.same(found.Loss)) {
+		// A write that failed also counts as lost, though it was never acknowledged.
+		if err := s.purgeNothing(ctx); err != nil {
+			return nil, err
 		}
+		afterStart := inquiry.next.IsZero() || reconnects != inquiry.reconnects
+		found.likelyPurged = afterStart && found.messages > 0 && slices.Max(lost.Sequences) < info.State.First
+		inquiry.reported.Store(&found)
 	}
+	inquiry.reconnects, inquiry.next = reconnects, time.Now().Add(min(inquiryRestFactor*time.Since(began), time.Minute))
 	return inquiry.reported.Load(), nil
 }
 

@@ -23,7 +23,7 @@ type Monitor struct {
 	streams []Stream
 	log     zerolog.Logger
 	trouble atomic.Pointer[error]
-	// recorded holds the ID of each stream's latest loss that is in its metadata.
+	// recorded holds the ID of each stream's latest loss that was logged and recorded.
 	recorded map[string]string
 }
 
@@ -57,12 +57,12 @@ func (m *Monitor) Run(ctx context.Context) error {
 }
 
 // How NATS refuses a purge when it cannot write to the stream.
-const errCodePurgeFailed = 10110
+const errCodeStreamFailed = 10051
 
 func (m *Monitor) check(ctx context.Context) error {
 	for _, stream := range m.streams {
 		err := stream.purgeNothing(ctx)
-		if hasCode(err, errCodePurgeFailed) {
+		if hasCode(err, errCodeStreamFailed) {
 			return fmt.Errorf("%w; make room on that NATS server's disk, and restart it if it is a stock server", err)
 		}
 		if err != nil {
@@ -88,12 +88,16 @@ func (m *Monitor) recordLosses(ctx context.Context) error {
 		if lost == nil || lost.ID == m.recorded[stream.name] {
 			continue
 		}
-		if err := stream.RecordLoss(ctx, lost.Loss); err != nil {
-			return fmt.Errorf("record that the stream %s has lost messages: %w", stream.name, err)
+		log := m.log.With().Str("stream", stream.name).Uint64("bytes", lost.bytes).Int("messages_at_least", lost.messages).Logger()
+		if lost.likelyPurged {
+			log.Warn().Msg("NATS says that it has lost the oldest part of a stream; after a crash that is usually what had been purged, and otherwise it is damage")
+		} else {
+			log.Error().Msg(`NATS says that it has lost part of a stream; check that server's disk, and see "Damaged streams" in docs/operations.md`)
+			if err := stream.RecordLoss(ctx, lost.Loss); err != nil {
+				return fmt.Errorf("record that the stream %s has lost messages: %w", stream.name, err)
+			}
 		}
 		m.recorded[stream.name] = lost.ID
-		m.log.Error().Str("stream", stream.name).Uint64("bytes", lost.bytes).Int("messages_at_least", lost.messages).
-			Msg("NATS says that it has lost part of a stream; check that server's disk and log, and see \"Damaged streams\" in docs/operations.md")
 	}
 	return nil
 }

@@ -1,0 +1,169 @@
+package faults
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/streams/bus"
+)
+
+func (tr *trial) awaitUnready(process *rig.Process) {
+	tr.t.Helper()
+	tr.until(process.Name+" is not ready", func() error {
+		if _, err := process.Get(tr.ctx, "/readyz"); err == nil {
+			return errors.New("it is ready")
+		}
+		return nil
+	})
+}
+
+func (tr *trial) awaitLog(process *rig.Process, text string) {
+	tr.t.Helper()
+	tr.until(process.Name+" logs "+text, func() error {
+		if !strings.Contains(process.Log(1000), text) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+}
+
+func TestServeRecoversFromAFullDisk(t *testing.T) {
+	tr := newTrial(t, 1200, rig.Options{Serve: true})
+	pid := tr.Serve.PID()
+	check(t, tr.send(tr.share(0, 2), 0))
+	free, err := tr.Serve.FillDisk()
+	check(t, err)
+	sent := make(chan error, 1)
+	go func() { sent <- tr.send(tr.share(1, 2), 0) }()
+	for _, stream := range []string{bus.ReportsStream, bus.StatusStream} {
+		tr.awaitLog(tr.Serve, "Filestore ["+stream+"] Critical write error")
+	}
+	tr.awaitUnready(tr.Serve)
+	check(t, free())
+	check(t, <-sent)
+	check(t, tr.Serve.Ready(tr.ctx))
+	tr.finish()
+	if log := tr.Serve.Log(1000); tr.Serve.PID() != pid || strings.Contains(log, "damaged") || strings.Contains(log, "has lost") {
+		t.Error("a full disk was taken for damage")
+	}
+}
+
+func TestWorkersAreUnreadyWhileAStockServerCannotStore(t *testing.T) {
+	tr := newTrial(t, 1200, rig.Options{Relays: 1, Aggregators: 1})
+	for i, side := range []struct{ server, worker *rig.Process }{{tr.Edge.Servers[0], tr.Relays[0]}, {tr.Core.Servers[0], tr.Aggregators[0]}} {
+		free, err := side.server.FillDisk()
+		check(t, err)
+		sent := make(chan error, 1)
+		go func() { sent <- tr.send(tr.share(i, 2), 0) }()
+		tr.awaitLog(side.server, "Critical write error")
+		check(t, free())
+		tr.awaitLog(side.worker, "restart it if it is a stock server")
+		tr.awaitUnready(side.worker)
+		tr.awaitUnready(tr.Relays[0])
+		tr.restart(side.server)
+		check(t, <-sent)
+		check(t, side.worker.Ready(tr.ctx))
+	}
+	tr.finish()
+}
+
+// zeroWithin overwrites 512 bytes of a stream's first block, starting shortly before some text.
+func zeroWithin(t *testing.T, storeDir, stream, text string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(storeDir, "jetstream", "*", "streams", stream, "msgs", "*.blk"))
+	check(t, err)
+	data, err := os.ReadFile(paths[0])
+	check(t, err)
+	at := bytes.Index(data, []byte(text))
+	if at < 0 {
+		t.Fatalf("%s does not hold %q", paths[0], text)
+	}
+	file, err := os.OpenFile(paths[0], os.O_WRONLY, 0)
+	check(t, err)
+	_, err = file.WriteAt(make([]byte, 512), int64(at-22))
+	check(t, errors.Join(err, file.Close()))
+}
+
+func (tr *trial) awaitRecordedLoss(stream string) {
+	tr.t.Helper()
+	tr.until("the loss is recorded", func() error {
+		census, err := tr.Collector.Stream(stream).Census(tr.ctx, "")
+		if err == nil && len(census.Losses) == 0 {
+			err = errors.New("it is not")
+		}
+		return err
+	})
+}
+
+func TestALossThatAStockServerReportsIsLoggedAndKept(t *testing.T) {
+	tr := newTrial(t, 600, rig.Options{Relays: 1, Aggregators: 1})
+	check(t, tr.send(tr.reports, 0))
+	tr.awaitLive(len(tr.reports))
+	core := tr.Core.Servers[0]
+	core.Kill()
+	zeroWithin(t, core.Dir, bus.BatchesStream, "batches.")
+	tr.restart(core)
+	tr.awaitLog(tr.Aggregators[0], "NATS says that it has lost part of a stream")
+	tr.awaitRecordedLoss(bus.BatchesStream)
+	tr.restart(core)
+	tr.awaitRecordedLoss(bus.BatchesStream)
+}
+
+func TestDamageAtTheEdgeReachesTheWatermark(t *testing.T) {
+	// So few reports wait at the edge until their window closes.
+	tr := newTrial(t, 20, rig.Options{Serve: true})
+	check(t, tr.send(tr.reports, 0))
+	check(t, tr.Serve.Terminate(tr.ctx))
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
+	tr.restart(tr.Serve)
+	tr.awaitLog(tr.Serve, "a stream is damaged")
+	span := bus.SpanOf(tr.version, tr.window)
+	tr.until("the watermark has the loss", func() error {
+		mark, _, err := bus.GetRecord[bus.Watermark](tr.ctx, tr.Collector.Shelf(bus.StatusStream), bus.WatermarkKey(bus.EdgeSource))
+		if err == nil && (len(mark.Losses) != 1 || !mark.Losses[0].Affects(span, span.Deadline(tr.Manifest))) {
+			err = fmt.Errorf("it has %v", mark.Losses)
+		}
+		return err
+	})
+}
+
+func TestDamageToResultsSparesLaterOnes(t *testing.T) {
+	tr := newTrial(t, 600, rig.Options{Serve: true})
+	check(t, tr.send(tr.reports, 0))
+	tr.awaitLive(len(tr.reports))
+	tr.finish()
+	check(t, tr.Serve.Terminate(tr.ctx))
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, "results.live.")
+	tr.restart(tr.Serve)
+	tr.awaitLog(tr.Serve, "a stream is damaged")
+	tr.awaitRecordedLoss(bus.ResultsStream)
+	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
+	check(t, err)
+	tr.requireExact(tally)
+}
+
+func TestAWorkerWithoutReplicasKeepsThreeCopies(t *testing.T) {
+	tr := newTrial(t, 3, rig.Options{Clustered: true, Relays: 1})
+	_, err := tr.AddRelay(tr.ctx, "HUSHGRAM_REPLICAS=0")
+	check(t, err)
+	_, err = tr.AddAggregator(tr.ctx, "HUSHGRAM_REPLICAS=0")
+	check(t, err)
+	for _, conn := range []*bus.Conn{tr.Collector, tr.edgeAsRelay(tr.Edge.URL())} {
+		streams, listed := conn.JetStream.ListStreams(tr.ctx), 0
+		for stream := range streams.Info() {
+			listed++
+			if stream.Config.Replicas != 3 {
+				t.Errorf("%s has %d copies", stream.Config.Name, stream.Config.Replicas)
+			}
+		}
+		if streams.Err() != nil || listed < 2 {
+			t.Fatalf("listed %d streams (%v)", listed, streams.Err())
+		}
+	}
+}
