@@ -165,7 +165,7 @@ func (e *export) printList(ctx context.Context, analyst *streams.Client, windows
 		return err
 	}
 	for _, version := range h.Omitted {
-		say("Version %s measures something else and is left out; list it with --fingerprint.", version.Fingerprint)
+		say("Version %s does not fit the others and is left out; list it with --fingerprint.", version.Fingerprint)
 	}
 	leftOut, err := histogram.WriteList(os.Stdout, h)
 	if leftOut > 0 {
