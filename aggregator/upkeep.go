@@ -21,6 +21,7 @@ func (a *Aggregator) keepHouse(ctx context.Context) {
 		lastBeat           heartbeat
 		nextBeat, nextTidy time.Time
 		tidiedAt           uint64
+		lossesHandled      int
 	)
 	bus.Repeat(ctx, a.log, "look after keys and results", upkeepRest, func(ctx context.Context) error {
 		if err := a.store.TakeDamage(); err != nil {
@@ -43,6 +44,9 @@ func (a *Aggregator) keepHouse(ctx context.Context) {
 				return errors.Join(failure, err)
 			}
 			nextTidy, tidiedAt = time.Now().Add(tidyEvery), orders.Revision
+			var err error
+			lossesHandled, err = a.republishAfterLoss(ctx, lossesHandled)
+			failure = errors.Join(failure, err)
 		}
 		return failure
 	})

@@ -148,6 +148,39 @@ func TestDamageToResultsSparesLaterOnes(t *testing.T) {
 	tr.requireExact(tally)
 }
 
+func TestALostFinalHistogramIsEstimatedAgain(t *testing.T) {
+	tr := newTrial(t, 600, rig.Options{Serve: true})
+	check(t, tr.send(tr.reports, 0))
+	tr.finish()
+	check(t, tr.Serve.Terminate(tr.ctx))
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, `"final":true`)
+	tr.restart(tr.Serve)
+	tr.awaitLog(tr.Serve, "a stream is damaged")
+	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
+	check(t, err)
+	tr.requireExact(tally)
+}
+
+func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
+	tr := newTrial(t, 20, rig.Options{Serve: true})
+	check(t, tr.send(tr.reports, 0))
+	// A server that has just started has no block in its cache.
+	check(t, tr.Serve.Terminate(tr.ctx))
+	tr.restart(tr.Serve)
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
+	_, err := tr.Authority.Close(tr.ctx, tr.version.Name, tr.version.Start(tr.window))
+	check(t, err)
+	tr.until("serve has ended", func() error {
+		if tr.Serve.Running() {
+			return errors.New("it runs")
+		}
+		return nil
+	})
+	tr.awaitLog(tr.Serve, "start again to repair it")
+	tr.restart(tr.Serve)
+	tr.awaitLog(tr.Serve, "every intact message in it was saved")
+}
+
 func TestAWorkerWithoutReplicasKeepsThreeCopies(t *testing.T) {
 	tr := newTrial(t, 3, rig.Options{Clustered: true, Relays: 1})
 	_, err := tr.AddRelay(tr.ctx, "HUSHGRAM_REPLICAS=0")
