@@ -126,6 +126,9 @@ SELECT a.id, max(a.x) OVER (PARTITION BY b.id) AS m FROM a LEFT JOIN b USING (id
 SELECT id, max(x) OVER (PARTITION BY id % 2) AS m FROM a
 SELECT id, k AS g, max(x) OVER (PARTITION BY g) AS m FROM a
 SELECT id, id AS p, max(x) OVER (PARTITION BY p) AS m FROM a, p
+SELECT a.id, a.id AS root, max(x) OVER (PARTITION BY root) AS m FROM a, json_each('[1]')
+SELECT a.id, a.id AS RowID, max(x) OVER (PARTITION BY rowid) AS m FROM (FROM a) a, json_tree('1')
+SELECT id, id AS unnamed_subquery, max(x) OVER (PARTITION BY unnamed_subquery) AS m FROM a, (SELECT 1 AS z)
 SELECT DISTINCT ON (id) * FROM a ORDER BY id, x * max(x) OVER ()
 SELECT * REPLACE (max(x) OVER () AS x) FROM a
 SELECT id, sum(x) FILTER (k > 0) + max(sum(x)) OVER () AS m FROM a GROUP BY id`,
@@ -142,6 +145,8 @@ FROM a WHERE EXISTS (FROM b WHERE b.id = a.id OR b.x > 5)
 FROM a WHERE EXISTS (FROM b AS a WHERE a.id = a.id)
 FROM a WHERE EXISTS (FROM (SELECT id AS d, {id: id} AS a FROM b) WHERE d = a.id)
 FROM a WHERE EXISTS (SELECT d AS id FROM b t(d) WHERE d = id)
+SELECT id, (SELECT max(x) FROM b, json_each('5') WHERE b.id = json) AS m FROM (SELECT id, id AS json FROM a)
+SELECT id, (SELECT max(x) FROM b, json_each('{"id": 5}') WHERE b.id = json.id) AS m FROM a AS json
 FROM a WHERE id NOT IN (SELECT id FROM b)
 SELECT a.id FROM a JOIN p ON y < (SELECT max(x) FROM b)
 SELECT id, n FROM a, range((SELECT max(x) FROM b)) r(n)

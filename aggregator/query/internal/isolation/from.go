@@ -42,7 +42,7 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 		return r, err
 	}
 	name = cmp.Or(n.text("alias"), name)
-	if fold(name) == "alias" || strings.HasPrefix(fold(name), "unnamed_subquery") {
+	if fold(name) == "alias" || strings.HasPrefix(fold(name), unnamedTable) {
 		return r, fmt.Errorf("DuckDB gives the name %q a meaning of its own; give the table another with AS", name)
 	}
 	return r.named(name, n.texts("column_name_alias"))

@@ -33,6 +33,19 @@ var (
 	keywords = strings.Fields("user current_user session_user current_role current_catalog current_schema")
 )
 
+// virtualColumns are the columns of json_each and json_tree that * and DESCRIBE leave out.
+var virtualColumns = strings.Fields("json root rowid")
+
+// unnamedTable starts the name that DuckDB gives a subquery without an alias.
+const unnamedTable = "unnamed_subquery"
+
+// implicit says whether a name can have a meaning that no listed column shows.
+// DuckDB prefers that meaning to an alias and to a column of an outer row.
+func (s *scope) implicit(name string) bool {
+	name = fold(name)
+	return s.hasTable(name) || strings.HasPrefix(name, unnamedTable) || slices.Contains(keywords, name) || slices.Contains(virtualColumns, name)
+}
+
 // lookup finds a column by its name, and by its table unless that is empty. Of
 // several, it claims only what holds for all.
 func lookup(columns []column, table, name string) (result column, found bool) {
@@ -87,7 +100,7 @@ func (s *scope) local(e node) column {
 		return either(c, alias)
 	case isColumn:
 		return c
-	case s.hasTable(name) || slices.Contains(keywords, fold(name)):
+	case s.implicit(name):
 		return column{}
 	}
 	return alias
@@ -100,7 +113,8 @@ func (s *scope) correlated(e node) column {
 		return column{}
 	}
 	first := e.texts("column_names")[0]
-	for ; s.outer != nil && !s.uses(first); s = s.outer {
+	// DuckDB also reads main.t as a whole row of the table t.
+	for ; s.outer != nil && !s.uses(first) && !s.hasTable(name); s = s.outer {
 		if _, found := lookup(s.outer.columns, table, name); found {
 			return s.outer.local(e)
 		}
@@ -111,7 +125,7 @@ func (s *scope) correlated(e node) column {
 // uses says whether a name could mean anything in this scope itself.
 func (s *scope) uses(name string) bool {
 	has := func(c column) bool { return SameName(c.Name, name) }
-	return s.hasTable(name) || slices.ContainsFunc(s.columns, has) || slices.ContainsFunc(s.selected, has) || slices.Contains(keywords, fold(name))
+	return s.implicit(name) || slices.ContainsFunc(s.columns, has) || slices.ContainsFunc(s.selected, has)
 }
 
 // conjuncts lists the conditions that must all be true for a condition to be.
