@@ -64,6 +64,7 @@ views:
 func TestNoCellIsPrintedWhenANameMatchesARow(t *testing.T) {
 	for _, rows := range []string{
 		"id,os,note\n1,linux,SECRET\n2,linux,SECRET2\n", "1,linux,SECRET\n2,linux,other\n", "alice,linux,SECRET\nbob,bsd,other\n",
+		"id,os,note\nalice,linux,SECRET\nbob,os2,other\n",
 		"Export\n\nid,os,note\nalice,linux,SECRET\n", "id,os\nalice,linux,SECRET\n", "alice,linux,SECRET\nbob,os2,other\nbob,os2,SECRET\n1,2,3\n4,bsd,5\n",
 	} {
 		for _, tables := range []string{

@@ -75,12 +75,15 @@ func findHeader(start []byte, wanted, written []string, description string) (hea
 			if filled(h.names) < leastCells || len(matched) == 0 {
 				continue
 			}
-			h.confirmed = h.standsOut(matched, lines[i+1:]) || len(h.positions(slices.Concat(wanted, written))) > 1
+			h.confirmed = len(h.positions(slices.Concat(wanted, written))) > 1
 			asWide := func(above string) bool { return filled(splitHeader(above).names) >= filled(h.names) }
-			if !h.confirmed && slices.ContainsFunc(lines[:i], asWide) {
+			standsOut, belowWideLine := h.standsOut(matched, lines[i+1:]), slices.ContainsFunc(lines[:i], asWide)
+			if !h.confirmed && !standsOut && belowWideLine {
 				return header{}, fmt.Errorf("%s is first found below a line with as many cells, so it may be a value in a row; "+
 					"check the name against the header, or remove the lines above the header", description)
 			}
+			// A row can stand out too, so that counts only if no line above could be the header.
+			h.confirmed = h.confirmed || standsOut && !belowWideLine
 			return h, h.tidy()
 		}
 	}
