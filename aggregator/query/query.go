@@ -110,7 +110,7 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 	var noisy []answer.Group[int64]
 	err = q.statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { noisy = q.Plan.Protect(central.NewSampler(), exact) })
 	if err := cmp.Or(err, q.view.Unchanged()); err != nil {
-		return Release{}, fmt.Errorf("%s: %w. The charge is kept for this query, so running it after the repair costs nothing more", q.Plan.Query.Name, err)
+		return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
 	}
 	if receipt, err = book.Settle(receipt.Entry, snapshot, noisy); err != nil {
 		return Release{}, err

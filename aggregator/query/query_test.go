@@ -291,17 +291,19 @@ func TestAFailingRowIsNeitherShownNorFoundByFilters(t *testing.T) {
 	}
 }
 
-func TestAReleaseThatFailedIsPaidForOnce(t *testing.T) {
+func TestAReleaseThatFailedIsPaidForOnceUntilTheDataChanges(t *testing.T) {
 	events := "id,os,x\n" + fleet(50, "linux")
 	s := newSite(t, eventsTable, events+"7,SECRET,1,2,3\n")
-	if _, err := s.release("events", countByOS); err == nil || strings.Contains(err.Error(), "SECRET") || len(s.charges()) != 1 {
-		t.Fatalf("got %v, and the charges %+v", err, s.charges())
+	for range 2 {
+		if _, err := s.release("events", countByOS); err == nil || strings.Contains(err.Error(), "SECRET") || len(s.charges()) != 1 {
+			t.Fatalf("got %v, and the charges %+v", err, s.charges())
+		}
 	}
 	if findings, _ := s.open().Check(t.Context()); !strings.Contains(fmt.Sprint(findings), "line 52 does not match") {
 		t.Errorf("check gave %v", findings)
 	}
 	s.write("events.csv", events)
-	if _, err := s.release("events", countByOS); err != nil || len(s.charges()) != 1 {
+	if _, err := s.release("events", countByOS); err != nil || len(s.charges()) != 2 {
 		t.Errorf("got %v, and the charges %+v", err, s.charges())
 	}
 }
@@ -376,13 +378,13 @@ func TestFiltersCannotFindAFaultyRowOfAStoredTable(t *testing.T) {
 	}
 }
 
-func TestRepairingAViewUsesTheFailedChargeAndChangingItDoesNot(t *testing.T) {
+func TestEachVersionOfAViewIsChargedEvenIfItFails(t *testing.T) {
 	s := newSite(t, "", "id,os\n1,linux\n")
 	for _, c := range []struct {
 		key     string
 		fails   bool
 		charges int
-	}{{"CAST(os AS INTEGER)", true, 1}, {"TRY_CAST(os AS INTEGER)", false, 1}, {"TRY_CAST(id AS INTEGER)", false, 2}} {
+	}{{"CAST(os AS INTEGER)", true, 1}, {"CAST(os AS DATE)", true, 2}, {"CAST(os AS INTEGER)", true, 2}, {"TRY_CAST(os AS INTEGER)", false, 3}} {
 		s.write("dataset.yaml", datasetStart+"tables: {events: {file: events.csv}}\nviews: {v: {device: id, sql: 'SELECT id, "+c.key+" AS os FROM events'}}")
 		if got, err := s.release("v", countByOS); (err != nil) != c.fails || got.Stored || len(s.charges()) != c.charges {
 			t.Errorf("%+v gave %+v, %v, and the charges %+v", c, got, err, s.charges())

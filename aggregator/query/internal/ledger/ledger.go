@@ -3,8 +3,9 @@
 //
 // Every call takes the file's lock, runs one transaction and syncs it, so any
 // number of processes may share a ledger. A charge buys one stored answer, and
-// only a stored answer may be shown. A crash between the two calls therefore
-// leaves a charge that has revealed nothing, and the same query takes it up again.
+// only a stored answer may be shown. A failure between the two calls leaves a
+// charge that only the same query on the same data and view takes up again, since
+// whether a view fails can tell something about a row.
 package ledger
 
 import (
@@ -36,6 +37,8 @@ type Entry struct {
 	// Data identifies the data that was read. It is empty until there is an
 	// answer. It is a hash of private data, and must not leave the ledger.
 	Data string `json:"data"`
+	// Attempt is the Data that the charge was made for. Older ledgers lack it.
+	Attempt string `json:"attempt,omitempty"`
 }
 
 // A Receipt is an entry, with its answer once it has one.
@@ -87,8 +90,8 @@ func (l Ledger) Quote(wanted []Entry) (paid []bool, err error) {
 			return nil, err
 		}
 		if paid = append(paid, entry.Number != 0); entry.Number == 0 {
-			want.Number = uint64(len(entries)) + 1
-			entries = append(entries, want)
+			entry.Number = uint64(len(entries)) + 1
+			entries = append(entries, entry)
 		}
 	}
 	return paid, nil
@@ -105,10 +108,12 @@ func (l Ledger) Charge(want Entry) (receipt Receipt, err error) {
 		if receipt.Entry, err = l.match(entries, want); err != nil {
 			return err
 		}
-		if receipt.Number != 0 {
+		if receipt.Answered() {
 			return readAnswer(tx, &receipt)
 		}
-		receipt.Number, receipt.Time = uint64(len(entries))+1, time.Now().UTC().Truncate(time.Second)
+		if receipt.Number == 0 {
+			receipt.Number, receipt.Time = uint64(len(entries))+1, time.Now().UTC().Truncate(time.Second)
+		}
 		return put(tx.Bucket(entryBucket), receipt.Number, receipt.Entry)
 	})
 	return receipt, err
@@ -118,7 +123,9 @@ func (l Ledger) Charge(want Entry) (receipt Receipt, err error) {
 func (l Ledger) match(entries []Entry, want Entry) (Entry, error) {
 	for _, data := range []string{want.Data, ""} {
 		for _, entry := range entries {
-			if entry.Query == want.Query && entry.Cost == want.Cost && entry.Data == data {
+			sameAttempt := entry.Attempt == want.Data || entry.Attempt == ""
+			if entry.Query == want.Query && entry.Cost == want.Cost && entry.Data == data && sameAttempt {
+				entry.Attempt = want.Data
 				return entry, nil
 			}
 		}
@@ -126,7 +133,7 @@ func (l Ledger) match(entries []Entry, want Entry) (Entry, error) {
 	costs := Costs(entries)
 	after := l.Budget.Account(append(costs, want.Cost))
 	if after.Fits() {
-		want.Data = ""
+		want.Attempt, want.Data = want.Data, ""
 		return want, nil
 	}
 	before := l.Budget.Account(costs)

@@ -60,6 +60,22 @@ func TestAChargeBuysOneAnswer(t *testing.T) {
 	}
 }
 
+func TestAnUnansweredChargeServesOneVersionOfTheData(t *testing.T) {
+	l, old := newLedger(t), entry("q", "")
+	old.Number = 1 // Older ledgers do not say what an unanswered charge was for.
+	if err := l.transact(func(tx *bolt.Tx) error { return put(tx.Bucket(entryBucket), 1, old) }); err != nil {
+		t.Fatal(err)
+	}
+	for i, data := range []string{"monday", "tuesday", "monday", "tuesday"} {
+		if got := charge(t, l, entry("q", data)); got.Number != uint64(i%2+1) {
+			t.Errorf("attempt %d, on %s, got %+v", i, data, got)
+		}
+	}
+	if _, err := l.Charge(entry("q", "wednesday")); !errors.Is(err, ErrOverBudget) {
+		t.Errorf("a third version gave %v", err)
+	}
+}
+
 func TestQuoteAddsUpQueriesAndChargesNothing(t *testing.T) {
 	l := newLedger(t)
 	if paid, err := l.Quote([]Entry{entry("a", "d"), entry("b", "d"), entry("a", "d")}); err != nil || !reflect.DeepEqual(paid, []bool{false, false, true}) {
