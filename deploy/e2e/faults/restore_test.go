@@ -17,7 +17,7 @@ func TestABackupRefillsAClusterThatLostEveryDisk(t *testing.T) {
 	tr := newTrial(t, 2000, rig.Options{Relays: 1, Aggregators: 1, Clustered: true, TLS: true})
 	check(t, tr.send(tr.share(0, 2), 0))
 	tr.awaitLive(1000)
-	// The relay purges what it has forwarded. Pausing it keeps the rest at the edge.
+	// Reports that it forwarded after the back-up would be lost.
 	tr.Relays[0].Pause()
 	file := filepath.Join(t.TempDir(), "backup.tar.gz")
 	check(t, tr.Home.WriteBackup(tr.ctx, file, zerolog.Nop()))
@@ -47,5 +47,12 @@ func TestABackupRefillsAClusterThatLostEveryDisk(t *testing.T) {
 		_, err := tr.Collector.Stream(bus.BatchesStream).Census(tr.ctx, "")
 		return err
 	})
-	tr.finish()
+	tally, err := tr.Finish(tr.ctx, tr.version, tr.window)
+	check(t, err)
+	if !tally.Incomplete {
+		t.Error("a window that was open during the restore is called whole")
+	}
+	// Nothing was forwarded after the back-up, so the counters are still exact.
+	tally.Incomplete = false
+	tr.requireExact(tally)
 }
