@@ -45,6 +45,17 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 	var earlier histogram.Checkpoint
 	if published.Checkpoint != nil {
 		earlier = *published.Checkpoint
+		first, err := p.batches.Next(ctx, bus.WindowSubjects(window.version, window.window), 0)
+		if errors.Is(err, bus.ErrNotFound) {
+			return histogram.Part{}, store.ErrDropped
+		}
+		if err != nil {
+			return histogram.Part{}, err
+		}
+		// A restore has renumbered the batches, so only all of them are sure to cover the last update.
+		if first.Sequence > earlier.Through {
+			earlier.Through, earlier.Batches = current.Through, current.Batches
+		}
 	} else if published.Reports > 0 {
 		// An earlier release published all that it had, so the reserve must come from later batches.
 		earlier = current

@@ -177,6 +177,27 @@ func TestAWindowThatBecameFinalAfterTheBackupIsFinishedAgain(t *testing.T) {
 	}
 }
 
+func TestLiveUpdatesGoOnAfterARestoreBesideANewRedis(t *testing.T) {
+	a := startApart(t)
+	awaitLive := func(reports int64) {
+		testbed.Eventually(t, "a live update has the reports", func() bool {
+			live, err := a.Analyst.Histogram(a.ctx, bus.SpanOf(a.version, a.window))
+			return err == nil && live.Reports == reports-a.version.HeldBack()
+		})
+	}
+	backedUp := a.count(a.Key, 300)
+	awaitLive(300)
+	file := a.backUp()
+	a.loseCore()
+	a.home.Settings.Redis = testbed.Redis(t)
+	a.startCore()
+	testbed.Check(t, a.restore(file))
+	a.startAggregator()
+	later := a.count(a.Key, 200)
+	awaitLive(500)
+	a.finishExactly(backedUp, later)
+}
+
 func TestARestoreWaitsForAKeyThatDevicesUse(t *testing.T) {
 	a := startApart(t)
 	file := a.backUp()
