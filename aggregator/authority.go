@@ -150,7 +150,8 @@ func (a *Authority) amend(ctx context.Context, edit func(*config.Manifest, time.
 		}
 		current := orders.Manifest
 		if copies.newerOf(current) != current {
-			if current, err = a.recover(ctx, orders.Time, copies, current); err != nil {
+			current, err = a.recover(ctx, orders.Time, copies, current)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -61,7 +61,7 @@ func (c manifestCopies) newerOf(manifest *config.Manifest) *config.Manifest {
 // replaceCopies ignores failures, because aggregators in containers have a read-only folder. The
 // operator's commands, which make the edits that matter, run where it can be written.
 func (a *Authority) replaceCopies(older manifestCopies, serial uint64, signed []byte) {
-	if config.WriteSecret(filepath.Join(a.copiesDir(), fmt.Sprintf("%d.bin", serial)), signed) != nil {
+	if err := config.WriteSecret(filepath.Join(a.copiesDir(), fmt.Sprintf("%d.bin", serial)), signed); err != nil {
 		return
 	}
 	for _, path := range older.paths {

@@ -57,11 +57,13 @@ func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, si
 	}
 	copied := map[string]uint64{}
 	for _, stream := range []string{bus.BatchesStream, bus.ResultsStream, bus.BatchesStream, bus.ControlStream} {
-		if copied[stream], err = archive.copyStream(ctx, core, stream, copied[stream]); err != nil {
+		copied[stream], err = archive.copyStream(ctx, core, stream, copied[stream])
+		if err != nil {
 			return err
 		}
 	}
-	if orders, err = control.Refresh(ctx); err != nil {
+	orders, err = control.Refresh(ctx)
+	if err != nil {
 		return err
 	}
 	if err := aggregator.NewAuthority(core, signer, h.Path(CollectorKeys)).CheckKeys(orders.Manifest); err != nil {

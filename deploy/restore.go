@@ -45,11 +45,13 @@ func OpenBackup(ctx context.Context, name string) (*Backup, error) {
 }
 
 func (b *Backup) check(ctx context.Context) (err error) {
-	if b.index, err = b.read(func(string, []byte) error { return ctx.Err() }); err != nil {
+	b.index, err = b.read(func(string, []byte) error { return ctx.Err() })
+	if err != nil {
 		return err
 	}
 	b.Time = b.index.Time
-	if b.signer, err = config.ParseSignerKey(strings.TrimSpace(string(b.index.files[CollectorSignerKey]))); err != nil {
+	b.signer, err = config.ParseSignerKey(strings.TrimSpace(string(b.index.files[CollectorSignerKey])))
+	if err != nil {
 		return damagedArchive(err)
 	}
 	b.manifest, err = config.OpenManifest(b.index.signed, b.signer)
@@ -121,7 +123,8 @@ func (b *Backup) RestoreCore(ctx context.Context, home Home, log zerolog.Logger)
 		if err := b.refill(ctx, core); err != nil {
 			return err
 		}
-		if manifest, err = authority.Resume(ctx, b.manifest); err != nil {
+		manifest, err = authority.Resume(ctx, b.manifest)
+		if err != nil {
 			return err
 		}
 		return core.Shelf(bus.ControlStream).Remove(ctx, aggregator.RestoringKey, bus.AnyRevision)

@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -192,6 +193,12 @@ func TestLiveUpdatesGoOnAfterARestoreBesideANewRedis(t *testing.T) {
 	a.home.Settings.Redis = testbed.Redis(t)
 	a.startCore()
 	testbed.Check(t, a.restore(file))
+	// Workers pause for up to a minute after announcing a renumbered tally again, so the test does that for them.
+	results, span := a.core().Shelf(bus.ResultsStream), bus.SpanOf(a.version, a.window)
+	tally, err := results.Peek(a.ctx, bus.LiveKey(span.Metric, span.Period()))
+	testbed.Check(t, err)
+	_, err = results.Swap(a.ctx, bus.HistogramKey(span.Metric, span.Period()), bus.AnyRevision, fmt.Appendf(nil, `{"revision":%d}`, tally.Revision), nil)
+	testbed.Check(t, err)
 	a.startAggregator()
 	later := a.count(a.Key, 200)
 	awaitLive(500)
