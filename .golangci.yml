@@ -39,11 +39,11 @@ linters:
         relay:
           files: ["!${base-path}/relay/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**"]
           deny:
-            - { pkg: github.com/hushgram/hushgram/relay, desc: *apart }
+            - { pkg: github.com/hushgram/hushgram/internal/relay, desc: *apart }
         aggregator:
           files: ["!${base-path}/aggregator/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**"]
           deny:
-            - { pkg: github.com/hushgram/hushgram/aggregator, desc: *apart }
+            - { pkg: github.com/hushgram/hushgram/internal/aggregator, desc: *apart }
         deploy:
           files: ["!${base-path}/deploy/**", "!${base-path}/cmd/**", "!$test"]
           deny:

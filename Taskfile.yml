@@ -40,7 +40,7 @@ tasks:
     cmds:
       - for: {var: MODULES}
         cmd: cd {{.ITEM}} && go mod tidy -diff && go vet ./... && go run {{.LINTER}} run ./...
-      - CGO_ENABLED=0 go vet ./aggregator/query/internal/engine
+      - CGO_ENABLED=0 go vet ./internal/query/engine
       # hushgram itself needs no cgo.
       - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram)"
 
@@ -56,11 +56,11 @@ tasks:
 
   accuracy:
     desc: Measure the error on the tables in HUSHGRAM_DATA, and fail above a target
-    cmds: [go run ./deploy/figures accuracy]
+    cmds: [go -C deploy/e2e run ./figures accuracy]
 
   figures:
     desc: Draw the plots in docs/figures from the tables in HUSHGRAM_DATA (`-- shares` draws one)
-    cmds: ["go run ./deploy/figures {{.CLI_ARGS}}"]
+    cmds: ["go -C deploy/e2e run ./figures {{.CLI_ARGS}}"]
 
   fuzz:
     desc: Run each fuzz target for a while (TIME=2m)

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/crowd"
 	"github.com/hushgram/hushgram/privacy"
-	"github.com/hushgram/hushgram/privacy/crowd"
 )
 
 // Limits of a crowd.

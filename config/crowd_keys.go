@@ -8,7 +8,7 @@ import (
 
 	"github.com/cloudflare/circl/hpke"
 
-	"github.com/hushgram/hushgram/privacy/crowd"
+	"github.com/hushgram/hushgram/internal/crowd"
 )
 
 const shufflerKeyPrefix = "shuffler:"

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/hushgram/hushgram/config/table"
+	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/internal/yamllimit"
 )
 

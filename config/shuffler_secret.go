@@ -7,7 +7,7 @@ import (
 
 	"github.com/cloudflare/circl/hpke"
 
-	"github.com/hushgram/hushgram/privacy/crowd"
+	"github.com/hushgram/hushgram/internal/crowd"
 )
 
 const shufflerKind = "Hushgram shuffler key"

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 // A back-up is a tar file in gzip, whose checksum and length reveal damage and cuts. It holds:

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func sampleArchive(t testing.TB, format int, extraEntry string) []byte {

@@ -3,10 +3,10 @@ package deploy
 import (
 	"github.com/rs/zerolog"
 
-	"github.com/hushgram/hushgram/aggregator"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/bus"
 )
 
 // Analyst connects to the core with the analyst's token.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func withRedis(t *testing.T) (deploy.SandboxOptions, *redis.Client) {

@@ -8,8 +8,8 @@ import (
 	"io/fs"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/relay"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/relay"
 )
 
 // The files of a crowd's two stages, which [Init] writes.

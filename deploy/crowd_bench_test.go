@@ -12,10 +12,10 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func cpuTime(b *testing.B) time.Duration {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // fuse passes a worker's traffic to a server until a mark has gone by some times. Then it goes

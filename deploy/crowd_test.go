@@ -16,12 +16,12 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/privacy/crowd"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers"
-	"github.com/hushgram/hushgram/streams/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 // At this ε the drop is 0 to 6 reports: a crowd of 11 always survives, and one of 4 never does.

@@ -13,8 +13,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/hushgram/hushgram/deploy/internal/streamfiles"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system/streamfiles"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy/internal/gate"
+	"github.com/hushgram/hushgram/internal/relay/gate"
 )
 
 //go:embed hushgram.yaml

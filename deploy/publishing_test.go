@@ -8,10 +8,10 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/streams/histogram"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func TestOneValidReportAmongGarbageIsNeverPublished(t *testing.T) {

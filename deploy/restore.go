@@ -15,9 +15,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 // Backup is a file from [Home.WriteBackup] that has been read through and found whole.

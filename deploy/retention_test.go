@@ -11,8 +11,8 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func TestResultsExpireWithoutAReadOfThoseThatStay(t *testing.T) {

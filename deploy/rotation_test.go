@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func (p *pipeline) manifest() *config.Manifest {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -5,11 +5,11 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/hushgram/hushgram/aggregator/dashboard"
-	"github.com/hushgram/hushgram/aggregator/gateway"
-	"github.com/hushgram/hushgram/relay"
-	"github.com/hushgram/hushgram/relay/ingress"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/aggregator/dashboard"
+	"github.com/hushgram/hushgram/internal/aggregator/gateway"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/relay"
+	"github.com/hushgram/hushgram/internal/relay/ingress"
 )
 
 // CollectorGatewayKeys is the folder of the gateway's keys. It is made when a gateway first starts.

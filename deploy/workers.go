@@ -10,10 +10,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/relay"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/relay"
 )
 
 type worker interface {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
 	"github.com/hushgram/hushgram/producers/internal/state"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func dictionary(size int) config.Metric {

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/producers/internal/state"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 // Crowds are the app's choices about crowd metrics, whose reports carry the true value under three

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 var (

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/producers/internal/state"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 const day = 24 * time.Hour

@@ -21,7 +21,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // fenced returns the first block of a language in a page of the docs.

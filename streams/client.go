@@ -17,7 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hushgram/hushgram/aggregator/query"
-	"github.com/hushgram/hushgram/aggregator/query/answer"
+	"github.com/hushgram/hushgram/internal/query"
+	"github.com/hushgram/hushgram/internal/query/answer"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

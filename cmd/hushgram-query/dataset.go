@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/aggregator/query"
-	"github.com/hushgram/hushgram/aggregator/query/spec"
-	"github.com/hushgram/hushgram/privacy/central"
+	"github.com/hushgram/hushgram/internal/query"
+	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/query/spec"
 )
 
 const notPrivate = "NOT PRIVATE: this comes from the exact data, and is for the data's owner alone."

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/aggregator/query"
-	"github.com/hushgram/hushgram/aggregator/query/example"
+	"github.com/hushgram/hushgram/internal/query"
+	"github.com/hushgram/hushgram/internal/query/example"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

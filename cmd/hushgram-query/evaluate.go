@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/aggregator/query"
-	"github.com/hushgram/hushgram/aggregator/query/evaluate"
-	"github.com/hushgram/hushgram/privacy/central"
+	"github.com/hushgram/hushgram/internal/query"
+	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/query/evaluate"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

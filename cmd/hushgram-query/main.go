@@ -1,5 +1,5 @@
 // Command hushgram-query releases differentially private answers from telemetry
-// tables. It holds flags and output; the work is in aggregator/query.
+// tables. It holds flags and output; the work is in internal/query.
 package main
 
 import (
@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/aggregator/query"
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -5,12 +5,12 @@ import (
 	"os"
 	"slices"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/bus"
 )
 
 // analyst connects to the core with what the analyst folder holds. Close the client when done.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/simulation"
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/config/table"
+	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

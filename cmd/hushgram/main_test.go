@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"hushgram": main}) }

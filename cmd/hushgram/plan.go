@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy/simulation"
+	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams/histogram"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy/simulation"
+	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/producers"
 )
 

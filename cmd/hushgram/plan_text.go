@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy/simulation"
+	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/streams/histogram"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/crowd"
 	"github.com/hushgram/hushgram/privacy"
-	"github.com/hushgram/hushgram/privacy/crowd"
 )
 
 // addPrivacy adds the flags that choose a metric's randomizer.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/config/table"
-	"github.com/hushgram/hushgram/deploy/simulation"
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/simulation"
+	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 // playCrowd is [Fleet.Play] for a crowd. What survives is the shufflers' choice, so the tally

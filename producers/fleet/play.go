@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 // Play seals every device's report, in shuffled order, and sends it until it is acknowledged.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // Carrier is the app's own way to the edge, such as its MQTT client. It sees only sealed reports

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // A Send keeps this much unacknowledged, well below what a stream's inbound queue holds.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/ohttp"
+	"github.com/hushgram/hushgram/internal/ohttp"
 )
 
 const (

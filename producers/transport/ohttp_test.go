@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/ohttp"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/ohttp"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 // dialRelay reaches a relay whose handler also has the gateway's key.

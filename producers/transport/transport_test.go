@@ -22,9 +22,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 var must = edgetest.Must

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hushgram/hushgram/privacy/crowd"
+	"github.com/hushgram/hushgram/internal/crowd"
 )
 
 // AddFound adds the forwarded counts of one release. A window has one for each of the collector's

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/config/table"
+	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -6,8 +6,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/crowd"
 	"github.com/hushgram/hushgram/privacy"
-	"github.com/hushgram/hushgram/privacy/crowd"
 )
 
 // Guarantee is the privacy of a device's report in one window, at its weakest over the versions

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

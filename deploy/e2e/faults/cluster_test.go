@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/streams/bus"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 func TestClustersWithTLSKeepPermissionsAndOutliveTheirLeaders(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 func TestRedisClusterSpreadsShardsAndOutlivesANode(t *testing.T) {

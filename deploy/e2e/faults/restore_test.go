@@ -9,7 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 // The relay is never restarted, and Redis, under the shipped user's rights, is left as it is.

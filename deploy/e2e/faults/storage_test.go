@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/streams/bus"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 func (tr *trial) awaitUnready(process *rig.Process) {

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/producers/fleet"
-	"github.com/hushgram/hushgram/streams/bus"
 )
 
 func TestWorkersKilledMidStreamLoseNothing(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams/histogram"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // certify runs certificate.sh, and returns the certificate that the folder then holds.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // tlsRedis is a server that speaks only TLS and, as by default, demands a client certificate.

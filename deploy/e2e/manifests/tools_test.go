@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func run(t *testing.T, words ...string) {

@@ -17,12 +17,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hushgram/hushgram/aggregator"
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

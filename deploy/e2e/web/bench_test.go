@@ -19,7 +19,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"

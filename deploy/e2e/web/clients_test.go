@@ -17,14 +17,14 @@ import (
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 	"github.com/openpcc/ohttp"
 
-	"github.com/hushgram/hushgram/aggregator/gateway"
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/aggregator/gateway"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func list(reports [][]byte) (body []byte) {

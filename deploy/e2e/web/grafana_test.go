@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/deploy/testbed"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
-	"github.com/hushgram/hushgram/streams/report"
 )
 
 func TestBarsChangeAsReportsArrive(t *testing.T) {

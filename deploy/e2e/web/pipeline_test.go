@@ -14,9 +14,9 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 

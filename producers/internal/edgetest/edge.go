@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // Token is the device token that the edge accepts.

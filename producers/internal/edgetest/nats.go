@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/hushgram/hushgram/streams/report"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // manifestChunk is small, so that any manifest takes several requests.

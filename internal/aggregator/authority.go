@@ -1,0 +1,178 @@
+package aggregator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/bus"
+)
+
+// Authority edits the manifest of a running system. Edits from several processes at once
+// are applied one after the other.
+type Authority struct {
+	shelf   bus.Shelf
+	control *bus.Control
+	signer  *config.Signer
+	keyDir  string
+}
+
+// NewAuthority needs the collector's connection to the core, its signer and its folder of keys.
+func NewAuthority(core *bus.Conn, signer *config.Signer, keyDir string) *Authority {
+	return &Authority{shelf: core.Shelf(bus.ControlStream), control: bus.NewControl(core, signer.Public()), signer: signer, keyDir: keyDir}
+}
+
+// Publish makes each version the newest of its metric, and stops offering metrics that are
+// not among them. It signs the first manifest if there is none.
+func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
+	if _, err := a.control.Refresh(ctx); errors.Is(err, bus.ErrNoManifest) {
+		if first, err := a.publishFirst(ctx, versions); !errors.Is(err, bus.ErrConflict) {
+			return first, err
+		}
+	}
+	if err := a.listStrayKeys(ctx); err != nil {
+		return nil, err
+	}
+	return a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
+		next, _ := manifest.WithVersions(now, versions)
+		return next, nil
+	})
+}
+
+// publishFirst continues from the copy of the last manifest, if the core has lost that.
+func (a *Authority) publishFirst(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
+	copies := a.readCopies()
+	restoring, core, err := a.shelf.Keys(ctx, RestoringKey)
+	if err != nil {
+		return nil, err
+	}
+	if len(restoring) > 0 {
+		return nil, errors.New("a restore of this core has not finished; wait for it, or run `hushgram restore` again")
+	}
+	keys, err := a.usableKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(keys) == 0 {
+		return nil, fmt.Errorf("%s holds no key; run `hushgram init`", a.keyDir)
+	}
+	last := cmp.Or(copies.newest, new(config.Manifest))
+	first := last.Recover(core.Time, last, keys)
+	// An aggregator without hushgram.yaml has no versions, and retires none.
+	if len(versions) > 0 {
+		first, _ = first.WithVersions(core.Time, versions)
+	}
+	return first, a.store(ctx, first, 0, copies)
+}
+
+// Retire stops offering a version. Reports from devices with an older manifest still count.
+func (a *Authority) Retire(ctx context.Context, version config.Fingerprint) (*config.Manifest, error) {
+	return a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
+		return manifest.Retire(now, version)
+	})
+}
+
+// StageKey saves a new key and lists it. Workers offer it to devices once all of them hold
+// it, and destroy the old one when its last window is final.
+func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.PublicKey, error) {
+	orders, err := a.control.Refresh(ctx)
+	if err != nil {
+		return config.PublicKey{}, err
+	}
+	saved, err := config.LoadKeys(a.keyDir)
+	if err != nil {
+		return config.PublicKey{}, err
+	}
+	id := orders.Manifest.Keys[len(orders.Manifest.Keys)-1].ID
+	for range 255 {
+		id++
+		_, listed := orders.Manifest.Key(id)
+		if listed || slices.ContainsFunc(saved, func(key *config.PrivateKey) bool { return key.Public().ID == id }) {
+			continue
+		}
+		key, err := config.GenerateKey(id, kem)
+		if err != nil {
+			return config.PublicKey{}, err
+		}
+		if err := key.Save(a.keyDir); err != nil {
+			return config.PublicKey{}, err
+		}
+		_, err = a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
+			// An aggregator that started just now has found the file, and listed it.
+			if listed, _ := manifest.Key(id); listed.Equal(key.Public()) {
+				return manifest, nil
+			}
+			return manifest.StageKey(now, key.Public())
+		})
+		return key.Public(), err
+	}
+	return config.PublicKey{}, errors.New("all 256 key ids are in use; wait until old keys are destroyed")
+}
+
+// Close ends early the windows of a metric that hold a time, and returns them. They become
+// final by the usual path, once the reports that have reached the edge are counted.
+func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]bus.Span, error) {
+	orders, err := a.control.Refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var spans []bus.Span
+	for _, listed := range orders.Manifest.Versions {
+		if span := bus.SpanOf(listed.Version, listed.WindowAt(at)); listed.Name == metric && !slices.Contains(spans, span) {
+			spans = append(spans, span)
+		}
+	}
+	if len(spans) == 0 {
+		return nil, bus.UnknownMetric(orders.Manifest, metric)
+	}
+	for _, span := range spans {
+		if _, err := bus.PutRecord(ctx, a.shelf, bus.CloseKey(span.Metric, span.Period()), 0, span); err != nil && !errors.Is(err, bus.ErrConflict) {
+			return nil, err
+		}
+	}
+	return spans, nil
+}
+
+// amend applies an edit to the newest manifest. An edit that changes nothing returns its argument.
+// Edits are dated by the core, because devices refuse a manifest from the future, and one
+// worker's fast clock would silence them all. If the core has gone back to a back-up, amend first
+// recovers what was published since.
+func (a *Authority) amend(ctx context.Context, edit func(*config.Manifest, time.Time) (*config.Manifest, error)) (*config.Manifest, error) {
+	for {
+		copies := a.readCopies()
+		orders, err := a.control.Refresh(ctx)
+		if err != nil {
+			return nil, err
+		}
+		current := orders.Manifest
+		if copies.newerOf(current) != current {
+			current, err = a.recover(ctx, orders.Time, copies, current)
+			if err != nil {
+				return nil, err
+			}
+		}
+		next, err := edit(current, orders.Time)
+		if err != nil || next == orders.Manifest {
+			return next, err
+		}
+		if err := a.store(ctx, next, orders.Revision, copies); !errors.Is(err, bus.ErrConflict) {
+			return next, err
+		}
+	}
+}
+
+func (a *Authority) store(ctx context.Context, manifest *config.Manifest, revision uint64, older manifestCopies) error {
+	signed, err := a.signer.Sign(manifest)
+	if err != nil {
+		return err
+	}
+	if _, err := a.shelf.Swap(ctx, bus.ManifestKey, revision, signed, nil); err != nil {
+		return err
+	}
+	a.replaceCopies(older, manifest.Serial, signed)
+	return nil
+}

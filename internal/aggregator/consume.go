@@ -1,0 +1,109 @@
+package aggregator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/bus"
+)
+
+const (
+	consumerName = "aggregators"
+	// ackWait is how long a dead worker's batches wait for another.
+	ackWait      = 15 * time.Second
+	handBackRest = time.Second
+	drainGrace   = 10 * time.Second
+)
+
+// consumer joins the workers' consumer. One that exists keeps its settings, which an operator may have raised.
+func (a *Aggregator) consumer(ctx context.Context) (jetstream.Consumer, error) {
+	core := a.options.Core.JetStream
+	consumer, err := core.Consumer(ctx, bus.BatchesStream, consumerName)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		consumer, err = core.CreateConsumer(ctx, bus.BatchesStream, jetstream.ConsumerConfig{
+			Durable:       consumerName,
+			AckPolicy:     jetstream.AckExplicitPolicy,
+			AckWait:       ackWait,
+			MaxAckPending: 16384,
+			MaxWaiting:    4096,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("join the consumer of batches: %w", err)
+	}
+	return consumer, nil
+}
+
+// consume merges batches on every core. It asks for few more than it can work on, so that a
+// slow store leaves the backlog in the stream.
+func (a *Aggregator) consume(ctx context.Context) error {
+	consumer, err := a.consumer(ctx)
+	if err != nil {
+		return err
+	}
+	// One more than the cores, since a hand is idle while it waits for the store.
+	hands := runtime.GOMAXPROCS(0) + 1
+	deliveries, err := consumer.Messages(jetstream.PullMaxMessages(2*hands),
+		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
+	if err != nil {
+		return err
+	}
+	defer handBackUnread(deliveries)
+	defer context.AfterFunc(ctx, deliveries.Drain)()
+	draining, cancel := bus.Draining(ctx, drainGrace)
+	defer cancel()
+
+	var working errgroup.Group
+	working.SetLimit(hands)
+	for {
+		delivery, err := deliveries.Next(jetstream.NextContext(draining))
+		if err != nil {
+			return errors.Join(err, working.Wait())
+		}
+		working.Go(func() error {
+			if ctx.Err() != nil {
+				return delivery.Nak()
+			}
+			a.handle(draining, delivery)
+			return nil
+		})
+	}
+}
+
+// handBackUnread spares the batches that came but were never read from waiting out ackWait,
+// as when a stall has made the worker miss the server's heartbeats.
+func handBackUnread(deliveries jetstream.MessagesContext) {
+	defer deliveries.Stop()
+	deliveries.Drain()
+	for {
+		delivery, err := deliveries.Next(jetstream.NextMaxWait(handBackRest))
+		if err != nil {
+			return
+		}
+		_ = delivery.Nak()
+	}
+}
+
+// handle acknowledges a batch only after its commit. A crash between the two brings the
+// batch again, and then all of its ids are duplicates. Nothing depends on the ack arriving.
+func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
+	metadata, err := delivery.Metadata()
+	if err == nil {
+		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, a.store, false)
+	}
+	// Whoever sealed the shard replays what it lacks.
+	if err == nil || errors.Is(err, store.ErrSealed) {
+		_ = delivery.Ack()
+		return
+	}
+	a.log.Warn().Err(err).Msg("handing a batch back")
+	_ = delivery.NakWithDelay(handBackRest)
+	bus.Sleep(ctx, handBackRest/4)
+}

@@ -1,0 +1,154 @@
+package aggregator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/bus"
+)
+
+const (
+	liveTick = 50 * time.Millisecond
+	// A span is updated at most once in shortestPause, and more rarely if estimating it would
+	// take more than one part in estimateShare of a core.
+	shortestPause = time.Second
+	longestPause  = time.Minute
+	estimateShare = 20
+	// costPerBatch allows for reading one batch's sequence from the store.
+	costPerBatch = 100 * time.Nanosecond
+	// estimatorPatience is how long a tally waits for the worker that wrote it to announce it.
+	estimatorPatience = 10 * time.Second
+)
+
+// staleSpans are those whose sketches may be ahead of their histograms.
+type staleSpans struct {
+	mu    sync.Mutex
+	spans map[bus.Span]struct{}
+}
+
+func (s *staleSpans) mark(span bus.Span) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spans == nil {
+		s.spans = map[bus.Span]struct{}{}
+	}
+	s.spans[span] = struct{}{}
+}
+
+// take removes and returns the spans that are not paused.
+func (s *staleSpans) take(paused map[bus.Span]time.Time) []bus.Span {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var due []bus.Span
+	for span := range s.spans {
+		if _, waits := paused[span]; !waits {
+			due = append(due, span)
+			delete(s.spans, span)
+		}
+	}
+	return due
+}
+
+// livePublisher publishes the histograms of open windows. Losing what it remembers costs only time.
+type livePublisher struct {
+	*Aggregator
+	reserves map[reserveKey]*reserve
+	// behindSince is when a sketch that was large enough to publish first lacked some of the core's batches.
+	behindSince map[versionWindow]time.Time
+}
+
+func (a *Aggregator) publishLive(ctx context.Context) {
+	p := &livePublisher{Aggregator: a, reserves: map[reserveKey]*reserve{}, behindSince: map[versionWindow]time.Time{}}
+	paused := map[bus.Span]time.Time{}
+	bus.Repeat(ctx, a.log, "publish a histogram", liveTick, func(ctx context.Context) (failure error) {
+		maps.DeleteFunc(paused, func(_ bus.Span, until time.Time) bool { return time.Now().After(until) })
+		maps.DeleteFunc(p.reserves, func(_ reserveKey, r *reserve) bool { return time.Since(r.used) > 2*longestPause })
+		maps.DeleteFunc(p.behindSince, func(_ versionWindow, since time.Time) bool { return time.Since(since) > longestPause })
+		for _, span := range a.stale.take(paused) {
+			began := time.Now()
+			wait, err := p.refresh(ctx, span)
+			if err != nil && !errors.Is(err, bus.ErrConflict) && !errors.Is(err, store.ErrDropped) {
+				failure, wait = err, shortestPause
+			}
+			if wait > 0 {
+				a.stale.mark(span)
+			}
+			paused[span] = began.Add(max(wait, 4*liveTick))
+		}
+		return failure
+	})
+}
+
+// refresh publishes a span if it has grown enough. If it is too soon to tell, it says
+// how long to wait.
+//
+// The last tally is read before the sketches and replaced by compare-and-swap, so each
+// publication is checked against the one before, whichever workers wrote them.
+func (p *livePublisher) refresh(ctx context.Context, span bus.Span) (time.Duration, error) {
+	windows := slices.DeleteFunc(windowsOf(p.control.Known().Manifest, span), func(w versionWindow) bool {
+		return w.version.Release != config.ReleaseLive
+	})
+	if len(windows) == 0 {
+		return 0, nil
+	}
+	key := bus.LiveKey(span.Metric, span.Period())
+	last, err := p.readTally(ctx, key)
+	if err != nil || last.Final {
+		return 0, err
+	}
+	latest, err := p.readAnnouncement(ctx, span)
+	if err != nil || latest.Final {
+		return 0, err
+	}
+	// Abs keeps a clock that differs from the core's from stopping updates.
+	age := time.Since(last.written).Abs()
+	if latest.yieldsTo(last) {
+		if age < estimatorPatience {
+			return shortestPause / 4, nil
+		}
+		return shortestPause, p.announce(ctx, span, last, latest)
+	}
+	if pause := pauseAfter(last, latest); age < pause {
+		return pause - age, nil
+	}
+
+	next, grown, wait := emptyTally(span, false), false, time.Duration(0)
+	for _, window := range windows {
+		published := partOf(last.Tally, window.version)
+		part, err := p.grownPart(ctx, window, published, last.written)
+		if errors.Is(err, errBehind) {
+			part, wait = published, shortestPause/4
+		} else if err != nil {
+			return 0, err
+		}
+		if part.Reports > 0 {
+			next.Parts = append(next.Parts, part)
+			grown = grown || part.Reports > published.Reports
+		}
+	}
+	if !grown {
+		return wait, nil
+	}
+	stored, err := p.writeTally(ctx, key, last.revision, next)
+	if err != nil {
+		return shortestPause, err
+	}
+	return shortestPause, p.announce(ctx, span, stored, latest)
+}
+
+// pauseAfter is how long the next update waits, which grows with what the last one cost.
+func pauseAfter(last storedTally, latest announcement) time.Duration {
+	cost := latest.Time.Sub(last.written)
+	for _, part := range last.Parts {
+		if part.Checkpoint != nil {
+			cost += time.Duration(part.Checkpoint.Batches) * costPerBatch
+		}
+	}
+	return min(max(shortestPause, estimateShare*cost), longestPause)
+}

@@ -1,0 +1,135 @@
+package aggregator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+// errBehind says that a sketch cannot be published until more batches have been merged or replayed.
+var errBehind = errors.New("the sketch is behind the core")
+
+// grownPart returns a window's sketch without its reserve, if that holds the published part and
+// min_batch more reports. Otherwise it returns the published part.
+func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, published histogram.Part, written time.Time) (histogram.Part, error) {
+	enough := published.Reports + int64(window.version.MinBatch) + window.version.HeldBack()
+	progress, err := p.store.Progress(ctx, window.shards())
+	if err != nil {
+		return histogram.Part{}, err
+	}
+	var reports int64
+	for _, shard := range progress {
+		reports += shard.Reports
+	}
+	if reports < enough {
+		return published, nil
+	}
+
+	var merged []uint64
+	part, err := window.sum(func(shard bus.Shard) (store.Sketch, error) {
+		sketch, err := p.store.Read(ctx, shard, store.Counters)
+		merged = append(merged, sketch.Sequences...)
+		return sketch, err
+	})
+	if err != nil || part.Reports < enough {
+		return published, err
+	}
+	current, err := p.checkpoint(ctx, window)
+	if err != nil {
+		return histogram.Part{}, err
+	}
+	var earlier histogram.Checkpoint
+	if published.Checkpoint != nil {
+		earlier = *published.Checkpoint
+		first, err := p.batches.Next(ctx, bus.WindowSubjects(window.version, window.window), 0)
+		if errors.Is(err, bus.ErrNotFound) {
+			return histogram.Part{}, store.ErrDropped
+		}
+		if err != nil {
+			return histogram.Part{}, err
+		}
+		// A restore has renumbered the batches, so only all of them are sure to cover the last update.
+		if first.Sequence > earlier.Through {
+			earlier.Through, earlier.Batches = current.Through, current.Batches
+		}
+	} else if published.Reports > 0 {
+		// An earlier release published all that it had, so the reserve must come from later batches.
+		earlier = current
+		earlier.ReserveAfter = written
+	}
+	if !covers(merged, earlier) || p.awaitsMerging(window, covers(merged, current)) {
+		return histogram.Part{}, errBehind
+	}
+
+	held, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
+	if err != nil {
+		return histogram.Part{}, err
+	}
+	if len(missing(held.sequences, merged)) > 0 {
+		return histogram.Part{}, errBehind
+	}
+	held.subtractFrom(&part)
+	current.ReserveAfter = earlier.ReserveAfter
+	part.Checkpoint, part.Apart = &current, p.options.Apart
+	return follow(published, part), nil
+}
+
+// checkpoint counts a window's batches on the core. A census does not say which batches it counted,
+// so it is good only if none arrived meanwhile.
+func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (histogram.Checkpoint, error) {
+	subjects := bus.WindowSubjects(window.version, window.window)
+	for range 8 {
+		newest, err := p.batches.Last(ctx, subjects)
+		if errors.Is(err, bus.ErrNotFound) {
+			return histogram.Checkpoint{}, store.ErrDropped
+		}
+		if err != nil {
+			return histogram.Checkpoint{}, err
+		}
+		census, err := p.batches.Census(ctx, subjects)
+		if err != nil {
+			return histogram.Checkpoint{}, err
+		}
+		if _, err := p.batches.Next(ctx, subjects, newest.Sequence); err == nil {
+			continue
+		} else if !errors.Is(err, bus.ErrNotFound) {
+			return histogram.Checkpoint{}, err
+		}
+		counted := histogram.Checkpoint{Through: newest.Sequence}
+		for _, shard := range window.shards() {
+			counted.Batches += census.Counts[shard.Subject()]
+		}
+		return counted, nil
+	}
+	return histogram.Checkpoint{}, errBehind
+}
+
+// covers reports whether the merged batches include all those of a checkpoint. After the store has
+// lost batches, a sketch can be larger than the last update and still lack some of its reports.
+func covers(merged []uint64, checkpoint histogram.Checkpoint) bool {
+	var found uint64
+	for _, sequence := range merged {
+		if sequence <= checkpoint.Through {
+			found++
+		}
+	}
+	return found >= checkpoint.Batches
+}
+
+// awaitsMerging gives workers a moment to finish the batches on the core. An update from the middle
+// of a pool could leave its rest too small for another.
+func (p *livePublisher) awaitsMerging(window versionWindow, caughtUp bool) bool {
+	since, waiting := p.behindSince[window]
+	if caughtUp || waiting && time.Since(since) >= shortestPause {
+		delete(p.behindSince, window)
+		return false
+	}
+	if !waiting {
+		p.behindSince[window] = time.Now()
+	}
+	return true
+}

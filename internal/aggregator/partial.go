@@ -1,0 +1,59 @@
+package aggregator
+
+import (
+	"sync"
+
+	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/privacy"
+)
+
+// partial sums the reports of one batch. Its cost follows the counters that they touch, not
+// the size of the sketch.
+type partial struct {
+	mechanism *privacy.Mechanism
+	// counts is all zero but at touched.
+	counts  []uint32
+	touched []uint32
+	cells   []uint32
+}
+
+var idlePartials = sync.Pool{New: func() any { return new(partial) }}
+
+func newPartial(mechanism *privacy.Mechanism) *partial {
+	p := idlePartials.Get().(*partial)
+	if p.mechanism = mechanism; len(p.counts) < mechanism.Counters() {
+		p.counts = make([]uint32, mechanism.Counters())
+	}
+	return p
+}
+
+// add counts a randomized payload, or refuses it whole.
+func (p *partial) add(payload []byte) error {
+	cells, err := p.mechanism.Cells(p.cells[:0], payload)
+	if err != nil {
+		return err
+	}
+	p.cells = cells
+	for _, cell := range cells {
+		if p.counts[cell]++; p.counts[cell] == 1 {
+			p.touched = append(p.touched, cell)
+		}
+	}
+	return nil
+}
+
+// take returns the sum and starts again from zero.
+func (p *partial) take() []store.Increment {
+	increments := make([]store.Increment, len(p.touched))
+	for i, cell := range p.touched {
+		increments[i] = store.Increment{Counter: cell, By: p.counts[cell]}
+		p.counts[cell] = 0
+	}
+	p.touched = p.touched[:0]
+	return increments
+}
+
+func (p *partial) release() {
+	p.take()
+	idlePartials.Put(p)
+}

@@ -1,0 +1,149 @@
+package aggregator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/bus"
+)
+
+const (
+	heartbeatEvery = 5 * time.Second
+	// A worker that is silent for this long no longer holds up a new key.
+	heartbeatLife = 30 * time.Second
+)
+
+// heartbeat tells the others which keys a worker holds.
+type heartbeat struct {
+	Keys []string `json:"keys"`
+}
+
+// destroyedKey marks on the control shelf that every copy of a key is to be destroyed.
+func destroyedKey(digest string) string { return "destroyed." + digest }
+
+// checkKeys loads the listed keys, destroys the spent ones, and returns what the worker then holds.
+func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (heartbeat, error) {
+	var lacking []error
+	for _, listed := range manifest.Keys {
+		// A staged key has no reports yet, so lacking it holds up only the rotation.
+		if _, err := a.keys.find(listed.PublicKey); err != nil && !listed.Until.IsZero() {
+			lacking = append(lacking, err)
+		}
+	}
+	_ = a.health.note(holdingKeys, errors.Join(lacking...))
+
+	var beat heartbeat
+	for _, key := range a.keys.all() {
+		name, err := digest(key.Public())
+		if err != nil {
+			return heartbeat{}, err
+		}
+		if listed, ok := manifest.Key(key.Public().ID); ok && listed.Equal(key.Public()) {
+			beat.Keys = append(beat.Keys, name)
+			continue
+		}
+		if _, err := a.options.Core.Shelf(bus.ControlStream).Peek(ctx, destroyedKey(name)); err != nil {
+			continue
+		}
+		if err := errors.Join(config.DestroyKey(a.keys.dir, key.Public().ID), a.keys.reload()); err != nil {
+			lacking = append(lacking, err)
+			continue
+		}
+		a.log.Info().Uint8("key", key.Public().ID).Msg("destroyed a key whose last window is final")
+	}
+	return beat, errors.Join(lacking...)
+}
+
+// offerStagedKey offers the newest key once every living worker holds it.
+func (a *Aggregator) offerStagedKey(ctx context.Context, manifest *config.Manifest) error {
+	staged := manifest.Keys[len(manifest.Keys)-1]
+	if !staged.Until.IsZero() {
+		return nil
+	}
+	name, err := digest(staged.PublicKey)
+	if err != nil {
+		return err
+	}
+	beats, err := a.livingWorkers(ctx)
+	if err != nil || len(beats) == 0 || slices.ContainsFunc(beats, func(beat heartbeat) bool { return !slices.Contains(beat.Keys, name) }) {
+		return err
+	}
+	_, err = a.authority().amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
+		if listed, _ := manifest.Key(staged.ID); !listed.Until.IsZero() {
+			return manifest, nil
+		}
+		return manifest.OfferKey(now, staged.ID)
+	})
+	return err
+}
+
+// livingWorkers returns the fresh heartbeats, and removes the others.
+func (a *Aggregator) livingWorkers(ctx context.Context) ([]heartbeat, error) {
+	keys, census, err := a.status.Keys(ctx, bus.WorkerKey("*"))
+	if err != nil {
+		return nil, err
+	}
+	var living []heartbeat
+	for _, key := range keys {
+		beat, record, err := bus.GetRecord[heartbeat](ctx, a.status, key)
+		switch {
+		case errors.Is(err, bus.ErrNotFound):
+		case err != nil:
+			return nil, err
+		case census.Time.Sub(record.Time) < heartbeatLife:
+			living = append(living, beat)
+		default:
+			if err := a.status.Remove(ctx, key, record.Revision); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return living, nil
+}
+
+// dropSpent takes out of the manifest the versions and keys whose last windows are final.
+func (a *Aggregator) dropSpent(ctx context.Context, seen overview) error {
+	manifest := seen.orders.Manifest
+	versions, keys := manifest.Spent(seen.settled())
+	stillOpen := func(metric string, until time.Time) bool {
+		for span := range seen.spans {
+			if (metric == "" || span.Metric == metric) && !span.StartTime().After(until) {
+				return true
+			}
+		}
+		return false
+	}
+	versions = slices.DeleteFunc(versions, func(fingerprint config.Fingerprint) bool {
+		listed, _ := manifest.Version(fingerprint)
+		return stillOpen(listed.Name, listed.Until)
+	})
+	keys = slices.DeleteFunc(keys, func(id uint8) bool {
+		listed, _ := manifest.Key(id)
+		return stillOpen("", listed.Until)
+	})
+	if len(versions)+len(keys) == 0 {
+		return nil
+	}
+	authority := a.authority()
+	for _, id := range keys {
+		listed, _ := manifest.Key(id)
+		name, err := digest(listed.PublicKey)
+		if err != nil {
+			return err
+		}
+		if _, err := bus.PutRecord(ctx, authority.shelf, destroyedKey(name), bus.AnyRevision, id); err != nil {
+			return err
+		}
+	}
+	_, err := authority.amend(ctx, func(current *config.Manifest, now time.Time) (*config.Manifest, error) {
+		// If the manifest changed meanwhile, the next round decides afresh.
+		if current.Serial != manifest.Serial {
+			return current, nil
+		}
+		return current.Without(now, versions, keys), nil
+	})
+	return err
+}

@@ -1,0 +1,78 @@
+package bus_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
+)
+
+func reportsConfig(t *testing.T, conn *bus.Conn) jetstream.StreamConfig {
+	t.Helper()
+	stream, err := conn.JetStream.Stream(t.Context(), bus.ReportsStream)
+	testbed.Check(t, err)
+	return stream.CachedInfo().Config
+}
+
+func TestDefaultsKeepWhatAnOperatorSet(t *testing.T) {
+	conn := connect(t, bus.Sizing{})
+	tuned := reportsConfig(t, conn)
+	tuned.MaxBytes, tuned.MaxMsgSize, tuned.Compression = 200<<20, 1<<20, jetstream.S2Compression
+	tuned.Description, tuned.Metadata["owner"] = "tuned", "operations"
+	_, err := conn.JetStream.UpdateStream(t.Context(), tuned)
+	testbed.Check(t, err)
+
+	testbed.Check(t, conn.SetUpEdge(t.Context(), bus.Sizing{}))
+	if after := reportsConfig(t, conn); !reflect.DeepEqual(after, tuned) {
+		t.Fatalf("the stream went from\n%+v to\n%+v", tuned, after)
+	}
+}
+
+func TestSetUpRemovesLimitsThatWouldDropReports(t *testing.T) {
+	conn := connect(t, bus.Sizing{})
+	lossy := reportsConfig(t, conn)
+	lossy.MaxAge, lossy.MaxMsgs, lossy.Discard = time.Hour, 10, jetstream.DiscardOld
+	_, err := conn.JetStream.UpdateStream(t.Context(), lossy)
+	testbed.Check(t, err)
+
+	testbed.Check(t, conn.SetUpEdge(t.Context(), bus.Sizing{}))
+	if after := reportsConfig(t, conn); after.MaxAge != 0 || after.MaxMsgs != -1 || after.Discard != jetstream.DiscardNew {
+		t.Fatalf("the stream has %+v", after)
+	}
+}
+
+func TestAStreamIsNotShrunkBelowItsContent(t *testing.T) {
+	conn := connect(t, bus.Sizing{})
+	for range 10 {
+		testbed.Check(t, conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c", Data: make([]byte, 1000)}}))
+	}
+	if err := conn.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 4096}); err == nil || !strings.Contains(err.Error(), "max_stream_gb") {
+		t.Errorf("shrinking gave %v", err)
+	}
+	if census, err := conn.Stream(bus.ReportsStream).Census(t.Context(), ">"); err != nil || census.Counts["reports.a.b.c"] != 10 {
+		t.Fatalf("left %v (%v)", census.Counts, err)
+	}
+}
+
+func TestALossOutlastsSetUpAndAffectsOnlyItsWindows(t *testing.T) {
+	conn := connect(t, bus.Sizing{})
+	reports := conn.Stream(bus.ReportsStream)
+	testbed.Check(t, reports.RecordLoss(t.Context(), bus.Loss{ID: "a", From: time.Unix(125, 0), To: time.Unix(135, 0)}))
+	testbed.Check(t, conn.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 1 << 20}))
+	census, err := reports.Census(t.Context(), "")
+	if err != nil || len(census.Losses) != 1 {
+		t.Fatalf("the census has %v (%v)", census.Losses, err)
+	}
+	for start, want := range map[int64]bool{100: false, 110: true, 120: true, 130: true, 140: false} {
+		span := bus.Span{Start: start, End: start + 10}
+		if got := census.Losses[0].Affects(span, span.EndTime().Add(10*time.Second)); got != want {
+			t.Errorf("the window from %d is affected: %v", start, got)
+		}
+	}
+}

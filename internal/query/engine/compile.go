@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hushgram/hushgram/internal/query/answer"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// A Statement computes the totals of a plan. No text of the query's author is
+// SQL in it: names come from the view's own columns, and values are quoted.
+type Statement struct {
+	view *View
+	plan *answer.Plan
+	keys []Column
+	// used holds the quoted names of the view's columns that are read.
+	used       map[string]bool
+	conditions []string
+	// rowValues are computed for each row, deviceValues for each device and
+	// group, and the contributions of a device to a group from those.
+	rowValues, deviceValues []string
+	clipped, unclipped      []string
+}
+
+// Compile checks a query against the view, and completes its plan with the
+// types of the keys and the listed groups.
+func (v *View) Compile(plan *answer.Plan) (*Statement, error) {
+	s := &Statement{view: v, plan: plan, used: map[string]bool{identifier(v.Device.Name): true}}
+	q := plan.Query
+	for i, filter := range q.Where {
+		if err := s.addFilter(q.At("where", strconv.Itoa(i)), filter); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.addKeys(); err != nil {
+		return nil, err
+	}
+	for _, m := range plan.Measures {
+		if err := s.addMeasure(q.At("columns", strconv.Itoa(q.Column(m.Name))), m); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Statement) column(at spec.Place, name string) (Column, error) {
+	c, err := s.view.Columns.find(name)
+	switch {
+	case err != nil:
+		return c, at.Errorf("in %s, %w", s.view.Name, err)
+	case c.Name == s.view.Device.Name:
+		return c, at.Errorf("%s identifies devices, so a query cannot use it; to count them, write count: devices", c.Name)
+	case c.Type == spec.Unsupported:
+		return c, at.Errorf("%s is not text, a number, a boolean, a date or a timestamp; convert it in a view", c.Name)
+	}
+	s.used[identifier(c.Name)] = true
+	return c, nil
+}
+
+func (s *Statement) addFilter(at spec.Place, filter spec.Filter) error {
+	c, err := s.column(at.At("column"), filter.Column)
+	if err != nil {
+		return err
+	}
+	if filter.Missing != nil {
+		s.conditions = append(s.conditions, fmt.Sprintf("(%s IS NULL) = %t", c.value(), *filter.Missing))
+	}
+	for _, test := range filter.Tests() {
+		if ordered := !strings.HasSuffix(test.Operator, "IN"); ordered && c.Type == spec.Text {
+			return at.At(test.Field).Errorf("%s is text, which has no %s; %s", c.Name, test.Field, declareType)
+		}
+		if _, err := s.addTest(at.At(test.Field), c, test); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const declareType = "if it holds numbers or dates, say so under its table's types in the data set file"
+
+// addTest adds a condition, and returns its distinct values in canonical form.
+func (s *Statement) addTest(at spec.Place, c Column, test spec.Test) ([]string, error) {
+	if len(test.Values) == 0 {
+		return nil, at.Errorf("the list is empty; add a value or remove it")
+	}
+	values := make([]string, len(test.Values))
+	for i, text := range test.Values {
+		if !s.view.relation.untrimmed {
+			text = strings.TrimSpace(text)
+		}
+		var err error
+		if values[i], err = c.canonical(text); err != nil {
+			return nil, at.Errorf("%w", err)
+		}
+	}
+	slices.Sort(values)
+	values = slices.Compact(values)
+	condition := fmt.Sprintf("%s %s (%s)", c.value(), test.Operator, strings.Join(mapped(values, c.literal), ", "))
+	if test.Operator == "NOT IN" {
+		condition = "coalesce(" + condition + ", true)"
+	}
+	s.conditions = append(s.conditions, condition)
+	return values, nil
+}
+
+func (s *Statement) addKeys() error {
+	q := s.plan.Query
+	for _, name := range q.GroupBy {
+		c, err := s.column(q.At("group_by"), name)
+		if err != nil {
+			return err
+		}
+		s.keys = append(s.keys, c)
+	}
+	s.plan.KeyTypes = mapped(s.keys, func(c Column) spec.Type { return c.Type })
+	// Rows outside the lists go first, so that they use up none of a device's groups.
+	lists := make([][]string, len(s.keys))
+	for _, name := range slices.Sorted(maps.Keys(q.Groups)) {
+		var err error
+		i := q.Key(name)
+		if lists[i], err = s.addTest(q.At("groups", name), s.keys[i], spec.Test{Operator: "IN", Values: q.Groups[name]}); err != nil {
+			return err
+		}
+	}
+	if !q.Selects() {
+		s.plan.Listed = combinations(lists)
+	}
+	return nil
+}
+
+func combinations(lists [][]string) []answer.Key {
+	keys := []answer.Key{{}}
+	for _, list := range lists {
+		var longer []answer.Key
+		for _, key := range keys {
+			for i := range list {
+				longer = append(longer, append(slices.Clip(key), &list[i]))
+			}
+		}
+		keys = longer
+	}
+	return keys
+}

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hushgram/hushgram/internal/query/isolation"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// An Engine is a data set in a database that can open no other file.
+type Engine struct {
+	db      *Database
+	dataset *spec.Dataset
+	// files holds what each table's pattern matched.
+	files map[string][]file
+	// defined holds the tables and views created so far, by name.
+	defined map[string]*relation
+	// attached holds the alias of each DuckDB file.
+	attached map[string]string
+	// namedInViews and aliases are filled by [Engine.viewColumns].
+	namedInViews, aliases []string
+}
+
+// A relation is a table or a view, with everything that it is made from.
+type relation struct {
+	definitions []string
+	files       []file
+	columns     Columns
+	// statement is nil for a table.
+	statement *isolation.Statement
+	// doubtful is set when the names of columns may be the cells of a row.
+	doubtful bool
+	// inputs names the tables and views that a view reads.
+	inputs []string
+	// untrimmed is set when text may come from a file other than CSV.
+	untrimmed bool
+	// unreadable counts, for each converted column, the cells that do not convert.
+	unreadable map[string]string
+}
+
+// Open prepares a data set. Tables and views are created when first used.
+func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, error) {
+	e := &Engine{dataset: dataset, files: map[string][]file{}, defined: map[string]*relation{}, attached: map[string]string{}}
+	var allowed []string
+	for name, table := range dataset.Tables {
+		e.files[name] = match(table.File)
+		for _, f := range e.files[name] {
+			log := f.path + walSuffix
+			allowed = append(allowed, f.path, verbatim(f.path), log, log+".checkpoint", log+".recovery")
+		}
+	}
+	var err error
+	if e.db, err = Start(ctx, memory); err != nil {
+		return nil, err
+	}
+	// A view that read an undeclared file would escape the snapshot.
+	lock := "SET allowed_paths = [" + literals(allowed) + "]; SET enable_external_access = false; SET lock_configuration = true"
+	if _, err := e.db.ExecContext(ctx, lock); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+// Close releases the database.
+func (e *Engine) Close() error { return e.db.Close() }
+
+// names lists the tables, and then the views.
+func (e *Engine) names() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(e.dataset.Tables)), slices.Sorted(maps.Keys(e.dataset.Views)))
+}
+
+// define creates a table or view of the data set, after those that it reads.
+// It returns nil for any other name, such as that of a common table expression.
+func (e *Engine) define(ctx context.Context, name string) (*relation, error) {
+	name, declared := find(e.names(), name)
+	if r, seen := e.defined[name]; seen || !declared {
+		return r, nil
+	}
+	e.defined[name] = nil // Ends a cycle, which DuckDB then reports.
+	build := e.defineView
+	if _, isTable := e.dataset.Tables[name]; isTable {
+		build = e.defineTable
+	}
+	r, err := build(ctx, name)
+	if e.defined[name] = r; err != nil {
+		delete(e.defined, name)
+	}
+	return r, err
+}
+
+// find returns the spelling in names of a name, ignoring case as SQL does.
+func find(names []string, name string) (string, bool) {
+	if slices.Contains(names, name) {
+		return name, true
+	}
+	i := slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+	if i < 0 {
+		return "", false
+	}
+	return names[i], true
+}
+
+// A View is rows that a query may read, each of which belongs to one device.
+type View struct {
+	Name    string
+	Device  Column
+	Columns Columns
+
+	db       *Database
+	relation *relation
+}
+
+// View returns a view that is proved to keep devices apart, or a table that names
+// its device column.
+func (e *Engine) View(ctx context.Context, name string) (*View, error) {
+	queryable := e.dataset.Queryable()
+	spelled, ok := find(queryable, name)
+	if !ok {
+		return nil, fmt.Errorf("%w %q; choose one of %s", ErrNoView, name, strings.Join(queryable, ", "))
+	}
+	r, err := e.define(ctx, spelled)
+	if err != nil {
+		return nil, err
+	}
+	v := &View{Name: spelled, Columns: r.columns, db: e.db, relation: r}
+	device, at := e.dataset.Tables[spelled].Device, e.dataset.At("tables", spelled, "device")
+	if view, ok := e.dataset.Views[spelled]; ok {
+		device, at = view.Device, e.dataset.At("views", spelled, "device")
+	}
+	if v.Device, err = v.Columns.find(device); err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	if r.statement != nil {
+		if err := e.prove(ctx, spelled, v.Device); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+// ErrNoView is wrapped by the error for a name that cannot be queried.
+var ErrNoView = errors.New("the data set has no view, or table with a device column, named")

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hushgram/hushgram/internal/query/answer"
+	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// Fingerprint is equal for queries with the same totals and the same noise.
+// Names, titles, ordering and derived columns have no part in it, and the
+// view's definition belongs to [View.Snapshot].
+func (s *Statement) Fingerprint() string {
+	noise := fmt.Sprint(s.plan.Mechanism.Noise(), s.plan.Mechanism.Cost(), s.plan.Shape)
+	return digest(s.clippedSQL(""), noise)
+}
+
+// Clipped reads the view and passes its bounded totals, which are not private
+// yet, to use. If it fails, whatever use made of them must be discarded.
+func (s *Statement) Clipped(ctx context.Context, use func(iter.Seq[answer.Group[int64]])) (err error) {
+	use(func(yield func(answer.Group[int64]) bool) { err = read(ctx, s, s.clippedSQL(rand.Text()), yield) })
+	return err
+}
+
+// Unclipped reads the view's true totals, for evaluation.
+func (s *Statement) Unclipped(ctx context.Context) (groups []answer.Group[float64], err error) {
+	err = read(ctx, s, s.totalsSQL(s.devicesSQL(), s.unclipped, "DOUBLE"), func(group answer.Group[float64]) bool {
+		groups = append(groups, group)
+		return true
+	})
+	return groups, err
+}
+
+func numbered(prefix string, count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = prefix + strconv.Itoa(i)
+	}
+	return names
+}
+
+func aliased(prefix string, expressions []string) []string {
+	names := numbered(prefix, len(expressions))
+	for i, expression := range expressions {
+		names[i] = expression + " AS " + names[i]
+	}
+	return names
+}
+
+func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists...), ", ") }
+
+// rowsSQL selects the rows that pass the filters.
+func (s *Statement) rowsSQL() string {
+	from, condition := identifier(s.view.Name), strings.Join(s.conditions, " AND ")
+	if condition == "" {
+		return from
+	}
+	// A view, a conversion or a damaged file may fail on a row. If the filter ran
+	// first, whether the query failed would tell its author whether that row
+	// passes. DuckDB moves no filter past a call of random().
+	keep := "keep"
+	for s.used[identifier(keep)] {
+		keep += "_"
+	}
+	return fmt.Sprintf("(SELECT * FROM (SELECT CASE WHEN random() < 2 THEN %s END AS %s, %s FROM %s) WHERE %[2]s)",
+		condition, keep, commas(slices.Sorted(maps.Keys(s.used))), from)
+}
+
+// devicesSQL has one row for each device and group.
+func (s *Statement) devicesSQL() string {
+	device, identity := identifier(s.view.Device.Name), append([]string{"device"}, numbered("k", len(s.keys))...)
+	rows := commas([]string{device + " AS device"}, aliased("k", mapped(s.keys, Column.value)), aliased("r", s.rowValues))
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM %s) GROUP BY %s HAVING device IS NOT NULL",
+		commas(identity, aliased("x", s.deviceValues)), rows, s.rowsSQL(), commas(identity))
+}
+
+// clippedSQL keeps, of each device's groups, those that come first in an order
+// shuffled by salt. Groups that tie count each other, so whatever the salt, the
+// choice depends neither on another device nor on the order of the rows.
+func (s *Statement) clippedSQL(salt string) string {
+	devices, keys := s.devicesSQL(), commas(numbered("k", len(s.keys)))
+	if s.plan.Shape.Selects || len(s.plan.Listed) > s.plan.Shape.Groups {
+		devices = fmt.Sprintf("SELECT * FROM (%s) QUALIFY count(*) OVER (PARTITION BY device ORDER BY hash(hash(hash(hash(device), %s), %s))) <= %d",
+			devices, Literal(salt), keys, s.plan.Shape.Groups)
+	}
+	totals := s.totalsSQL(devices, s.clipped, "BIGINT")
+	if s.plan.Shape.Selects {
+		totals += " HAVING count(*) >= " + strconv.Itoa(central.MinDevices)
+	}
+	return totals
+}
+
+func (s *Statement) totalsSQL(devices string, contributions []string, totalType string) string {
+	keys := numbered("k", len(s.keys))
+	texts := mapped(keys, func(key string) string { return key + "::VARCHAR" })
+	totals := mapped(contributions, func(sql string) string { return "coalesce(sum(" + sql + "), 0)::" + totalType })
+	return fmt.Sprintf("SELECT %s FROM (%s) GROUP BY (%s)", commas(texts, totals), devices, commas(keys))
+}
+
+var errEnough = errors.New("no more groups are wanted")
+
+func read[Total int64 | float64](ctx context.Context, s *Statement, query string, yield func(answer.Group[Total]) bool) error {
+	err := s.view.db.each(ctx, query, func(rows *sql.Rows) error {
+		group := answer.Group[Total]{Key: make(answer.Key, len(s.keys)), Totals: make([]Total, s.plan.Width())}
+		targets := make([]any, 0, len(group.Key)+len(group.Totals))
+		for i := range group.Key {
+			targets = append(targets, &group.Key[i])
+		}
+		for i := range group.Totals {
+			targets = append(targets, &group.Totals[i])
+		}
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		for i, value := range group.Key {
+			if value != nil && s.keys[i].Type == spec.Number {
+				if spelled, err := s.keys[i].canonical(*value); err == nil {
+					*value = spelled
+				}
+			}
+		}
+		if !yield(group) {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return withheld(ctx, err)
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hushgram/hushgram/internal/query/isolation"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// defineView creates a view, which binds its names and reads no row. Nothing may
+// read it until [Engine.prove] has accepted it.
+func (e *Engine) defineView(ctx context.Context, name string) (*relation, error) {
+	text, at := e.dataset.Views[name].SQL, e.dataset.At("views", name, "sql")
+	statement, err := e.parse(ctx, text)
+	if err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	// Binding a file by its name would make DuckDB read, and perhaps quote, its rows.
+	if err := statement.CheckSources(); err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	r := &relation{definitions: []string{text}, statement: &statement}
+	for _, table := range statement.Tables() {
+		input, declared := find(e.names(), table)
+		if !declared || slices.Contains(r.inputs, input) {
+			continue
+		}
+		below, err := e.define(ctx, input)
+		if err != nil {
+			return nil, err
+		}
+		if below != nil {
+			r.inputs, r.untrimmed, r.doubtful = append(r.inputs, input), r.untrimmed || below.untrimmed, r.doubtful || below.doubtful
+			r.definitions, r.files = append(r.definitions, below.definitions...), append(r.files, below.files...)
+		}
+	}
+	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
+		return nil, at.Errorf("%w", r.explain(err))
+	}
+	if r.columns, err = e.describe(ctx, identifier(name), r); err != nil {
+		return nil, at.Errorf("%w", r.explain(err))
+	}
+	return r, nil
+}
+
+func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, error) {
+	var encoded string
+	if err := e.db.QueryRowContext(ctx, "SELECT json_serialize_sql("+Literal(text)+")::VARCHAR").Scan(&encoded); err != nil {
+		return isolation.Statement{}, errors.New(brief(err))
+	}
+	return isolation.Parse(encoded)
+}
+
+// prove fails unless each row of a view depends on the device that it names alone.
+func (e *Engine) prove(ctx context.Context, name string, device Column) error {
+	catalog := isolation.Catalog{Names: e.names()}
+	for pending, seen := []string{name}, map[string]bool{}; len(pending) > 0; pending = pending[1:] {
+		if seen[pending[0]] {
+			continue
+		}
+		seen[pending[0]] = true
+		source, err := e.source(pending[0])
+		if err != nil {
+			return err
+		}
+		catalog.Sources, pending = append(catalog.Sources, source), append(pending, e.defined[source.Name].inputs...)
+	}
+	if err := e.placed(isolation.Prove(catalog, name, device.Name)); err != nil {
+		return err
+	}
+	for i, source := range catalog.Sources {
+		var err error
+		if catalog.Sources[i].View, err = e.breakTies(ctx, source.Name); err != nil {
+			return e.dataset.At("views", source.Name, "sql").Errorf("its ties cannot be broken; give each subquery a name with AS, and move each window to a SELECT of its own: %w", err)
+		}
+	}
+	// What runs is DuckDB's printing of the changed trees, so that is proved too.
+	return e.placed(isolation.Prove(catalog, name, device.Name))
+}
+
+// placed adds to a refusal the place of the view at fault.
+func (e *Engine) placed(err error) error {
+	if refusal, ok := errors.AsType[*isolation.Refusal](err); ok {
+		return e.dataset.At("views", refusal.View, "sql").Errorf("%w", refusal.Reason)
+	}
+	return err
+}
+
+// breakTies replaces a view by the one with the sort keys that the proof added,
+// and returns the statement that now defines it.
+func (e *Engine) breakTies(ctx context.Context, name string) (*isolation.Statement, error) {
+	r := e.defined[name]
+	if r.statement == nil {
+		return nil, nil
+	}
+	tree, changed, err := r.statement.Ordered()
+	if err != nil || !changed {
+		return r.statement, err
+	}
+	var text string
+	if err := e.db.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(tree))+")").Scan(&text); err != nil {
+		return nil, errors.New(brief(err))
+	}
+	statement, err := e.parse(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	names := commas(mapped(r.columns, func(c Column) string { return identifier(c.Name) }))
+	if _, err := e.db.ExecContext(ctx, "CREATE OR REPLACE VIEW "+identifier(name)+"("+names+") AS "+text); err != nil {
+		return nil, r.explain(err)
+	}
+	if columns, err := e.describe(ctx, identifier(name), r); err != nil || !slices.Equal(columns, r.columns) {
+		return nil, errors.New("sorting changed the types of its columns")
+	}
+	return &statement, nil
+}
+
+// source describes a table or view that has been defined, for the proof.
+func (e *Engine) source(name string) (isolation.Source, error) {
+	r := e.defined[name]
+	source := isolation.Source{Name: name, View: r.statement, Public: e.dataset.Tables[name].Public}
+	for _, c := range r.columns {
+		if c.Type == spec.Integer { // Integers of any two widths are compared exactly.
+			c.stored = "INTEGER"
+		}
+		source.Columns = append(source.Columns, isolation.Column{Name: c.Name, Type: c.stored})
+	}
+	if r.statement != nil {
+		return source, nil
+	}
+	var err error
+	source.Device, err = e.tableDevice(name)
+	return source, err
+}
+
+// tableDevice names a table's device column: the one that it declares, or else
+// the one named like a device anywhere in the data set. It is empty if none is.
+func (e *Engine) tableDevice(name string) (string, error) {
+	table, columns, at := e.dataset.Tables[name], e.defined[name].columns, e.dataset.At("tables", name, "device")
+	if table.Public {
+		return "", nil
+	}
+	if table.Device != "" {
+		c, err := columns.find(table.Device)
+		if err != nil {
+			return "", at.Errorf("%w", err)
+		}
+		return c.Name, nil
+	}
+	found := map[string]bool{}
+	for _, device := range e.dataset.Devices() {
+		if c, err := columns.find(device); err == nil {
+			found[c.Name] = true
+		}
+	}
+	switch names := slices.Sorted(maps.Keys(found)); len(names) {
+	case 0:
+		return "", nil
+	case 1:
+		return names[0], nil
+	default:
+		return "", at.Errorf("both %q and %q name a device in this data set; set device to the one that this table protects, or set public: true", names[0], names[1])
+	}
+}

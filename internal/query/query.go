@@ -1,0 +1,163 @@
+// Package query releases differentially private answers from telemetry tables
+// that a team already holds. It needs cgo, for DuckDB.
+//
+// Begin with [Open], check a query with [Dataset.Prepare], and answer it with
+// [Query.Release], which does these things in this order:
+//
+//  1. It charges the data set's ledger, on disk.
+//  2. DuckDB reduces the rows to integer totals that one device can move only so far.
+//  3. It adds noise to every total, and keeps the groups with enough noisy devices.
+//  4. It stores the noisy totals in the ledger, and computes the table from them alone.
+package query
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/hushgram/hushgram/internal/query/answer"
+	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/query/engine"
+	"github.com/hushgram/hushgram/internal/query/ledger"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// DefaultMemory is the size above which DuckDB spills to disk.
+const DefaultMemory = engine.DefaultMemory
+
+// ErrOverBudget is wrapped by the refusal of a query that the budget cannot pay for.
+var ErrOverBudget = ledger.ErrOverBudget
+
+// A Dataset is an open data set. It is not safe for concurrent use, but any
+// number of them, in any number of processes, may share a ledger.
+type Dataset struct {
+	Spec   *spec.Dataset
+	engine *engine.Engine
+}
+
+// Open opens the data set that a file describes. memory is a size such as
+// "3GB", or empty for [DefaultMemory].
+func Open(ctx context.Context, path, memory string) (*Dataset, error) {
+	described, err := spec.LoadDataset(path)
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.Open(ctx, described, cmp.Or(memory, DefaultMemory))
+	if err != nil {
+		return nil, err
+	}
+	return &Dataset{Spec: described, engine: e}, nil
+}
+
+// Close releases the data set.
+func (d *Dataset) Close() error { return d.engine.Close() }
+
+// A Query has been checked against a data set, and can no longer be refused for
+// its form.
+type Query struct {
+	Plan      *answer.Plan
+	dataset   *Dataset
+	view      *engine.View
+	statement *engine.Statement
+}
+
+// Prepare checks a query file. It reads no row and spends nothing.
+func (d *Dataset) Prepare(ctx context.Context, path string) (*Query, error) {
+	described, err := spec.LoadQuery(path)
+	if err != nil {
+		return nil, err
+	}
+	q := &Query{dataset: d}
+	if q.view, err = d.engine.View(ctx, described.From); errors.Is(err, engine.ErrNoView) {
+		return nil, described.At("from").Errorf("%w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if q.Plan, err = answer.NewPlan(described, d.Spec.Budget); err != nil {
+		return nil, err
+	}
+	if q.statement, err = q.view.Compile(q.Plan); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// A Release is a private answer.
+type Release struct {
+	answer.Table
+	// Stored is set when the answer was released before, and cost nothing now.
+	Stored bool
+}
+
+// Release answers the query and charges for it, or returns the answer that the
+// same query had on the same data.
+func (q *Query) Release(ctx context.Context) (Release, error) {
+	snapshot, err := q.view.Snapshot(ctx)
+	if err != nil {
+		return Release{}, err
+	}
+	book := ledgerOf(q.dataset.Spec)
+	receipt, err := book.Charge(q.entry(snapshot))
+	if err != nil {
+		return Release{}, err
+	}
+	if receipt.Answered() {
+		return Release{Table: q.Plan.Table(receipt.Answer), Stored: true}, nil
+	}
+	var noisy []answer.Group[int64]
+	err = q.statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { noisy = q.Plan.Protect(central.NewSampler(), exact) })
+	if err := cmp.Or(err, q.view.Unchanged()); err != nil {
+		return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
+	}
+	if receipt, err = book.Settle(receipt.Entry, snapshot, noisy); err != nil {
+		return Release{}, err
+	}
+	return Release{Table: q.Plan.Table(receipt.Answer)}, nil
+}
+
+func (q *Query) entry(snapshot string) ledger.Entry {
+	mechanism := q.Plan.Mechanism
+	return ledger.Entry{Name: q.Plan.Query.Name, Noise: mechanism.Noise(), Cost: mechanism.Cost(), Query: q.statement.Fingerprint(), Data: snapshot}
+}
+
+// Totals reads the query's totals with and without clipping, and charges
+// nothing. They are not private: this is for the data's owner alone.
+func (q *Query) Totals(ctx context.Context) (clipped []answer.Group[int64], unclipped []answer.Group[float64], err error) {
+	if err := q.statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { clipped = slices.Collect(exact) }); err != nil {
+		return nil, nil, err
+	}
+	unclipped, err = q.statement.Unclipped(ctx)
+	return clipped, unclipped, err
+}
+
+// A View is a view or table that can be queried.
+type View struct {
+	Name    string         `json:"name"`
+	Device  string         `json:"device"`
+	Columns engine.Columns `json:"columns"`
+	// Advice is set when names are withheld, because they may be the cells of a row.
+	Advice string `json:"advice,omitempty"`
+}
+
+// Views describes what can be queried. It reads no row.
+func (d *Dataset) Views(ctx context.Context) ([]View, error) {
+	var views []View
+	for _, name := range d.Spec.Queryable() {
+		v, err := d.engine.View(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		views = append(views, View{Name: v.Name, Device: v.Device.Name, Columns: v.Columns.Shown(), Advice: v.Columns.Advice()})
+	}
+	return views, nil
+}
+
+// A Finding is what [Dataset.Check] learned about one table or view.
+type Finding = engine.Finding
+
+// Check reads every cell, to find what would fail or go missing in a release.
+// Its counts are not private: this is for the data's owner alone.
+func (d *Dataset) Check(ctx context.Context) ([]Finding, error) { return d.engine.Check(ctx) }

@@ -1,0 +1,207 @@
+// Package spec reads the two YAML files of a private query release: the data
+// set, which its owner writes, and the query, which an analyst writes.
+//
+// Begin with [LoadDataset] and [LoadQuery]. Neither opens any data.
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hushgram/hushgram/internal/query/central"
+)
+
+// Type is the type of a column, as a query sees it.
+type Type string
+
+// The types. A data set file may declare any but Integer and Unsupported.
+const (
+	Text        Type = "text"
+	Number      Type = "number"
+	Integer     Type = "integer"
+	Boolean     Type = "boolean"
+	Date        Type = "date"
+	Timestamp   Type = "timestamp"
+	Unsupported Type = "unsupported"
+)
+
+// Numeric says whether the type can be summed.
+func (t Type) Numeric() bool { return t == Number || t == Integer }
+
+// A Dataset is tables, the views of them that may be queried, and one budget.
+type Dataset struct {
+	Source  `yaml:"-"`
+	Version int `yaml:"version"`
+	// Name names the ledger, so renaming the file does not refill the budget.
+	Name string `yaml:"name"`
+	// Synthetic labels every answer as coming from generated data.
+	Synthetic bool             `yaml:"synthetic"`
+	Budget    central.Budget   `yaml:"budget"`
+	Ledger    string           `yaml:"ledger"`
+	Tables    map[string]Table `yaml:"tables"`
+	Views     map[string]View  `yaml:"views"`
+}
+
+// A Table is a CSV, Parquet or DuckDB file, or a pattern that matches several.
+type Table struct {
+	File string `yaml:"file"`
+	// Table names the table inside a DuckDB file. It defaults to this one's name.
+	Table string `yaml:"table"`
+	// Device, when set, lets queries read the table directly.
+	Device string `yaml:"device"`
+	// Public says that the table holds no device's data, whatever its columns are named.
+	Public bool `yaml:"public"`
+	// Types converts columns. Those of a CSV file are otherwise text: a guess
+	// from the rows would let one device change the type.
+	Types map[string]Type `yaml:"types"`
+	// Decimal is "," when a point in a number parts thousands, as in 1.234.
+	Decimal string `yaml:"decimal"`
+	// DateFormat is a strptime format for dates that do not start with the year.
+	DateFormat string `yaml:"date_format"`
+}
+
+// A View is the owner's SQL over the tables. Each of its rows must depend on
+// the data of one device only, the one in the column Device.
+type View struct {
+	Device string `yaml:"device"`
+	SQL    string `yaml:"sql"`
+}
+
+var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]{0,99}$`)
+
+const plainNameRule = "use up to 100 letters, digits, _ and -"
+
+// LoadDataset reads and checks a data set file. Paths in the result are absolute.
+func LoadDataset(path string) (*Dataset, error) {
+	d := new(Dataset)
+	var err error
+	if d.Source, err = load(path, d); err != nil {
+		return nil, err
+	}
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	// A link to the file must lead to the same ledger.
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, err
+	}
+	folder, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	if d.Ledger == "" {
+		d.Ledger = d.Name + ".ledger"
+	}
+	d.Ledger = within(folder, d.Ledger)
+	for name, table := range d.Tables {
+		table.File = within(folder, table.File)
+		d.Tables[name] = table
+	}
+	return d, nil
+}
+
+func within(folder, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(folder, path)
+}
+
+func (d *Dataset) check() error {
+	if !plainName.MatchString(d.Name) {
+		return d.At("name").Errorf("the data set needs a name, which names its ledger; %s", plainNameRule)
+	}
+	if d.Budget == (central.Budget{}) {
+		return d.At("budget").Errorf("missing; add for example budget: {epsilon: 10, delta: 1e-6}")
+	}
+	if err := d.Budget.Check(); err != nil {
+		return d.At("budget").Errorf("%w", err)
+	}
+	if len(d.Tables) == 0 {
+		return d.At("tables").Errorf("missing; add for example tables: {events: {file: events.csv, device: device_id}}")
+	}
+	taken := names{}
+	for _, name := range slices.Sorted(maps.Keys(d.Tables)) {
+		at := d.At("tables", name)
+		if err := taken.addPlain(at, name); err != nil {
+			return err
+		}
+		if err := d.Tables[name].check(at); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Views)) {
+		at := d.At("views", name)
+		if err := taken.addPlain(at, name); err != nil {
+			return err
+		}
+		if view := d.Views[name]; view.Device == "" || strings.TrimSpace(view.SQL) == "" {
+			return at.Errorf("a view needs sql, and device to name the column that identifies a device")
+		}
+	}
+	if len(d.Queryable()) == 0 {
+		return d.At("tables").Errorf("nothing can be queried; set device on a table to name its device column, or add a view")
+	}
+	return nil
+}
+
+func (t Table) check(at Place) error {
+	if t.File == "" {
+		return at.Errorf("a table needs a file")
+	}
+	if t.Public && t.Device != "" {
+		return at.At("public").Errorf("a table with a device column is not public; remove one of the two")
+	}
+	if t.Decimal != "" && t.Decimal != "." && t.Decimal != "," {
+		return at.At("decimal").Errorf(`is %q; write "." or ","`, t.Decimal)
+	}
+	for _, column := range slices.Sorted(maps.Keys(t.Types)) {
+		t.Types[column] = Type(strings.ToLower(string(t.Types[column])))
+		if !slices.Contains([]Type{Text, Number, Boolean, Date, Timestamp}, t.Types[column]) {
+			return at.At("types", column).Errorf("unknown type %q; use text, number, boolean, date or timestamp", t.Types[column])
+		}
+	}
+	return nil
+}
+
+// Queryable lists the views, and the tables that name a device column.
+func (d *Dataset) Queryable() []string {
+	found := slices.Collect(maps.Keys(d.Views))
+	for name, table := range d.Tables {
+		if table.Device != "" {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	return found
+}
+
+// Devices lists the names that the tables and views give to their device columns.
+func (d *Dataset) Devices() (columns []string) {
+	for _, name := range d.Queryable() {
+		columns = append(columns, cmp.Or(d.Views[name].Device, d.Tables[name].Device))
+	}
+	return columns
+}
+
+// names is a set that ignores case, as SQL does.
+type names map[string]bool
+
+func (n names) add(at Place, name string) error {
+	if n[strings.ToLower(name)] {
+		return at.Errorf("the name %q is used twice; rename or remove one", name)
+	}
+	n[strings.ToLower(name)] = true
+	return nil
+}
+
+func (n names) addPlain(at Place, name string) error {
+	if !plainName.MatchString(name) {
+		return at.Errorf("%q cannot be a name; %s", name, plainNameRule)
+	}
+	return n.add(at, name)
+}

@@ -1,0 +1,89 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/relay/stash"
+	"github.com/hushgram/hushgram/internal/report"
+)
+
+var errChangedInput = errors.New("a window's reports differ from those that its release began with, and a second release would reveal the difference; restore the edge's stream")
+
+// lastStage thresholds crowds: the second stage of blinded ones, or the only stage of public labels.
+type lastStage struct {
+	secret *config.ShufflerSecret
+	ledger bus.Shelf
+	core   *bus.Conn
+	log    zerolog.Logger
+}
+
+// release sends the core what survives of a pool, unless that has been done. label turns each
+// record into a crowd id and an inner report.
+//
+// The input is pinned before anything leaves, and every draw derives from it and the stage's key.
+// So a retry after a crash sends the same batches in the same order, and no other input ever can.
+func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note []byte, records *stash.Tape, label func([]byte) []byte) error {
+	key := bus.ReleaseKey(shape.Subject())
+	if _, err := bus.PutRecord(ctx, s.ledger, key, 0, bus.Release{Input: input}); ignore(err, bus.ErrConflict) != nil {
+		return err
+	}
+	pinned, _, err := bus.GetRecord[bus.Release](ctx, s.ledger, key)
+	if err != nil || pinned.Done {
+		return err
+	}
+	if !bytes.Equal(pinned.Input, input) {
+		return errChangedInput
+	}
+	random := rand.New(rand.NewChaCha8(s.secret.Derive(fmt.Sprintf("release %s %x", shape.Subject(), input))))
+	survivors, err := s.threshold(ctx, shape, records, label, random)
+	if err != nil {
+		return err
+	}
+	defer survivors.Close()
+
+	// Without survivors even the note stays, since it would say that somebody reported.
+	if note != nil && survivors.Len() > 0 {
+		message := bus.Batch{Reports: [][]byte{report.NoteRecord(note)}}.Encode()[0]
+		if err := s.core.Store(ctx, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}}); err != nil {
+			return fmt.Errorf("the core did not take the batches: %w", err)
+		}
+	}
+	if err := sendShuffled(ctx, s.core, shape, survivors, random, 0, shape.Layers().Check); err != nil {
+		return err
+	}
+	_, err = bus.PutRecord(ctx, s.ledger, key, bus.AnyRevision, bus.Release{Input: input, Done: true})
+	return err
+}
+
+func (s lastStage) threshold(ctx context.Context, shape *report.Shape, records *stash.Tape, label func([]byte) []byte, random *rand.Rand) (*stash.Tape, error) {
+	rule, err := shape.Metric.Crowd.Rule()
+	if err != nil {
+		return nil, err
+	}
+	layers, read := shape.Layers(), records.Len()
+	labelled, err := stash.Convert(ctx, records, layers.LabelledSize(), label)
+	if err != nil {
+		return nil, err
+	}
+	warnIfUnopened(s.log, shape.Metric, read, labelled)
+	if labelled, err = stash.Distinct(ctx, labelled, random, layers.InnerEnc); err != nil {
+		return nil, err
+	}
+	return stash.Thin(ctx, labelled, random, report.CrowdOf, func(size int64) int64 { return rule.Forward(random, size) })
+}
+
+// warnIfUnopened gives no number: a crowd's counts carry no noise before the drop.
+func warnIfUnopened(log zerolog.Logger, metric *config.Version, read int, opened *stash.Tape) {
+	if 2*opened.Len() < read {
+		log.Warn().Str("metric", metric.Name).Msg("most of a window's reports did not open; check that the app pins this shuffler's key")
+	}
+}

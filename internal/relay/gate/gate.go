@@ -1,0 +1,98 @@
+// Package gate answers an edge server's auth callout. All devices share one token, so the
+// server's own user list could not keep them from hearing each other's acknowledgements.
+package gate
+
+import (
+	"crypto/subtle"
+	"fmt"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+
+	"github.com/hushgram/hushgram/internal/report"
+)
+
+// User is the gate's name at the edge.
+const User = "gate"
+
+const (
+	calloutSubject = "$SYS.REQ.USER.AUTH"
+	// A name is what keeps an inbox private, so one that could be guessed gets none.
+	shortestName = 16
+)
+
+// Gate admits devices.
+type Gate struct {
+	issuer      nkeys.KeyPair
+	deviceToken []byte
+}
+
+// NewSeed returns the secret of a new issuer.
+func NewSeed() ([]byte, error) {
+	issuer, err := nkeys.CreateAccount()
+	if err != nil {
+		return nil, err
+	}
+	return issuer.Seed()
+}
+
+// New returns a gate that signs with an issuer's seed.
+func New(seed, deviceToken string) (*Gate, error) {
+	issuer, err := nkeys.FromSeed([]byte(seed))
+	if err != nil {
+		return nil, fmt.Errorf("the gate's key is damaged: %w", err)
+	}
+	return &Gate{issuer: issuer, deviceToken: []byte(deviceToken)}, nil
+}
+
+// Issuer is the public key that the server must trust.
+func (g *Gate) Issuer() (string, error) { return g.issuer.PublicKey() }
+
+// Serve answers callouts on several goroutines until the connection closes. It keeps and logs
+// nothing about a device.
+func (g *Gate) Serve(conn *nats.Conn, hands int) error {
+	for range hands {
+		_, err := conn.QueueSubscribe(calloutSubject, User, func(callout *nats.Msg) {
+			// The server takes an empty answer, or none, for a refusal.
+			answer, _ := g.answer(string(callout.Data))
+			_ = callout.Respond([]byte(answer))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gate) answer(callout string) (string, error) {
+	request, err := jwt.DecodeAuthorizationRequestClaims(callout)
+	if err != nil {
+		return "", err
+	}
+	response := jwt.NewAuthorizationResponseClaims(request.UserNkey)
+	response.Audience = request.Server.ID
+	offered := request.ConnectOptions
+	if offered.Username != report.DeviceUser || subtle.ConstantTimeCompare([]byte(offered.Password), g.deviceToken) != 1 {
+		response.Error = "wrong user or token"
+	} else if response.Jwt, err = permit(request).Encode(g.issuer); err != nil {
+		return "", err
+	}
+	return response.Encode(g.issuer)
+}
+
+func permit(request *jwt.AuthorizationRequestClaims) *jwt.UserClaims {
+	device := jwt.NewUserClaims(request.UserNkey)
+	device.Name, device.Audience = report.DeviceUser, "DEVICES"
+	device.Pub.Allow.Add(report.Subjects, report.ManifestSubject)
+	switch name := request.ConnectOptions.Name; {
+	case request.ClientInformation.Type == "mqtt":
+		device.Audience = "MQTT"
+		device.Sub.Deny.Add(">")
+	case len(name) < shortestName:
+		device.Sub.Deny.Add(">")
+	default:
+		device.Sub.Allow.Add(report.InboxPrefix(name) + ".>")
+	}
+	return device
+}

@@ -1,0 +1,102 @@
+package streamfiles
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/hushgram/hushgram/internal/bus"
+)
+
+// readSettings reads the settings in a stream's or consumer's folder, and reports whether they match their checksum.
+func readSettings(dir, checksumName string) (data []byte, intact bool, err error) {
+	data, err = readIfPresent(filepath.Join(dir, server.JetStreamMetaFile))
+	sum, sumErr := readIfPresent(filepath.Join(dir, server.JetStreamMetaFileSum))
+	return data, string(sum) == settingsChecksum(data, checksumName), errors.Join(err, sumErr)
+}
+
+func settingsChecksum(data []byte, name string) string {
+	checksum := newChecksum(name)
+	checksum.Write(data)
+	return hex.EncodeToString(checksum.Sum(nil))
+}
+
+func (s *stream) writeSettings(settings server.FileStreamInfo) error {
+	data, err := json.Marshal(settings)
+	if err != nil {
+		return err
+	}
+	if err := replaceFile(filepath.Join(s.dir, server.JetStreamMetaFile), data); err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(s.dir, server.JetStreamMetaFileSum), []byte(settingsChecksum(data, s.name)))
+}
+
+// repairSettings replaces damaged settings, for which NATS would leave the whole stream out. The
+// new ones have no limit that could drop a message, and setting the stream up supplies the rest.
+func (s *stream) repairSettings() error {
+	data, intact, err := readSettings(s.dir, s.name)
+	if err != nil || intact {
+		return err
+	}
+	if _, err := s.keep(server.JetStreamMetaFile, data, "its settings are damaged, so they were reset; no message is lost, but set max_stream_gb again"); err != nil {
+		return err
+	}
+	var damaged server.FileStreamInfo
+	// Whatever can still be read of the recorded losses is better than none.
+	_ = json.Unmarshal(data, &damaged)
+	config := server.StreamConfig{Name: s.name, Storage: server.FileStorage, Replicas: 1, Metadata: damaged.Metadata}
+	return s.writeSettings(server.FileStreamInfo{Created: time.Now().UTC(), StreamConfig: config})
+}
+
+func (s *stream) recordLoss(loss bus.Loss) error {
+	data, _, err := readSettings(s.dir, s.name)
+	if err != nil {
+		return err
+	}
+	var settings server.FileStreamInfo
+	if err := json.Unmarshal(data, &settings); err != nil {
+		return err
+	}
+	if settings.Metadata, err = loss.AddTo(settings.Metadata); err != nil {
+		return err
+	}
+	return s.writeSettings(settings)
+}
+
+// repairConsumers removes those whose files are damaged. A worker makes its consumer again, and
+// what is then delivered twice is counted once.
+func (s *stream) repairConsumers() error {
+	consumers, err := folders(filepath.Join(s.dir, "obs"))
+	if err != nil {
+		return err
+	}
+	for _, dir := range consumers {
+		settings, intact, err := readSettings(dir, s.name+"/"+filepath.Base(dir))
+		if err != nil {
+			return err
+		}
+		state, err := readIfPresent(filepath.Join(dir, "o.dat"))
+		if err != nil {
+			return err
+		}
+		// The state has no checksum, so only its first byte can be checked.
+		if intact && (len(state) == 0 || state[0] == consumerMagic) {
+			continue
+		}
+		if _, err := s.keep(filepath.Base(dir), append(settings, state...), "a consumer is damaged, so it starts again; no message is lost"); err != nil {
+			return err
+		}
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const consumerMagic = 22
