@@ -24,30 +24,33 @@ linters:
       rules:
         privacy:
           files: ["${base-path}/privacy/**"]
+          allow: [github.com/hushgram/hushgram/privacy]
           deny:
-            - { pkg: github.com/hushgram/hushgram/config, desc: &alone privacy imports nothing else of ours }
-            - { pkg: github.com/hushgram/hushgram/streams, desc: *alone }
+            - { pkg: github.com/hushgram/hushgram, desc: privacy imports nothing else of ours }
+          list-mode: lax
         config:
           files: ["${base-path}/config/**"]
           deny:
-            - { pkg: github.com/hushgram/hushgram/streams, desc: config builds on privacy only }
+            - { pkg: github.com/hushgram/hushgram/streams, desc: &definitions config knows nothing of the pipeline }
+            - { pkg: github.com/hushgram/hushgram/internal/bus, desc: *definitions }
         producers:
           # The subscriber's example needs devices to have something to show.
-          files: ["!${base-path}/producers/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**", "!${base-path}/streams/example_test.go"]
+          files: ["!${base-path}/producers/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**", "!${base-path}/internal/system/**", "!${base-path}/internal/simulation/**", "!${base-path}/streams/example_test.go"]
           deny:
-            - { pkg: github.com/hushgram/hushgram/producers, desc: &apart only deploy and cmd join the parties }
+            - { pkg: github.com/hushgram/hushgram/producers, desc: &apart "only system, simulation, deploy and cmd join the parties" }
         relay:
-          files: ["!${base-path}/relay/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**"]
+          files: ["!${base-path}/internal/relay/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**", "!${base-path}/internal/system/**"]
           deny:
             - { pkg: github.com/hushgram/hushgram/internal/relay, desc: *apart }
         aggregator:
-          files: ["!${base-path}/aggregator/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**"]
+          files: ["!${base-path}/internal/aggregator/**", "!${base-path}/deploy/**", "!${base-path}/cmd/**", "!${base-path}/internal/system/**"]
           deny:
             - { pkg: github.com/hushgram/hushgram/internal/aggregator, desc: *apart }
-        deploy:
-          files: ["!${base-path}/deploy/**", "!${base-path}/cmd/**", "!$test"]
+        system:
+          files: ["!${base-path}/deploy/**", "!${base-path}/cmd/**", "!${base-path}/internal/system/**", "!${base-path}/internal/simulation/**", "!$test"]
           deny:
-            - { pkg: github.com/hushgram/hushgram/deploy, desc: deploy builds on the parties and not the reverse }
+            - { pkg: github.com/hushgram/hushgram/deploy, desc: &above this builds on the parties and not the reverse }
+            - { pkg: github.com/hushgram/hushgram/internal/system, desc: *above }
   exclusions:
     presets: [std-error-handling]
 

@@ -212,3 +212,18 @@ func BenchmarkOpenManifest(b *testing.B) {
 		must(OpenManifest(signed, signerKey))
 	}
 }
+
+func TestManifestLimitsComeBeforeItsEntriesAreRead(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Reading any of these entries would fail in another way.
+	for body, want := range map[string]string{
+		`{"versions":[` + strings.Repeat(`{},`, MaxVersions) + `{}]}`: "it lists 10001 versions",
+		`{"keys":[` + strings.Repeat(`{},`, 256) + `{}]}`:             "it lists 257 keys",
+	} {
+		_, err := OpenManifest(must(signJSON(private, []byte(body))), SignerKey(public))
+		wantError(t, err, want)
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hushgram/hushgram/privacy"
@@ -190,17 +189,6 @@ func (m Metric) definition() (Definition, error) {
 		return d, fieldError("min_crowd", "applies only with `mechanism: crowd`; remove it")
 	}
 	return d, nil
-}
-
-// withLowerKeywords lets a person write `type: STRING` or `mechanism: LOLOHA`.
-func (m Metric) withLowerKeywords() Metric {
-	m.Type, m.Mechanism, m.Release = strings.ToLower(m.Type), strings.ToLower(m.Mechanism), strings.ToLower(m.Release)
-	if m.Buckets != nil {
-		buckets := *m.Buckets
-		buckets.Scale = strings.ToLower(buckets.Scale)
-		m.Buckets = &buckets
-	}
-	return m
 }
 
 func (m Metric) impliedType() string {

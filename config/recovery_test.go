@@ -12,7 +12,7 @@ import (
 // signed. Whatever manifest a device holds, its reports must count, and it must accept the new one.
 func TestRecoveryStrandsNoDevice(t *testing.T) {
 	versions := []*Version{enum("m", "a"), enum("m", "b"), enum("n", "a")}
-	material := must(GenerateKey(0, X25519)).Public()
+	material := newKey(0)
 	rapid.Check(t, func(t *rapid.T) {
 		now, held := newYear, []PublicKey{material}
 		history, copied := []*Manifest{NewManifest(now, versions[:1], material)}, 0
@@ -55,7 +55,7 @@ func TestRecoveryStrandsNoDevice(t *testing.T) {
 }
 
 func TestRecoveryListsASpentKeyOnlyUntilItCanBeDroppedAgain(t *testing.T) {
-	old, fresh := must(GenerateKey(1, X25519)).Public(), must(GenerateKey(2, X25519)).Public()
+	old, fresh := newKey(1), newKey(2)
 	backedUp, now := NewManifest(newYear, []*Version{enum("m", "a")}, old), newYear.Add(60*day)
 	last := must(must(backedUp.StageKey(newYear, fresh)).OfferKey(newYear, 2)).Without(now, nil, []uint8{1})
 	if _, spent := last.Recover(now, backedUp, []PublicKey{old, fresh}).Spent(now); !slices.Equal(spent, []uint8{1}) {

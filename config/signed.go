@@ -10,6 +10,8 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/hushgram/hushgram/internal/formats"
 )
 
 // A signed manifest is one format byte, an Ed25519 signature, and the manifest's JSON compressed
@@ -70,7 +72,7 @@ func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
 	case len(signed) > MaxManifestBytes:
 		return nil, errManifestSize
 	case len(signed) > 0 && signed[0] > manifestFormat:
-		return nil, newerFormat("manifest", int(signed[0]))
+		return nil, formats.Newer("manifest", int(signed[0]))
 	case len(signed) < manifestHeader || signed[0] != manifestFormat:
 		return nil, ErrSignature
 	}

@@ -83,7 +83,7 @@ func (v *Version) Parse(text string) (Value, error) {
 	var err error
 	switch v.Type {
 	case TypeBoolean:
-		on, ok := parseBool(text)
+		on, ok := ParseBool(text)
 		if x.Text = strconv.FormatBool(on); !ok {
 			err = errors.New("the value is not a boolean; send true or false")
 		}
@@ -128,7 +128,7 @@ func (v *Version) cutDimensions(text string) (string, map[string]string) {
 	return text, dimensions
 }
 
-func parseBool(text string) (value, ok bool) {
+func ParseBool(text string) (value, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "on", "1":
 		return true, true
@@ -203,7 +203,7 @@ func (v *Version) Item(x Value) (privacy.Item, error) {
 func (v *Version) position(x Value) (int, error) {
 	switch {
 	case v.Type == TypeBoolean:
-		if on, _ := parseBool(x.Text); on {
+		if on, _ := ParseBool(x.Text); on {
 			return 1, nil
 		}
 		return 0, nil

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hushgram/hushgram/internal/formats"
 	"github.com/hushgram/hushgram/privacy"
 )
 
@@ -145,7 +146,7 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	err = decoder.Decode(&s)
 	switch {
 	case s.Format > definitionFormat:
-		return newerFormat("metric definition", s.Format)
+		return formats.Newer("metric definition", s.Format)
 	case err != nil:
 		return fmt.Errorf("reading a metric definition: %w", err)
 	case s.Format != definitionFormat:
@@ -161,10 +162,6 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	}
 	*v = *read
 	return nil
-}
-
-func newerFormat(what string, format int) error {
-	return fmt.Errorf("the %s has format %d, which is newer than this program; upgrade Hushgram", what, format)
 }
 
 // MemoKey covers the name, the domain and the randomizer only, so answers memoized under it

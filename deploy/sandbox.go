@@ -12,12 +12,10 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
-
-// AnyPort asks for a free port on loopback.
-const AnyPort = "127.0.0.1:0"
 
 // SandboxOptions describe a sandbox. Only Versions is needed.
 type SandboxOptions struct {
@@ -32,7 +30,7 @@ type SandboxOptions struct {
 // Sandbox is the real pipeline in a temporary folder with new keys, for simulations, demos
 // and the tests of apps that use the SDK. Home.Device says how to reach it as a device.
 type Sandbox struct {
-	*System
+	*system.System
 	SignerKey config.SignerKey
 	// Manifest is the first one, and Key the key that it offers.
 	Manifest  *config.Manifest
@@ -48,20 +46,18 @@ func StartSandbox(ctx context.Context, options SandboxOptions) (*Sandbox, error)
 	if err != nil {
 		return nil, err
 	}
-	home := Home{Dir: dir, Settings: options.Settings}
-	home.Settings.EdgeListen, home.Settings.CoreListen, home.Settings.NoFsync, home.Settings.Data = AnyPort, AnyPort, true, ""
-	roles := Roles{Edge: true, Core: true, Relays: cmp.Or(options.Relays, 1), Aggregators: cmp.Or(options.Aggregators, 1), Versions: options.Versions, Throwaway: true}
+	home := system.Home{Accounts: Accounts(), Dir: dir, Settings: options.Settings}
+	home.Settings.EdgeListen, home.Settings.CoreListen, home.Settings.NoFsync, home.Settings.Data = system.AnyPort, system.AnyPort, true, ""
+	roles := system.Roles{Edge: true, Core: true, Relays: cmp.Or(options.Relays, 1), Aggregators: cmp.Or(options.Aggregators, 1), Versions: options.Versions, Throwaway: true}
 	roles.Shuffler = config.HasCrowd(options.Versions)
 
 	sandbox := new(Sandbox)
-	if err = Init(dir, options.KEM); err == nil {
-		sandbox.System, err = Start(ctx, home, roles, options.Log)
+	if err = system.Init(dir, options.KEM); err == nil {
+		sandbox.System, err = system.Start(ctx, home, roles, options.Log)
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	// A folder that cannot be removed is left to the system's cleaning of temporary files.
-	sandbox.cleanUps = append([]func(){func() { _ = os.RemoveAll(dir) }}, sandbox.cleanUps...)
 	if err := sandbox.join(ctx); err != nil {
 		return nil, errors.Join(err, sandbox.Stop())
 	}
@@ -69,18 +65,18 @@ func StartSandbox(ctx context.Context, options SandboxOptions) (*Sandbox, error)
 }
 
 func (s *Sandbox) join(ctx context.Context) (err error) {
-	if s.SignerKey, err = s.Home.SignerKey(DeviceSignerKey); err != nil {
+	if s.SignerKey, err = s.Home.SignerKey(system.DeviceSignerKey); err != nil {
 		return err
 	}
 	if s.Shufflers, err = s.Home.Shufflers(); err != nil {
 		return err
 	}
-	analyst, err := s.connectCore(bus.AnalystUser, AnalystToken)
+	analyst, err := s.ConnectCore(bus.AnalystUser, system.AnalystToken)
 	if err != nil {
 		return err
 	}
 	s.Analyst = streams.NewClient(analyst)
-	collector, err := s.connectCore(bus.CollectorUser, CollectorToken)
+	collector, err := s.ConnectCore(bus.CollectorUser, system.CollectorToken)
 	if err != nil {
 		return err
 	}
@@ -88,23 +84,24 @@ func (s *Sandbox) join(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Authority = aggregator.NewAuthority(collector, signer, s.Home.Path(CollectorKeys))
+	s.Authority = aggregator.NewAuthority(collector, signer, s.Home.Path(system.CollectorKeys))
 	if s.Manifest, err = s.Analyst.Manifest(ctx, s.SignerKey); err != nil {
 		return err
 	}
 	s.Key, _ = s.Manifest.SealingKey(time.Now())
-	for s.Ready() != nil {
-		if !bus.Sleep(s.ctx, 10*time.Millisecond) {
-			return s.Ready()
-		}
-	}
-	return nil
+	return s.AwaitReady()
 }
+
+// Wait returns when the context has ended or a worker has failed, and the folder is deleted.
+func (s *Sandbox) Wait() error { return errors.Join(s.System.Wait(), os.RemoveAll(s.Home.Dir)) }
+
+// Stop lets the workers finish what they hold, stops the servers and deletes the folder.
+func (s *Sandbox) Stop() error { return errors.Join(s.System.Stop(), os.RemoveAll(s.Home.Dir)) }
 
 // Finish ends a version's window early, and returns its final histogram.
 func (s *Sandbox) Finish(ctx context.Context, version *config.Version, window config.Window) (*histogram.Histogram, error) {
 	if _, err := s.Authority.Close(ctx, version.Name, version.Start(window)); err != nil {
 		return nil, err
 	}
-	return s.Analyst.AwaitFinal(ctx, bus.SpanOf(version, window))
+	return s.Analyst.AwaitFinal(ctx, bus.MetricWindowOf(version, window))
 }

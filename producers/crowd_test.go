@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 var frames = config.Metric{Name: "frames", Mechanism: config.MechanismCrowd, Epsilon: 2, Delta: 1e-6}
 
 func pinned(metrics ...string) Crowds {
-	return Crowds{Metrics: metrics, FirstShuffler: config.GenerateShuffler().Public().String(), SecondShuffler: config.GenerateShuffler().Public().String()}
+	return Crowds{Metrics: metrics, FirstShuffler: keystore.GenerateShuffler().Public().String(), SecondShuffler: keystore.GenerateShuffler().Public().String()}
 }
 
 func TestAnAppAllowsCrowdsByNameAndKeepsTheirBlinding(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
 )
 
@@ -89,7 +90,7 @@ func TestAQueuedReportKeepsItsKeyThroughARotation(t *testing.T) {
 	w.report(d, "activity", Text("walking"))
 
 	w.advance(day)
-	second, err := config.GenerateKey(2, config.XWing)
+	second, err := keystore.GenerateKey(2, config.XWing)
 	must(t, err)
 	m, err := w.Manifest().StageKey(w.now(), second.Public())
 	must(t, err)
@@ -100,7 +101,7 @@ func TestAQueuedReportKeepsItsKeyThroughARotation(t *testing.T) {
 	w.report(d, "activity", Text("walking"))
 	w.flush(d)
 
-	for i, key := range []*config.PrivateKey{w.Key, second} {
+	for i, key := range []*keystore.PrivateKey{w.Key, second} {
 		if shape, _ := w.Open(w.Reports()[i], key); shape.Key != key.Public().ID {
 			t.Errorf("report %d has key %d", i, shape.Key)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
@@ -26,14 +27,14 @@ func startSandbox(t *testing.T, metric config.Metric) (*deploy.Sandbox, *config.
 	versions := edgetest.Compile(t, metric)
 	sandbox, err := deploy.StartSandbox(t.Context(), deploy.SandboxOptions{
 		Versions: versions,
-		Settings: config.Settings{HTTPListen: deploy.AnyPort, WebSocketListen: deploy.AnyPort},
+		Settings: config.Settings{HTTPListen: system.AnyPort, WebSocketListen: system.AnyPort},
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, sandbox.Stop()) })
 	return sandbox, versions[0]
 }
 
-func edgeOf(t *testing.T, sandbox *deploy.Sandbox, service deploy.Service) producers.Edge {
+func edgeOf(t *testing.T, sandbox *deploy.Sandbox, service system.Service) producers.Edge {
 	edge, err := sandbox.Home.Device()
 	must(t, err)
 	edge.URL = sandbox.URL(service)
@@ -55,7 +56,7 @@ func expectFinal(t *testing.T, sandbox *deploy.Sandbox, version *config.Version,
 
 func TestDevicesAndAFleetAreCountedByTheRealPipeline(t *testing.T) {
 	sandbox, version := startSandbox(t, exactMetric("walking", "running"))
-	for _, service := range []deploy.Service{deploy.Edge, deploy.WebSocket, deploy.HTTP} {
+	for _, service := range []system.Service{system.Edge, system.WebSocket, system.HTTP} {
 		edge := edgeOf(t, sandbox, service)
 		device, err := producers.Open(producers.Options{
 			Dir: t.TempDir(), Edge: edge, Signer: sandbox.SignerKey.String(), Consent: producers.On, Caps: producers.Caps{Report: 20, Daily: 20},

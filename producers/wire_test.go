@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // fenced returns the first block of a language in a page of the docs.
@@ -143,7 +143,7 @@ func TestWireVectorsHold(t *testing.T) {
 
 func TestWireSpecificationIsEnoughForAClient(t *testing.T) {
 	sandbox, version := startSandbox(t, exactMetric("<walking>", "走る"))
-	edge := edgeOf(t, sandbox, deploy.HTTP)
+	edge := edgeOf(t, sandbox, system.HTTP)
 	call := func(method, path, mediaType string, body []byte, want int) []byte {
 		request, err := http.NewRequestWithContext(t.Context(), method, edge.URL+path, bytes.NewReader(body))
 		must(t, err)

@@ -34,7 +34,7 @@ type Options struct {
 // Client reads results. It is safe for concurrent use, and reconnects by itself.
 type Client struct {
 	conn    *bus.Conn
-	results bus.Shelf
+	results bus.DocumentStore
 }
 
 // Dial connects to the core as an analyst.
@@ -50,14 +50,14 @@ func Dial(options Options) (*Client, error) {
 
 // NewClient reads results over a connection that is open already.
 func NewClient(core *bus.Conn) *Client {
-	return &Client{conn: core, results: core.Shelf(bus.ResultsStream)}
+	return &Client{conn: core, results: core.Documents(bus.ResultsStream)}
 }
 
 // Close ends the connection and every subscription.
 func (c *Client) Close() { c.conn.Close() }
 
 // Window is a window of a metric that has a histogram.
-type Window = bus.Span
+type Window = bus.MetricWindow
 
 // Windows lists a metric's windows that have histograms and overlap [from, to), oldest first.
 // A zero time leaves that side open.
@@ -71,7 +71,7 @@ func (c *Client) Windows(ctx context.Context, metric string, from, to time.Time)
 	}
 	var windows []Window
 	for _, key := range keys {
-		if window, ok := bus.ParseSpan(key); ok && window.EndTime().After(from) && (to.IsZero() || window.StartTime().Before(to)) {
+		if window, ok := bus.ParseMetricWindow(key); ok && window.EndTime().After(from) && (to.IsZero() || window.StartTime().Before(to)) {
 			windows = append(windows, window)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
@@ -50,7 +51,7 @@ func pipelineWithReports(ctx context.Context) (url, token string, stop func()) {
 	defer edge.Close()
 	devices := must(fleet.New(metric, []fleet.Group{{Value: config.Value{Text: "walking"}, Count: 100}}))
 	must(devices.Play(ctx, edge, metric.WindowAt(time.Now()), sandbox.Key, fleet.Options{}))
-	return sandbox.Home.CoreURL(), must(sandbox.Home.Secret(deploy.AnalystToken)), func() { _ = sandbox.Stop() }
+	return sandbox.Home.CoreURL(), must(sandbox.Home.Secret(system.AnalystToken)), func() { _ = sandbox.Stop() }
 }
 
 func must[Result any](result Result, err error) Result {

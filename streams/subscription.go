@@ -46,7 +46,7 @@ func (c *Client) Subscribe(ctx context.Context, metric string) (*Subscription, e
 		client: c, metric: metric, announcements: make(chan *nats.Msg, announcementsHeld),
 		given: map[string]uint64{}, nextCatchUp: time.Now(),
 	}
-	shelf, err := c.results.Census(ctx, "")
+	shelf, err := c.results.State(ctx, "")
 	if err != nil {
 		return nil, err
 	}

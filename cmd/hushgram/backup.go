@@ -6,7 +6,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -54,7 +54,7 @@ collector folder has survived. Leave the edge and Redis as they are.`,
 	project := addProject(cmd, only("core-url", "tls-ca", "data-dir", "replicas", "max-stream-gb"))
 	addFormat(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		backup, err := deploy.OpenBackup(cmd.Context(), args[0])
+		backup, err := system.OpenBackup(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
 )
@@ -19,7 +19,7 @@ func (p *project) analyst(ctx context.Context) (*streams.Client, *config.Manifes
 	if err != nil {
 		return nil, nil, err
 	}
-	signer, err := home.SignerKey(deploy.AnalystSignerKey)
+	signer, err := home.SignerKey(system.AnalystSignerKey)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -51,7 +51,7 @@ func (p *project) asCollector(use func(collector) error) error {
 	if err != nil {
 		return err
 	}
-	signer, err := home.SignerKey(deploy.CollectorSignerKey)
+	signer, err := home.SignerKey(system.CollectorSignerKey)
 	if err != nil {
 		return err
 	}
@@ -64,8 +64,8 @@ func (p *project) asCollector(use func(collector) error) error {
 }
 
 // fetchManifest asks the edge, with what the device folder holds, and checks the signature.
-func fetchManifest(ctx context.Context, home deploy.Home) (signed []byte, _ *config.Manifest, _ error) {
-	signer, err := home.SignerKey(deploy.DeviceSignerKey)
+func fetchManifest(ctx context.Context, home system.Home) (signed []byte, _ *config.Manifest, _ error) {
+	signer, err := home.SignerKey(system.DeviceSignerKey)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -95,18 +95,18 @@ func (p *project) manifest(ctx context.Context) (*config.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	holds := func(file deploy.File) bool {
+	holds := func(file system.File) bool {
 		_, err := os.Stat(home.Path(file))
 		return err == nil
 	}
 	var manifest *config.Manifest
 	switch {
-	case holds(deploy.CollectorSigner):
+	case holds(system.CollectorSigner):
 		err = p.asCollector(func(c collector) (err error) {
 			manifest, err = c.manifest(ctx)
 			return err
 		})
-	case holds(deploy.DeviceToken) && !holds(deploy.AnalystToken):
+	case holds(system.DeviceToken) && !holds(system.AnalystToken):
 		_, manifest, err = fetchManifest(ctx, home)
 	default:
 		var client *streams.Client

@@ -9,9 +9,9 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/internal/simulation"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -42,7 +42,7 @@ truth at the end.`,
 	flags.Var(countFlag(&rate), "rate", "reports a second (default 1000)")
 	flags.Var(durationFlag(&duration), "duration", "send for this long at most, then exit (default 30s, and a terminal keeps the page up)")
 	flags.Var(parsed(&demo.Epsilon, "E", parseEpsilon), "epsilon", "what one report can reveal (default 2)")
-	flags.StringVar(&demo.PageListen, "page-listen", deploy.AnyPort, "`address` of the page, or off")
+	flags.StringVar(&demo.PageListen, "page-listen", system.AnyPort, "`address` of the page, or off")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		demo.Rate = float64(cmp.Or(rate, demoRate))
 		inTime := int64(min(max(demo.Rate*cmp.Or(duration, demoDuration).Seconds(), 1), simulation.MaxSentDevices))

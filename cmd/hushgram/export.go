@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -100,7 +101,7 @@ func (e *export) readCandidates(metric *config.Version) (err error) {
 func (e *export) choose(ctx context.Context, analyst *streams.Client, metric string) ([]streams.Window, error) {
 	most, err := strconv.Atoi(e.last)
 	if e.last != "" && most < 1 {
-		span, fault := config.ParseDuration(e.last)
+		span, fault := projectfile.ParseDuration(e.last)
 		if fault != nil || err == nil {
 			return nil, fmt.Errorf("--last is %.70q; give a span such as 7d or 12h, or a number of windows", e.last)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -66,7 +67,7 @@ func parsed[T any](target *T, kind string, parse func(string) (T, error)) pflag.
 }
 
 func durationFlag(target *time.Duration) pflag.Value {
-	return parsed(target, "duration", config.ParseDuration)
+	return parsed(target, "duration", projectfile.ParseDuration)
 }
 
 var groupedDigits = regexp.MustCompile(`^\d{1,3}([,_]\d{3})+$`)

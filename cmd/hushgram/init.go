@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 func initCommand() *cobra.Command {
@@ -25,7 +25,7 @@ for each party. It keeps a hushgram.yaml that is there, and never replaces a key
 			if len(args) > 0 {
 				dir = args[0]
 			}
-			if err := deploy.Init(dir, kem); err != nil {
+			if err := system.Init(dir, kem); err != nil {
 				return err
 			}
 			there := ""

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // partCommands run one part of the pipeline each.
@@ -17,7 +17,7 @@ func partCommands() []*cobra.Command {
 		return allBut(append(others, "edge-listen", "core-listen", "shuffler-listen", "websocket-listen", "mqtt-listen", "data-dir", "no-fsync")...)
 	}
 	return []*cobra.Command{
-		partCommand(deploy.Roles{Edge: true}, server("edge-listen", "websocket-listen", "mqtt-listen", "no-fsync"), &cobra.Command{
+		partCommand(system.Roles{Edge: true}, server("edge-listen", "websocket-listen", "mqtt-listen", "no-fsync"), &cobra.Command{
 			Use:   "edge",
 			Short: "Run the edge's NATS server, which devices send to",
 			Long: `Run the edge's NATS server, with the devices' permissions, for an operator who
@@ -25,7 +25,7 @@ has none. It needs only the project's edge folder. Run a relay beside it.`,
 			Example: `  hushgram edge
   hushgram edge --edge-listen 0.0.0.0:4222 --tls-cert cert.pem --tls-key key.pem`,
 		}),
-		partCommand(deploy.Roles{Relays: 1}, worker("redis", "gateway-listen", "page-listen", "retention", "gateway-only"), &cobra.Command{
+		partCommand(system.Roles{Relays: 1}, worker("redis", "gateway-listen", "page-listen", "retention", "gateway-only"), &cobra.Command{
 			Use:   "relay",
 			Short: "Run a worker that strips and shuffles reports",
 			Long: `Run a worker that takes reports from the edge, strips and shuffles them, and
@@ -35,18 +35,18 @@ metrics, which need --shuffler-url.`,
 			Example: `  hushgram relay --core-url tls://core.example.com:4223
   hushgram relay --core-url tls://core.example.com:4223 --shuffler-url tls://shuffler.example.com:4224`,
 		}),
-		partCommand(deploy.Roles{Shuffler: true}, only("shuffler-listen", "core-url", "health-listen", "tls-cert", "tls-key", "tls-ca", "behind-proxy", "data-dir"), &cobra.Command{
+		partCommand(system.Roles{Shuffler: true}, only("shuffler-listen", "core-url", "health-listen", "tls-cert", "tls-key", "tls-ca", "behind-proxy", "data-dir"), &cobra.Command{
 			Use:   "shuffler",
 			Short: "Run the second stage of crowd metrics, which drops rare values",
 			Long: `Run the second stage of crowd metrics, with a NATS server of its own for the
-relays, by default at ` + deploy.DefaultShufflerListen + `. It sees which reports share a value, but
+relays, by default at ` + system.DefaultShufflerListen + `. It sees which reports share a value, but
 neither the value nor the senders, and hands the core those that survive the drop.
 It needs only the project's shuffler folder. Keep its data folder, which records
 the windows that it has released.`,
 			Example: `  hushgram shuffler --core-url tls://core.example.com:4223
   hushgram shuffler --shuffler-listen 0.0.0.0:4224 --tls-cert cert.pem --tls-key key.pem`,
 		}),
-		partCommand(deploy.Roles{Core: true}, server("core-listen"), &cobra.Command{
+		partCommand(system.Roles{Core: true}, server("core-listen"), &cobra.Command{
 			Use:   "core",
 			Short: "Run the collector's NATS server, which holds batches and results",
 			Long: `Run the collector's NATS server, for an operator who has none. It needs only the
@@ -54,7 +54,7 @@ project's collector folder. Run an aggregator beside it.`,
 			Example: `  hushgram core
   hushgram core --core-listen 0.0.0.0:4223 --tls-cert cert.pem --tls-key key.pem`,
 		}),
-		partCommand(deploy.Roles{Aggregators: 1}, worker("edge-url", "shuffler-url", "http-listen", "gate"), &cobra.Command{
+		partCommand(system.Roles{Aggregators: 1}, worker("edge-url", "shuffler-url", "http-listen", "gate"), &cobra.Command{
 			Use:   "aggregator",
 			Short: "Run a worker that opens reports and publishes histograms",
 			Long: `Run a worker that opens reports, merges them in Redis and publishes histograms.
@@ -65,7 +65,7 @@ publishes the metrics of hushgram.yaml. Start more to scale.`,
 	}
 }
 
-func partCommand(roles deploy.Roles, settings func(string) bool, cmd *cobra.Command) *cobra.Command {
+func partCommand(roles system.Roles, settings func(string) bool, cmd *cobra.Command) *cobra.Command {
 	project, level := addProject(cmd, settings), addLogLevel(cmd)
 	cmd.Args = arguments
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -76,7 +76,7 @@ func partCommand(roles deploy.Roles, settings func(string) bool, cmd *cobra.Comm
 		if err != nil {
 			return err
 		}
-		home.Settings.HealthListen = cmp.Or(home.Settings.HealthListen, deploy.AnyPort)
+		home.Settings.HealthListen = cmp.Or(home.Settings.HealthListen, system.AnyPort)
 		return run(cmd.Context(), home, roles, newLog(*level))
 	}
 	return cmd

@@ -16,6 +16,8 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/projectfile"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // project finds a command's folder, and lays its flags and variables over hushgram.yaml.
@@ -30,7 +32,7 @@ type project struct {
 func addProject(cmd *cobra.Command, matters func(flag string) bool) *project {
 	p := &project{flags: cmd.Flags()}
 	p.flags.StringVarP(&p.dir, "dir", "C", "", "the project's `folder` (default: that of --config, or the current one)")
-	p.flags.StringVar(&p.file, "config", "", "the project's `file` (default: "+deploy.ProjectFile+" in its folder)")
+	p.flags.StringVar(&p.file, "config", "", "the project's `file` (default: "+system.ProjectFile+" in its folder)")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("dir"), cmd.MarkFlagFilename("config", "yaml", "yml")))
 
 	for field, value := range reflect.ValueOf(&p.given).Elem().Fields() {
@@ -73,14 +75,14 @@ var (
 	edgeClient = only("edge-url", "tls-ca")
 )
 
-func (p *project) path() string { return cmp.Or(p.file, filepath.Join(p.dir, deploy.ProjectFile)) }
+func (p *project) path() string { return cmp.Or(p.file, filepath.Join(p.dir, system.ProjectFile)) }
 
 func (p *project) folder() string { return cmp.Or(p.dir, filepath.Dir(p.path())) }
 
 // open reads the project. Its file is nil if the folder has none, as when it holds one party's part.
-func (p *project) open() (deploy.Home, *config.Project, error) {
-	home := deploy.Home{Dir: p.folder()}
-	file, err := config.Load(p.path())
+func (p *project) open() (system.Home, *projectfile.Project, error) {
+	home := system.Home{Accounts: deploy.Accounts(), Dir: p.folder()}
+	file, err := projectfile.Load(p.path())
 	if missing, ok := errors.AsType[*fs.PathError](err); err == nil {
 		home.Settings = file.Settings
 	} else if p.file != "" || !ok || missing.Path != p.path() || !errors.Is(missing, fs.ErrNotExist) {
@@ -96,14 +98,14 @@ func (p *project) open() (deploy.Home, *config.Project, error) {
 }
 
 // home is for commands that can do without hushgram.yaml.
-func (p *project) home() (deploy.Home, error) {
+func (p *project) home() (system.Home, error) {
 	home, _, err := p.open()
 	return home, err
 }
 
 // declared is a project with its metrics, as written and as compiled.
 type declared struct {
-	home     deploy.Home
+	home     system.Home
 	metrics  []config.Metric
 	versions []*config.Version
 }

@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // deviceState is where `send` keeps its ledger unless told otherwise.
-const deviceState deploy.File = "device/state"
+const deviceState system.File = "device/state"
 
 type send struct {
 	metric, value string
@@ -101,8 +101,8 @@ func protectNegativeValue(root *cobra.Command, args []string) []string {
 	return slices.Concat(args[:at], args[at+1:], []string{"--", args[at]})
 }
 
-func (s *send) run(ctx context.Context, home deploy.Home) (err error) {
-	signer, err := home.SignerKey(deploy.DeviceSignerKey)
+func (s *send) run(ctx context.Context, home system.Home) (err error) {
+	signer, err := home.SignerKey(system.DeviceSignerKey)
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *send) run(ctx context.Context, home deploy.Home) (err error) {
 }
 
 // crowds allows the one metric, and pins the shufflers' keys from the device folder.
-func (s *send) crowds(home deploy.Home) (allowed producers.Crowds, _ error) {
+func (s *send) crowds(home system.Home) (allowed producers.Crowds, _ error) {
 	if !s.allowCrowd && !s.allowPublicLabel {
 		return allowed, nil
 	}

@@ -8,12 +8,13 @@ import (
 	"os/exec"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/textfile"
 	"github.com/hushgram/hushgram/producers"
 )
 
 // edge is the project's edge or, with --via, the user's program.
-func (s *send) edge(home deploy.Home) (producers.Edge, error) {
+func (s *send) edge(home system.Home) (producers.Edge, error) {
 	if s.via == "" {
 		return home.Device()
 	}
@@ -26,7 +27,9 @@ func (s *send) edge(home deploy.Home) (producers.Edge, error) {
 		return producers.Edge{}, fmt.Errorf("%w; `hushgram manifest FILE` writes one", err)
 	}
 	return producers.Edge{Carrier: &producers.Carrier{
-		Manifest: func(context.Context) ([]byte, error) { return config.ReadFile(s.manifestFile, config.MaxManifestBytes) },
+		Manifest: func(context.Context) ([]byte, error) {
+			return textfile.ReadFile(s.manifestFile, config.MaxManifestBytes)
+		},
 		Publish: func(ctx context.Context, topic string, report []byte) error {
 			publisher := exec.CommandContext(ctx, program, topic)
 			publisher.Stdin, publisher.Stdout, publisher.Stderr = bytes.NewReader(report), os.Stderr, os.Stderr

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // listenerOff is the address that turns a listener off.
@@ -52,10 +52,10 @@ uses a free port. The address "off" turns one of them off.`,
 		preferAddress(&home.Settings.PageListen, "127.0.0.1:8471", log)
 		preferAddress(&home.Settings.HealthListen, "127.0.0.1:8472", log)
 		log.Warn().Msg(oneProcess)
-		roles, hasCrowd := deploy.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: file.versions}, config.HasCrowd(file.versions)
+		roles, hasCrowd := system.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: file.versions}, config.HasCrowd(file.versions)
 		if home.Settings.ShufflerURL == "" {
 			// With its folder at hand it runs even without a crowd, since `publish` may add one.
-			_, err := home.Secret(deploy.ShufflerToken)
+			_, err := home.Secret(system.ShufflerToken)
 			if roles.Shuffler = err == nil; hasCrowd && err != nil {
 				return fmt.Errorf("%w, or pass --shuffler-url", err)
 			}
@@ -76,7 +76,7 @@ func preferAddress(setting *string, usual string, log zerolog.Logger) {
 	socket, err := net.Listen("tcp", usual)
 	if err != nil {
 		log.Warn().Msgf("%s is taken, so a free port stands in for it", usual)
-		*setting = deploy.AnyPort
+		*setting = system.AnyPort
 		return
 	}
 	_ = socket.Close()
@@ -95,11 +95,11 @@ func addLogLevel(cmd *cobra.Command) *zerolog.Level {
 const heapHeadroom = 48 << 20
 
 // run returns once a signal has come and the workers have finished what they hold.
-func run(ctx context.Context, home deploy.Home, roles deploy.Roles, log zerolog.Logger) error {
+func run(ctx context.Context, home system.Home, roles system.Roles, log zerolog.Logger) error {
 	turnOff(&home.Settings)
 	defer runtime.KeepAlive(make([]byte, heapHeadroom))
 	interrupt.AllowShutdown()
-	system, err := deploy.Start(ctx, home, roles, log)
+	system, err := system.Start(ctx, home, roles, log)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // Store holds the sketches of open windows.
@@ -54,7 +55,7 @@ type Options struct {
 	KeyDir string
 	// Signer, if given, lets this worker renew the manifest and complete key rotations.
 	// At least one worker needs it.
-	Signer *config.Signer
+	Signer *keystore.Signer
 	// Versions go into the first manifest, if the core has none. Later edits go through an [Authority].
 	Versions []*config.Version
 	// Sources must all have passed a window before it is final, as must any other source
@@ -80,8 +81,8 @@ type Aggregator struct {
 	keys    *keyring
 	control *bus.Control
 	batches bus.Stream
-	status  bus.Shelf
-	results bus.Shelf
+	status  bus.DocumentStore
+	results bus.DocumentStore
 	stale   staleSpans
 	health  health
 }
@@ -101,8 +102,8 @@ func New(options Options) (*Aggregator, error) {
 		keys:    keys,
 		control: bus.NewControl(options.Core, options.SignerKey),
 		batches: options.Core.Stream(bus.BatchesStream),
-		status:  options.Core.Shelf(bus.StatusStream),
-		results: options.Core.Shelf(bus.ResultsStream),
+		status:  options.Core.Documents(bus.StatusStream),
+		results: options.Core.Documents(bus.ResultsStream),
 	}
 	_ = worker.health.note(startingUp, errors.New("the aggregator is starting"))
 	return worker, nil

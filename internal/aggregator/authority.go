@@ -10,20 +10,21 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // Authority edits the manifest of a running system. Edits from several processes at once
 // are applied one after the other.
 type Authority struct {
-	shelf   bus.Shelf
+	shelf   bus.DocumentStore
 	control *bus.Control
-	signer  *config.Signer
+	signer  *keystore.Signer
 	keyDir  string
 }
 
 // NewAuthority needs the collector's connection to the core, its signer and its folder of keys.
-func NewAuthority(core *bus.Conn, signer *config.Signer, keyDir string) *Authority {
-	return &Authority{shelf: core.Shelf(bus.ControlStream), control: bus.NewControl(core, signer.Public()), signer: signer, keyDir: keyDir}
+func NewAuthority(core *bus.Conn, signer *keystore.Signer, keyDir string) *Authority {
+	return &Authority{shelf: core.Documents(bus.ControlStream), control: bus.NewControl(core, signer.Public()), signer: signer, keyDir: keyDir}
 }
 
 // Publish makes each version the newest of its metric, and stops offering metrics that are
@@ -83,7 +84,7 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 	if err != nil {
 		return config.PublicKey{}, err
 	}
-	saved, err := config.LoadKeys(a.keyDir)
+	saved, err := keystore.LoadKeys(a.keyDir)
 	if err != nil {
 		return config.PublicKey{}, err
 	}
@@ -91,10 +92,10 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 	for range 255 {
 		id++
 		_, listed := orders.Manifest.Key(id)
-		if listed || slices.ContainsFunc(saved, func(key *config.PrivateKey) bool { return key.Public().ID == id }) {
+		if listed || slices.ContainsFunc(saved, func(key *keystore.PrivateKey) bool { return key.Public().ID == id }) {
 			continue
 		}
-		key, err := config.GenerateKey(id, kem)
+		key, err := keystore.GenerateKey(id, kem)
 		if err != nil {
 			return config.PublicKey{}, err
 		}
@@ -115,14 +116,14 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 
 // Close ends early the windows of a metric that hold a time, and returns them. They become
 // final by the usual path, once the reports that have reached the edge are counted.
-func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]bus.Span, error) {
+func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]bus.MetricWindow, error) {
 	orders, err := a.control.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var spans []bus.Span
+	var spans []bus.MetricWindow
 	for _, listed := range orders.Manifest.Versions {
-		if span := bus.SpanOf(listed.Version, listed.WindowAt(at)); listed.Name == metric && !slices.Contains(spans, span) {
+		if span := bus.MetricWindowOf(listed.Version, listed.WindowAt(at)); listed.Name == metric && !slices.Contains(spans, span) {
 			spans = append(spans, span)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -36,13 +37,13 @@ type analysis struct {
 
 type release struct {
 	layers   *report.Layers
-	key      *config.PrivateKey
+	key      *keystore.PrivateKey
 	analyzer *crowd.Analyzer
 	blinder  *crowd.Blinder
 }
 
 // analyze gives the values that a crowd's window found, and the number of batches that it read.
-func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.Census) (histogram.Part, uint64, error) {
+func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.StreamState) (histogram.Part, uint64, error) {
 	rule, err := window.version.Crowd.Rule()
 	if err != nil {
 		return histogram.Part{}, 0, err
@@ -77,7 +78,7 @@ func (r *release) found(parameters *config.Crowd) map[string]int64 {
 }
 
 // readShard counts each report once, however often a shuffler that crashed sent it.
-func (an *analysis) readShard(ctx context.Context, shard bus.Shard, batches bus.Census) error {
+func (an *analysis) readShard(ctx context.Context, shard bus.Shard, batches bus.StreamState) error {
 	sequences, err := an.sequencesOnCore(ctx, shard, batches)
 	if err != nil {
 		return err

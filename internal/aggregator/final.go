@@ -11,7 +11,7 @@ import (
 
 // finish makes a span final and frees what it held. Every step can be repeated, by several
 // workers at once. The batches go last, since they are what brings a sweep here again.
-func (a *Aggregator) finish(ctx context.Context, span bus.Span, seen overview) error {
+func (a *Aggregator) finish(ctx context.Context, span bus.MetricWindow, seen overview) error {
 	windows := windowsOf(seen.orders.Manifest, span)
 	if len(windows) == 0 {
 		return nil
@@ -52,7 +52,7 @@ func (a *Aggregator) finish(ctx context.Context, span bus.Span, seen overview) e
 }
 
 // storeFinal seals a span, checks it against the core, and stores it by a create-only write.
-func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []versionWindow, seen overview) (storedTally, error) {
+func (a *Aggregator) storeFinal(ctx context.Context, span bus.MetricWindow, windows []versionWindow, seen overview) (storedTally, error) {
 	if err := a.batches.Confirm(ctx, seen.batches); err != nil {
 		return storedTally{}, err
 	}
@@ -87,7 +87,7 @@ func (a *Aggregator) storeFinal(ctx context.Context, span bus.Span, windows []ve
 }
 
 // freezeLive stops live updates of a span, and returns the counts of the last one.
-func (a *Aggregator) freezeLive(ctx context.Context, span bus.Span) (histogram.Tally, error) {
+func (a *Aggregator) freezeLive(ctx context.Context, span bus.MetricWindow) (histogram.Tally, error) {
 	key := bus.LiveKey(span.Metric, span.Period())
 	for {
 		last, err := a.readTally(ctx, key)

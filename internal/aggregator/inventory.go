@@ -29,12 +29,12 @@ func inventoryKey(shard bus.Shard) string {
 	return shard.Subject()
 }
 
-func inventorySpan(manifest *config.Manifest, key string) (span bus.Span, listed bool) {
+func inventorySpan(manifest *config.Manifest, key string) (span bus.MetricWindow, listed bool) {
 	shard, version, err := placeShard(manifest, key)
 	if err != nil {
-		return bus.Span{}, false
+		return bus.MetricWindow{}, false
 	}
-	return bus.SpanOf(version, shard.Window), true
+	return bus.MetricWindowOf(version, shard.Window), true
 }
 
 func (a *Aggregator) readInventory(ctx context.Context) (inventory, uint64, error) {
@@ -48,7 +48,7 @@ func (a *Aggregator) readInventory(ctx context.Context) (inventory, uint64, erro
 // updateInventory adds to seen.inventory what has been lost, by comparing it with one that was
 // read before the census, and stores it.
 func (a *Aggregator) updateInventory(ctx context.Context, seen overview, earlier inventory, revision uint64) error {
-	var shrunk []bus.Span
+	var shrunk []bus.MetricWindow
 	for key, before := range earlier {
 		span, listed := inventorySpan(seen.orders.Manifest, key)
 		if !listed {

@@ -8,26 +8,27 @@ import (
 	"sync/atomic"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // keyring is the private keys in a folder. It is safe for concurrent use.
 type keyring struct {
 	dir  string
-	held atomic.Pointer[[]*config.PrivateKey]
+	held atomic.Pointer[[]*keystore.PrivateKey]
 }
 
 func (k *keyring) reload() error {
-	keys, err := config.LoadKeys(k.dir)
+	keys, err := keystore.LoadKeys(k.dir)
 	if err == nil {
 		k.held.Store(&keys)
 	}
 	return err
 }
 
-func (k *keyring) all() []*config.PrivateKey { return *k.held.Load() }
+func (k *keyring) all() []*keystore.PrivateKey { return *k.held.Load() }
 
 // find returns the private half of a listed key, looking in the folder again if need be.
-func (k *keyring) find(listed config.PublicKey) (*config.PrivateKey, error) {
+func (k *keyring) find(listed config.PublicKey) (*keystore.PrivateKey, error) {
 	for reloaded := false; ; reloaded = true {
 		for _, key := range k.all() {
 			if key.Public().Equal(listed) {

@@ -29,23 +29,23 @@ const (
 // staleSpans are those whose sketches may be ahead of their histograms.
 type staleSpans struct {
 	mu    sync.Mutex
-	spans map[bus.Span]struct{}
+	spans map[bus.MetricWindow]struct{}
 }
 
-func (s *staleSpans) mark(span bus.Span) {
+func (s *staleSpans) mark(span bus.MetricWindow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.spans == nil {
-		s.spans = map[bus.Span]struct{}{}
+		s.spans = map[bus.MetricWindow]struct{}{}
 	}
 	s.spans[span] = struct{}{}
 }
 
 // take removes and returns the spans that are not paused.
-func (s *staleSpans) take(paused map[bus.Span]time.Time) []bus.Span {
+func (s *staleSpans) take(paused map[bus.MetricWindow]time.Time) []bus.MetricWindow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var due []bus.Span
+	var due []bus.MetricWindow
 	for span := range s.spans {
 		if _, waits := paused[span]; !waits {
 			due = append(due, span)
@@ -65,9 +65,9 @@ type livePublisher struct {
 
 func (a *Aggregator) publishLive(ctx context.Context) {
 	p := &livePublisher{Aggregator: a, reserves: map[reserveKey]*reserve{}, behindSince: map[versionWindow]time.Time{}}
-	paused := map[bus.Span]time.Time{}
+	paused := map[bus.MetricWindow]time.Time{}
 	bus.Repeat(ctx, a.log, "publish a histogram", liveTick, func(ctx context.Context) (failure error) {
-		maps.DeleteFunc(paused, func(_ bus.Span, until time.Time) bool { return time.Now().After(until) })
+		maps.DeleteFunc(paused, func(_ bus.MetricWindow, until time.Time) bool { return time.Now().After(until) })
 		maps.DeleteFunc(p.reserves, func(_ reserveKey, r *reserve) bool { return time.Since(r.used) > 2*longestPause })
 		maps.DeleteFunc(p.behindSince, func(_ versionWindow, since time.Time) bool { return time.Since(since) > longestPause })
 		for _, span := range a.stale.take(paused) {
@@ -90,7 +90,7 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 //
 // The last tally is read before the sketches and replaced by compare-and-swap, so each
 // publication is checked against the one before, whichever workers wrote them.
-func (p *livePublisher) refresh(ctx context.Context, span bus.Span) (time.Duration, error) {
+func (p *livePublisher) refresh(ctx context.Context, span bus.MetricWindow) (time.Duration, error) {
 	windows := slices.DeleteFunc(windowsOf(p.control.Known().Manifest, span), func(w versionWindow) bool {
 		return w.version.Release != config.ReleaseLive
 	})

@@ -90,7 +90,7 @@ func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (h
 		if err != nil {
 			return histogram.Checkpoint{}, err
 		}
-		census, err := p.batches.Census(ctx, subjects)
+		census, err := p.batches.State(ctx, subjects)
 		if err != nil {
 			return histogram.Checkpoint{}, err
 		}

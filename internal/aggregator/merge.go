@@ -8,6 +8,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -77,7 +78,7 @@ func (a *Aggregator) merge(ctx context.Context, message bus.Message, into store.
 			for reason, reports := range commit.Rejected {
 				a.meters.reject(reason, reports)
 			}
-			a.stale.mark(bus.SpanOf(version, shard.Window))
+			a.stale.mark(bus.MetricWindowOf(version, shard.Window))
 			return nil
 		}
 		commit.Rejected[report.Duplicate] += int64(len(duplicates))
@@ -113,7 +114,7 @@ type opener struct {
 
 	// A batch nearly always has one route.
 	shape *report.Shape
-	key   *config.PrivateKey
+	key   *keystore.PrivateKey
 }
 
 // lookUp runs a search of the manifest, and if it fails, again on the newest manifest.

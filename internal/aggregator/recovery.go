@@ -12,6 +12,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // ManifestCopies is the folder, beside that of the keys, where an [Authority] leaves the last
@@ -61,7 +62,7 @@ func (c manifestCopies) newerOf(manifest *config.Manifest) *config.Manifest {
 // replaceCopies ignores failures, because aggregators in containers have a read-only folder. The
 // operator's commands, which make the edits that matter, run where it can be written.
 func (a *Authority) replaceCopies(older manifestCopies, serial uint64, signed []byte) {
-	if err := config.WriteSecret(filepath.Join(a.copiesDir(), fmt.Sprintf("%d.bin", serial)), signed); err != nil {
+	if err := keystore.WriteSecret(filepath.Join(a.copiesDir(), fmt.Sprintf("%d.bin", serial)), signed); err != nil {
 		return
 	}
 	for _, path := range older.paths {
@@ -71,7 +72,7 @@ func (a *Authority) replaceCopies(older manifestCopies, serial uint64, signed []
 
 // usableKeys lists the keys in the folder, without those that the core marks as destroyed.
 func (a *Authority) usableKeys(ctx context.Context) ([]config.PublicKey, error) {
-	saved, err := config.LoadKeys(a.keyDir)
+	saved, err := keystore.LoadKeys(a.keyDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -138,7 +139,7 @@ func (a *Authority) CheckKeys(manifest *config.Manifest) error {
 // the back-up's manifest did, and the versions and keys that came later.
 func (a *Authority) Resume(ctx context.Context, restored *config.Manifest) (*config.Manifest, error) {
 	copies := a.readCopies()
-	core, err := a.shelf.Census(ctx, "")
+	core, err := a.shelf.State(ctx, "")
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ import (
 
 // audit replays a live span if the store has certainly lost some of its batches: a shard has
 // fewer than the core, by more than all that workers have yet to finish.
-func (a *Aggregator) audit(ctx context.Context, span bus.Span, seen overview) error {
+func (a *Aggregator) audit(ctx context.Context, span bus.MetricWindow, seen overview) error {
 	for _, window := range windowsOf(seen.orders.Manifest, span) {
 		if window.version.Crowd != nil {
 			continue
@@ -52,7 +52,7 @@ func (a *Aggregator) audit(ctx context.Context, span bus.Span, seen overview) er
 
 // readSketch reads a shard, and gives store.ErrDropped only if its span is final. A shard is
 // dropped after its result is stored, so a tombstone with no result means that the core was restored.
-func (a *Aggregator) readSketch(ctx context.Context, span bus.Span, shard bus.Shard, mode store.Mode) (store.Sketch, error) {
+func (a *Aggregator) readSketch(ctx context.Context, span bus.MetricWindow, shard bus.Shard, mode store.Mode) (store.Sketch, error) {
 	sketch, err := a.store.Read(ctx, shard, mode)
 	if !errors.Is(err, store.ErrDropped) {
 		return sketch, err
@@ -66,7 +66,7 @@ func (a *Aggregator) readSketch(ctx context.Context, span bus.Span, shard bus.Sh
 	return a.store.Read(ctx, shard, mode)
 }
 
-func (a *Aggregator) isFinal(ctx context.Context, span bus.Span) (bool, error) {
+func (a *Aggregator) isFinal(ctx context.Context, span bus.MetricWindow) (bool, error) {
 	_, err := a.results.Peek(ctx, bus.FinalKey(span.Metric, span.Period()))
 	if errors.Is(err, bus.ErrNotFound) {
 		return false, nil
@@ -76,7 +76,7 @@ func (a *Aggregator) isFinal(ctx context.Context, span bus.Span) (bool, error) {
 
 // sequencesOnCore lists a shard's batches. It lists fewer than the census counted only if the
 // stream's leader cannot read the rest.
-func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, census bus.Census) ([]uint64, error) {
+func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, census bus.StreamState) ([]uint64, error) {
 	counted := census.Counts[shard.Subject()]
 	if counted == 0 && !census.Paged {
 		return nil, nil
@@ -114,7 +114,7 @@ func (a *Aggregator) fetchBatch(ctx context.Context, fetch func() (bus.Message, 
 	if !errors.Is(err, bus.ErrNotFound) {
 		return message, err
 	}
-	if _, err := a.batches.Census(ctx, ""); err != nil {
+	if _, err := a.batches.State(ctx, ""); err != nil {
 		return bus.Message{}, err
 	}
 	return fetch()

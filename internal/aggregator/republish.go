@@ -11,7 +11,7 @@ import (
 // A window's counters and its histogram are two messages, and often only one is lost. Handled is
 // the number of losses that an earlier call returned.
 func (a *Aggregator) republishAfterLoss(ctx context.Context, handled int) (int, error) {
-	census, err := a.results.Census(ctx, "")
+	census, err := a.results.State(ctx, "")
 	if err != nil || len(census.Losses) == handled {
 		return handled, err
 	}
@@ -21,7 +21,7 @@ func (a *Aggregator) republishAfterLoss(ctx context.Context, handled int) (int, 
 	}
 	var failures []error
 	for _, key := range keys {
-		if span, ok := bus.ParseSpan(key); ok {
+		if span, ok := bus.ParseMetricWindow(key); ok {
 			failures = append(failures, a.republish(ctx, span))
 		}
 	}
@@ -31,7 +31,7 @@ func (a *Aggregator) republishAfterLoss(ctx context.Context, handled int) (int, 
 	return len(census.Losses), nil
 }
 
-func (a *Aggregator) republish(ctx context.Context, span bus.Span) error {
+func (a *Aggregator) republish(ctx context.Context, span bus.MetricWindow) error {
 	latest, err := a.readAnnouncement(ctx, span)
 	if err != nil || latest.Final {
 		return err

@@ -46,7 +46,7 @@ func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64
 	return storedTally{Tally: tally, revision: revision}, err
 }
 
-func emptyTally(span bus.Span, final bool) histogram.Tally {
+func emptyTally(span bus.MetricWindow, final bool) histogram.Tally {
 	return histogram.Tally{Metric: span.Metric, Start: span.StartTime(), End: span.EndTime(), Final: final}
 }
 
@@ -64,7 +64,7 @@ func (a announcement) yieldsTo(tally storedTally) bool {
 	return !a.Final && (tally.Final || a.Source < tally.revision)
 }
 
-func (a *Aggregator) readAnnouncement(ctx context.Context, span bus.Span) (announcement, error) {
+func (a *Aggregator) readAnnouncement(ctx context.Context, span bus.MetricWindow) (announcement, error) {
 	document, err := a.results.Peek(ctx, bus.HistogramKey(span.Metric, span.Period()))
 	if errors.Is(err, bus.ErrNotFound) {
 		return announcement{}, nil
@@ -77,7 +77,7 @@ func (a *Aggregator) readAnnouncement(ctx context.Context, span bus.Span) (annou
 }
 
 // announce estimates a tally and publishes its histogram, unless that of a later tally is out.
-func (a *Aggregator) announce(ctx context.Context, span bus.Span, tally storedTally, latest announcement) error {
+func (a *Aggregator) announce(ctx context.Context, span bus.MetricWindow, tally storedTally, latest announcement) error {
 	if !latest.yieldsTo(tally) {
 		return nil
 	}

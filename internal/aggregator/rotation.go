@@ -8,6 +8,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 const (
@@ -45,10 +46,10 @@ func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (
 			beat.Keys = append(beat.Keys, name)
 			continue
 		}
-		if _, err := a.options.Core.Shelf(bus.ControlStream).Peek(ctx, destroyedKey(name)); err != nil {
+		if _, err := a.options.Core.Documents(bus.ControlStream).Peek(ctx, destroyedKey(name)); err != nil {
 			continue
 		}
-		if err := errors.Join(config.DestroyKey(a.keys.dir, key.Public().ID), a.keys.reload()); err != nil {
+		if err := errors.Join(keystore.DestroyKey(a.keys.dir, key.Public().ID), a.keys.reload()); err != nil {
 			lacking = append(lacking, err)
 			continue
 		}

@@ -12,7 +12,7 @@ import (
 
 // sealSpan returns the final counts of each of a span's windows, and whether reports that were
 // acknowledged may be missing from them.
-func (a *Aggregator) sealSpan(ctx context.Context, span bus.Span, windows []versionWindow, seen overview) (parts []histogram.Part, incomplete bool, err error) {
+func (a *Aggregator) sealSpan(ctx context.Context, span bus.MetricWindow, windows []versionWindow, seen overview) (parts []histogram.Part, incomplete bool, err error) {
 	live, err := a.readTally(ctx, bus.LiveKey(span.Metric, span.Period()))
 	if err != nil {
 		return nil, false, err
@@ -53,11 +53,11 @@ func (a *Aggregator) sealSpan(ctx context.Context, span bus.Span, windows []vers
 }
 
 // finalPart returns a window's counts, and the number of batches in them.
-func (a *Aggregator) finalPart(ctx context.Context, window versionWindow, census bus.Census, coreDamaged bool) (part histogram.Part, batches uint64, err error) {
+func (a *Aggregator) finalPart(ctx context.Context, window versionWindow, census bus.StreamState, coreDamaged bool) (part histogram.Part, batches uint64, err error) {
 	if window.version.Crowd != nil {
 		return a.analyze(ctx, window, census)
 	}
-	span := bus.SpanOf(window.version, window.window)
+	span := bus.MetricWindowOf(window.version, window.window)
 	part, err = window.sum(func(shard bus.Shard) (store.Sketch, error) {
 		sketch, err := a.sealComplete(ctx, span, shard, census, coreDamaged)
 		batches += uint64(len(sketch.Sequences))
@@ -69,7 +69,7 @@ func (a *Aggregator) finalPart(ctx context.Context, window versionWindow, census
 // sealComplete seals a shard and returns it with every batch that the core can read. The
 // counters and the sequences come from one atomic read, so a store that fails over or is
 // emptied at any moment cannot pass the check with reports missing.
-func (a *Aggregator) sealComplete(ctx context.Context, span bus.Span, shard bus.Shard, census bus.Census, coreDamaged bool) (store.Sketch, error) {
+func (a *Aggregator) sealComplete(ctx context.Context, span bus.MetricWindow, shard bus.Shard, census bus.StreamState, coreDamaged bool) (store.Sketch, error) {
 	held, err := a.sequencesOnCore(ctx, shard, census)
 	if err != nil {
 		return store.Sketch{}, err

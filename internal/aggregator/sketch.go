@@ -14,7 +14,7 @@ type versionWindow struct {
 }
 
 // windowsOf lists the versions that can report in a span, oldest first.
-func windowsOf(manifest *config.Manifest, span bus.Span) []versionWindow {
+func windowsOf(manifest *config.Manifest, span bus.MetricWindow) []versionWindow {
 	var windows []versionWindow
 	for _, version := range span.Versions(manifest) {
 		windows = append(windows, versionWindow{version: version, window: version.WindowAt(span.StartTime())})

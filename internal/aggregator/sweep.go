@@ -26,19 +26,19 @@ type overview struct {
 	watermarks []bus.Watermark
 	// complete says that every required source has a watermark.
 	complete bool
-	batches  bus.Census
-	orders   *bus.Orders
+	batches  bus.StreamState
+	orders   *bus.ControlState
 	// inventory says how many batches each window should have.
 	inventory inventory
 	// spans counts the batches of each open span, those that the core has lost included.
-	spans    map[bus.Span]uint64
+	spans    map[bus.MetricWindow]uint64
 	unlisted []string
 	// delivered and acked are the consumer's floors, and backlog what lies above them.
 	delivered, acked, backlog uint64
 }
 
 func (a *Aggregator) survey(ctx context.Context) (overview, error) {
-	seen := overview{spans: map[bus.Span]uint64{}}
+	seen := overview{spans: map[bus.MetricWindow]uint64{}}
 	sources, _, err := a.status.Keys(ctx, bus.WatermarkKey("*"))
 	if err != nil {
 		return overview{}, err
@@ -58,7 +58,7 @@ func (a *Aggregator) survey(ctx context.Context) (overview, error) {
 	if err != nil {
 		return overview{}, err
 	}
-	if seen.batches, err = a.batches.Census(ctx, bus.BatchSubjects); err != nil {
+	if seen.batches, err = a.batches.State(ctx, bus.BatchSubjects); err != nil {
 		return overview{}, err
 	}
 	// An edge whose clock jumps ahead must not end windows that are still running.
@@ -97,7 +97,7 @@ func (a *Aggregator) survey(ctx context.Context) (overview, error) {
 }
 
 // passed reports whether every source has forwarded all that a span will ever count.
-func (o overview) passed(span bus.Span) bool {
+func (o overview) passed(span bus.MetricWindow) bool {
 	deadline := span.Deadline(o.orders.Manifest)
 	return o.complete && !slices.ContainsFunc(o.watermarks, func(mark bus.Watermark) bool { return !mark.Passed(span, deadline) })
 }
@@ -114,17 +114,17 @@ func (o overview) settled() time.Time {
 // repairs what the store lost, and picks up after workers that died.
 type sweeper struct {
 	*Aggregator
-	known     map[bus.Span]uint64
+	known     map[bus.MetricWindow]uint64
 	delivered uint64
 	// finished holds the spans that were ended early and are final.
-	finished map[bus.Span]bool
+	finished map[bus.MetricWindow]bool
 	// passedAt is when each span was first seen to be over.
-	passedAt              map[bus.Span]time.Time
+	passedAt              map[bus.MetricWindow]time.Time
 	nextCensus, nextAudit time.Time
 }
 
 func (a *Aggregator) sweep(ctx context.Context) {
-	s := &sweeper{Aggregator: a, finished: map[bus.Span]bool{}, passedAt: map[bus.Span]time.Time{}}
+	s := &sweeper{Aggregator: a, finished: map[bus.MetricWindow]bool{}, passedAt: map[bus.MetricWindow]time.Time{}}
 	bus.Repeat(ctx, a.log, "finish windows", sweepRest, s.step)
 }
 
@@ -133,7 +133,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	if s.health.note(reachingCore, err) != nil {
 		return err
 	}
-	maps.DeleteFunc(s.finished, func(span bus.Span, _ bool) bool { return !slices.Contains(orders.Closing, span) })
+	maps.DeleteFunc(s.finished, func(span bus.MetricWindow, _ bool) bool { return !slices.Contains(orders.Closing, span) })
 	if len(orders.Closing) == len(s.finished) && time.Now().Before(s.nextCensus) {
 		return nil
 	}
@@ -157,7 +157,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	}
 	audit := time.Now().After(s.nextAudit)
 	var failures []error
-	for _, span := range slices.SortedFunc(maps.Keys(open), func(a, b bus.Span) int { return strings.Compare(a.Key(), b.Key()) }) {
+	for _, span := range slices.SortedFunc(maps.Keys(open), func(a, b bus.MetricWindow) int { return strings.Compare(a.Key(), b.Key()) }) {
 		if seen.passed(span) {
 			failures = append(failures, s.finishWhenMerged(ctx, span, seen))
 			continue
@@ -174,7 +174,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	}
 	s.known, s.delivered = open, seen.delivered
 	failures = append(failures, s.reserveRoom(ctx, seen))
-	maps.DeleteFunc(s.passedAt, func(span bus.Span, _ time.Time) bool { _, isOpen := open[span]; return !isOpen })
+	maps.DeleteFunc(s.passedAt, func(span bus.MetricWindow, _ time.Time) bool { _, isOpen := open[span]; return !isOpen })
 	// Workers have counted the unlisted batches below the floor.
 	_, err = s.batches.Discard(ctx, seen.unlisted, min(seen.acked, seen.batches.Last))
 	return s.health.note(finishingWindows, errors.Join(append(failures, err)...))
@@ -183,7 +183,7 @@ func (s *sweeper) step(ctx context.Context) error {
 // reserveRoom keeps the last fifth of the batch stream for windows that have closed. Finishing
 // those is the only thing that frees any of it.
 func (s *sweeper) reserveRoom(ctx context.Context, seen overview) error {
-	control, crowded := s.options.Core.Shelf(bus.ControlStream), seen.batches.Fullness > 0.8
+	control, crowded := s.options.Core.Documents(bus.ControlStream), seen.batches.Fullness > 0.8
 	switch {
 	case crowded == seen.orders.ClosedOnly:
 		return nil
@@ -201,7 +201,7 @@ const stragglerPatience = 2 * time.Second
 
 // finishWhenMerged lets all workers merge a span's backlog before one of them seals it, for as
 // long as they get on with it.
-func (s *sweeper) finishWhenMerged(ctx context.Context, span bus.Span, seen overview) error {
+func (s *sweeper) finishWhenMerged(ctx context.Context, span bus.MetricWindow, seen overview) error {
 	var newest uint64
 	for _, window := range windowsOf(seen.orders.Manifest, span) {
 		last, err := s.batches.Last(ctx, bus.WindowSubjects(window.version, window.window))

@@ -81,14 +81,14 @@ func (a *Aggregator) renew(ctx context.Context) error {
 }
 
 // over reports whether a span has no batches and can get none, even without an early close.
-func (o overview) over(span bus.Span) bool {
+func (o overview) over(span bus.MetricWindow) bool {
 	return o.spans[span] == 0 && o.settled().After(span.Deadline(o.orders.Manifest).Add(tidyEvery))
 }
 
 func (a *Aggregator) forgetCloses(ctx context.Context, seen overview) error {
 	for _, span := range seen.orders.Closing {
 		if seen.over(span) {
-			if err := a.options.Core.Shelf(bus.ControlStream).Remove(ctx, bus.CloseKey(span.Metric, span.Period()), bus.AnyRevision); err != nil {
+			if err := a.options.Core.Documents(bus.ControlStream).Remove(ctx, bus.CloseKey(span.Metric, span.Period()), bus.AnyRevision); err != nil {
 				return err
 			}
 		}
@@ -103,7 +103,7 @@ func (a *Aggregator) removeLiveTallies(ctx context.Context, seen overview) error
 		return err
 	}
 	for _, key := range keys {
-		span, ok := bus.ParseSpan(key)
+		span, ok := bus.ParseMetricWindow(key)
 		if !ok || !seen.over(span) {
 			continue
 		}
@@ -151,7 +151,7 @@ func (a *Aggregator) expireOldest(ctx context.Context, seen overview, filter str
 			return err
 		}
 		after = oldest.Revision
-		span, ok := bus.ParseSpan(oldest.Key)
+		span, ok := bus.ParseMetricWindow(oldest.Key)
 		if ok && span.EndTime().Before(cutoff) && seen.over(span) {
 			if err := a.removeResult(ctx, oldest.Key, oldest.Revision); err != nil {
 				return err

@@ -37,7 +37,7 @@ func connect(t *testing.T, sizing bus.Sizing) *bus.Conn {
 }
 
 func TestAShelfSwapsDocumentsOfAnySize(t *testing.T) {
-	ctx, shelf := t.Context(), connect(t, bus.Sizing{}).Shelf(bus.ClaimsStream)
+	ctx, shelf := t.Context(), connect(t, bus.Sizing{}).Documents(bus.ClaimsStream)
 	var revision uint64
 	for round, size := range []int{10, 3 << 20, 2 << 20, 2 << 20} {
 		body := bytes.Repeat([]byte{byte(round)}, size)
@@ -93,7 +93,7 @@ func TestDiscardingAWildcardSubjectSparesTheRest(t *testing.T) {
 	if removed, err := reports.Discard(t.Context(), []string{"reports.*.*.*", "reports.x.y.z"}, 3); err != nil || len(removed) != 2 {
 		t.Fatalf("removed %v (%v)", removed, err)
 	}
-	if census, err := reports.Census(t.Context(), ">"); err != nil || len(census.Counts) != 1 || census.Counts["reports.a.b.c"] != 1 {
+	if census, err := reports.State(t.Context(), ">"); err != nil || len(census.Counts) != 1 || census.Counts["reports.a.b.c"] != 1 {
 		t.Fatalf("left %v (%v)", census.Counts, err)
 	}
 }
@@ -104,7 +104,7 @@ func TestAFullStreamRefusesTheNewAndKeepsTheOld(t *testing.T) {
 	for stored < 100 && conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c", Data: make([]byte, 100)}}) == nil {
 		stored++
 	}
-	if census, _ := conn.Stream(bus.ReportsStream).Census(t.Context(), ">"); stored == 100 || census.Counts["reports.a.b.c"] != stored {
+	if census, _ := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); stored == 100 || census.Counts["reports.a.b.c"] != stored {
 		t.Fatalf("%d were acknowledged, and the stream has %v", stored, census.Counts)
 	}
 }
@@ -157,7 +157,7 @@ func FuzzSubjects(f *testing.F) {
 		if shard, ok := bus.ParseShard(subject); ok && shard.Subject() != subject {
 			t.Fatalf("%q passed for %q", subject, shard.Subject())
 		}
-		if span, ok := bus.ParseSpan(subject); ok && !bytes.HasSuffix([]byte(subject), []byte(span.Key())) {
+		if span, ok := bus.ParseMetricWindow(subject); ok && !bytes.HasSuffix([]byte(subject), []byte(span.Key())) {
 			t.Fatalf("%q passed for %q", subject, span.Key())
 		}
 	})

@@ -33,15 +33,15 @@ func CloseKey(metric, period string) string { return "close." + metric + "." + p
 // ClosedOnlyKey, when present on the control shelf, sets [Orders.ClosedOnly].
 const ClosedOnlyKey = "hold.open.windows"
 
-// Orders is what the collector has told the workers. It is never modified.
-type Orders struct {
+// ControlState is what the collector has told the workers. It is never modified.
+type ControlState struct {
 	Manifest *config.Manifest
 	// Signed is the manifest as devices get it.
 	Signed []byte
 	// Revision is the manifest's revision on the control shelf.
 	Revision uint64
 	// Closing lists the spans that were ended early.
-	Closing []Span
+	Closing []MetricWindow
 	// ClosedOnly says that the core has room only for the reports of windows that have closed.
 	ClosedOnly bool
 	// Time is the core's clock at the refresh.
@@ -52,23 +52,23 @@ type Orders struct {
 
 // Control follows the control shelf. It is safe for concurrent use.
 type Control struct {
-	shelf  Shelf
+	shelf  DocumentStore
 	signer config.SignerKey
 
 	refreshing sync.Mutex
-	orders     atomic.Pointer[Orders]
+	orders     atomic.Pointer[ControlState]
 }
 
 // NewControl follows a core's control shelf, and accepts only manifests by one signer.
 func NewControl(core *Conn, signer config.SignerKey) *Control {
-	return &Control{shelf: core.Shelf(ControlStream), signer: signer}
+	return &Control{shelf: core.Documents(ControlStream), signer: signer}
 }
 
 // Known returns the orders from the last refresh, or nil.
-func (c *Control) Known() *Orders { return c.orders.Load() }
+func (c *Control) Known() *ControlState { return c.orders.Load() }
 
 // Refresh returns orders that are no older than the call.
-func (c *Control) Refresh(ctx context.Context) (*Orders, error) {
+func (c *Control) Refresh(ctx context.Context) (*ControlState, error) {
 	c.refreshing.Lock()
 	defer c.refreshing.Unlock()
 	keys, census, err := c.shelf.Keys(ctx, "*.*.*") // both kinds of order have three tokens
@@ -78,7 +78,7 @@ func (c *Control) Refresh(ctx context.Context) (*Orders, error) {
 	if err != nil {
 		return nil, err
 	}
-	var orders Orders
+	var orders ControlState
 	if known := c.Known(); known != nil {
 		orders = *known
 	}
@@ -90,7 +90,7 @@ func (c *Control) Refresh(ctx context.Context) (*Orders, error) {
 	orders.shelfRevision, orders.Time, orders.Closing = census.Last, census.Time, nil
 	orders.ClosedOnly = slices.Contains(keys, ClosedOnlyKey)
 	for _, key := range keys {
-		if span, ok := ParseSpan(key); ok && key == CloseKey(span.Metric, span.Period()) {
+		if span, ok := ParseMetricWindow(key); ok && key == CloseKey(span.Metric, span.Period()) {
 			orders.Closing = append(orders.Closing, span)
 		}
 	}
@@ -98,7 +98,7 @@ func (c *Control) Refresh(ctx context.Context) (*Orders, error) {
 	return &orders, nil
 }
 
-func (c *Control) readManifest(ctx context.Context, orders *Orders) error {
+func (c *Control) readManifest(ctx context.Context, orders *ControlState) error {
 	document, err := c.shelf.Peek(ctx, ManifestKey)
 	if errors.Is(err, ErrNotFound) {
 		return ErrNoManifest

@@ -33,7 +33,7 @@ func leads(cluster jetstream.ClusterInfo) bool {
 // may have found damage since. And a leader that has just woken can take old answers of its
 // followers for fresh ones, so this has a majority agree on a purge of nothing, and then asks
 // whether the leader is still the same.
-func (s Stream) Confirm(ctx context.Context, census Census) error {
+func (s Stream) Confirm(ctx context.Context, census StreamState) error {
 	reported, err := s.reportedLoss(ctx)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (s Stream) Confirm(ctx context.Context, census Census) error {
 	if err := s.purgeNothing(ctx); err != nil {
 		return err
 	}
-	now, err := s.Census(ctx, "")
+	now, err := s.State(ctx, "")
 	if err == nil && !now.leaderSince.Equal(census.leaderSince) {
 		return fmt.Errorf("stream %s has changed its leader", s.name)
 	}

@@ -27,7 +27,7 @@ type Loss struct {
 const lossPrefix = "hushgram.loss.v1."
 
 // Affects reports whether a span that is not yet final may lack reports because of the loss.
-func (l Loss) Affects(span Span, deadline time.Time) bool {
+func (l Loss) Affects(span MetricWindow, deadline time.Time) bool {
 	return !span.StartTime().After(l.To) && !deadline.Before(l.From)
 }
 

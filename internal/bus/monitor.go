@@ -68,7 +68,7 @@ func (m *Monitor) check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		census, err := stream.Census(ctx, "")
+		census, err := stream.State(ctx, "")
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ type envelope[Record any] struct {
 }
 
 // PutRecord is [Shelf.Swap] for a JSON record.
-func PutRecord[Record any](ctx context.Context, shelf Shelf, key string, revision uint64, record Record) (uint64, error) {
+func PutRecord[Record any](ctx context.Context, shelf DocumentStore, key string, revision uint64, record Record) (uint64, error) {
 	body, err := json.Marshal(envelope[Record]{Format: recordFormat, Record: record})
 	if err != nil {
 		return 0, err
@@ -24,7 +24,7 @@ func PutRecord[Record any](ctx context.Context, shelf Shelf, key string, revisio
 }
 
 // GetRecord is [Shelf.Get] for what [PutRecord] wrote.
-func GetRecord[Record any](ctx context.Context, shelf Shelf, key string) (Record, Document, error) {
+func GetRecord[Record any](ctx context.Context, shelf DocumentStore, key string) (Record, Document, error) {
 	var stored envelope[Record]
 	document, err := shelf.Get(ctx, key)
 	if err != nil {

@@ -31,17 +31,17 @@ const (
 	AnyRevision = ^uint64(0)
 )
 
-// Shelf keeps the latest document under each key, of any size, with compare-and-swap.
+// DocumentStore keeps the latest document under each key, of any size, with compare-and-swap.
 // Unlike a key-value bucket with an object store, it can be read with two API calls that
 // create nothing, which is all that a guest account gets.
-type Shelf struct {
+type DocumentStore struct {
 	Stream
 	prefix string
 }
 
-// Shelf returns the shelf in the named stream.
-func (c *Conn) Shelf(stream string) Shelf {
-	return Shelf{Stream: c.Stream(stream), prefix: shelfPrefix(stream)}
+// Documents returns the shelf in the named stream.
+func (c *Conn) Documents(stream string) DocumentStore {
+	return DocumentStore{Stream: c.Stream(stream), prefix: shelfPrefix(stream)}
 }
 
 func shelfPrefix(stream string) string { return strings.ToLower(stream) + "." }
@@ -62,33 +62,33 @@ type chunks struct {
 	Count int    `json:"count"`
 }
 
-func (s Shelf) chunkSubject(key, id, index string) string {
+func (s DocumentStore) chunkSubject(key, id, index string) string {
 	return s.prefix + "chunk." + key + "." + id + "." + index
 }
 
 // Peek returns a document without fetching its chunks: a large one has its preview for a body.
-func (s Shelf) Peek(ctx context.Context, key string) (Document, error) {
+func (s DocumentStore) Peek(ctx context.Context, key string) (Document, error) {
 	message, err := s.Last(ctx, s.prefix+key)
 	return s.document(message), err
 }
 
 // PeekNext is Peek for the first document written after a revision, among the keys that match.
-func (s Shelf) PeekNext(ctx context.Context, filter string, after uint64) (Document, error) {
+func (s DocumentStore) PeekNext(ctx context.Context, filter string, after uint64) (Document, error) {
 	message, err := s.Next(ctx, s.prefix+filter, after)
 	return s.document(message), err
 }
 
 // Announced is what Peek would have given for a write that the stream republished.
-func (s Shelf) Announced(subject string, revision uint64, body []byte) Document {
+func (s DocumentStore) Announced(subject string, revision uint64, body []byte) Document {
 	return s.document(Message{Subject: subject, Sequence: revision, Data: body})
 }
 
-func (s Shelf) document(message Message) Document {
+func (s DocumentStore) document(message Message) Document {
 	return Document{Key: strings.TrimPrefix(message.Subject, s.prefix), Body: message.Data, Revision: message.Sequence, Time: message.Time}
 }
 
 // Get returns a whole document, or ErrNotFound.
-func (s Shelf) Get(ctx context.Context, key string) (Document, error) {
+func (s DocumentStore) Get(ctx context.Context, key string) (Document, error) {
 	document, err := s.Peek(ctx, key)
 	if err != nil {
 		return Document{}, err
@@ -98,7 +98,7 @@ func (s Shelf) Get(ctx context.Context, key string) (Document, error) {
 
 // Complete fetches the body behind a preview. If the document was replaced meanwhile, it
 // returns the newer one.
-func (s Shelf) Complete(ctx context.Context, document Document) (Document, error) {
+func (s DocumentStore) Complete(ctx context.Context, document Document) (Document, error) {
 	if !bytes.HasPrefix(document.Body, []byte(chunkedMark)) {
 		return document, nil
 	}
@@ -131,7 +131,7 @@ func (s Shelf) Complete(ctx context.Context, document Document) (Document, error
 // Swap writes a document if its key is still at a revision (zero: absent), and returns the
 // new revision or ErrConflict. A body beyond [InlineLimit] goes into chunks, and the key's own
 // message then holds the preview, a JSON object that may be nil.
-func (s Shelf) Swap(ctx context.Context, key string, revision uint64, body, preview []byte) (uint64, error) {
+func (s DocumentStore) Swap(ctx context.Context, key string, revision uint64, body, preview []byte) (uint64, error) {
 	var options []jetstream.PublishOpt
 	if revision != AnyRevision {
 		options = append(options, jetstream.WithExpectLastSequencePerSubject(revision))
@@ -170,7 +170,7 @@ func (s Shelf) Swap(ctx context.Context, key string, revision uint64, body, prev
 // A cluster's answer when another write to the key is still being replicated.
 const errCodeWrongSequenceInFlight jetstream.ErrorCode = 10164
 
-func (s Shelf) storeChunks(ctx context.Context, key string, body []byte) (chunks, error) {
+func (s DocumentStore) storeChunks(ctx context.Context, key string, body []byte) (chunks, error) {
 	where := chunks{ID: rand.Text()}
 	var messages []*nats.Msg
 	for chunk := range slices.Chunk(body, chunkSize) {
@@ -186,18 +186,18 @@ func (s Shelf) storeChunks(ctx context.Context, key string, body []byte) (chunks
 }
 
 // Remove deletes a key, unless it was written after a revision.
-func (s Shelf) Remove(ctx context.Context, key string, revision uint64) error {
+func (s DocumentStore) Remove(ctx context.Context, key string, revision uint64) error {
 	return s.Purge(ctx, s.prefix+key, revision)
 }
 
 // RemoveChunks deletes the chunks that a key's documents up to a revision left.
-func (s Shelf) RemoveChunks(ctx context.Context, key string, revision uint64) error {
+func (s DocumentStore) RemoveChunks(ctx context.Context, key string, revision uint64) error {
 	return s.Purge(ctx, s.chunkSubject(key, "*", "*"), revision)
 }
 
 // Keys lists the keys that match a filter, sorted, with the shelf's state.
-func (s Shelf) Keys(ctx context.Context, filter string) ([]string, Census, error) {
-	census, err := s.Census(ctx, s.prefix+filter)
+func (s DocumentStore) Keys(ctx context.Context, filter string) ([]string, StreamState, error) {
+	census, err := s.State(ctx, s.prefix+filter)
 	keys := slices.Sorted(maps.Keys(census.Counts))
 	for i, subject := range keys {
 		keys[i] = strings.TrimPrefix(subject, s.prefix)

@@ -9,39 +9,39 @@ import (
 	"github.com/hushgram/hushgram/config"
 )
 
-// Span is one window of one metric, across its versions: the unit that is published and
+// MetricWindow is one window of one metric, across its versions: the unit that is published and
 // that becomes final.
-type Span struct {
+type MetricWindow struct {
 	Metric string `json:"metric"`
 	// Start and End are Unix seconds.
 	Start int64 `json:"start"`
 	End   int64 `json:"end"`
 }
 
-// SpanOf returns the span that a version's window belongs to.
-func SpanOf(version *config.Version, window config.Window) Span {
-	return Span{Metric: version.Name, Start: version.Start(window).Unix(), End: version.End(window).Unix()}
+// MetricWindowOf returns the span that a version's window belongs to.
+func MetricWindowOf(version *config.Version, window config.Window) MetricWindow {
+	return MetricWindow{Metric: version.Name, Start: version.Start(window).Unix(), End: version.End(window).Unix()}
 }
 
 // Period is the span's time as one subject token.
-func (s Span) Period() string { return fmt.Sprintf("%d-%d", s.Start, s.End) }
+func (s MetricWindow) Period() string { return fmt.Sprintf("%d-%d", s.Start, s.End) }
 
 // Key is the span as two subject tokens.
-func (s Span) Key() string { return s.Metric + "." + s.Period() }
+func (s MetricWindow) Key() string { return s.Metric + "." + s.Period() }
 
 // StartTime is Start in UTC.
-func (s Span) StartTime() time.Time { return time.Unix(s.Start, 0).UTC() }
+func (s MetricWindow) StartTime() time.Time { return time.Unix(s.Start, 0).UTC() }
 
 // EndTime is End in UTC.
-func (s Span) EndTime() time.Time { return time.Unix(s.End, 0).UTC() }
+func (s MetricWindow) EndTime() time.Time { return time.Unix(s.End, 0).UTC() }
 
-// ParseSpan reads the span that a shelf key ends with.
-func ParseSpan(key string) (Span, bool) {
+// ParseMetricWindow reads the span that a shelf key ends with.
+func ParseMetricWindow(key string) (MetricWindow, bool) {
 	tokens := strings.Split(key, ".")
 	if len(tokens) < 2 {
-		return Span{}, false
+		return MetricWindow{}, false
 	}
-	span, period := Span{Metric: tokens[len(tokens)-2]}, tokens[len(tokens)-1]
+	span, period := MetricWindow{Metric: tokens[len(tokens)-2]}, tokens[len(tokens)-1]
 	start, end, _ := strings.Cut(period, "-")
 	// A number that fails to parse cannot survive the comparison below.
 	span.Start, _ = strconv.ParseInt(start, 10, 64)
@@ -50,10 +50,10 @@ func ParseSpan(key string) (Span, bool) {
 }
 
 // Versions lists those that have the span as one of their windows, oldest first.
-func (s Span) Versions(manifest *config.Manifest) []*config.Version {
+func (s MetricWindow) Versions(manifest *config.Manifest) []*config.Version {
 	var versions []*config.Version
 	for _, listed := range manifest.Versions {
-		if listed.Name == s.Metric && SpanOf(listed.Version, listed.WindowAt(s.StartTime())) == s {
+		if listed.Name == s.Metric && MetricWindowOf(listed.Version, listed.WindowAt(s.StartTime())) == s {
 			versions = append(versions, listed.Version)
 		}
 	}
@@ -61,7 +61,7 @@ func (s Span) Versions(manifest *config.Manifest) []*config.Version {
 }
 
 // Deadline is the last arrival that any listed version counts in the span.
-func (s Span) Deadline(manifest *config.Manifest) time.Time {
+func (s MetricWindow) Deadline(manifest *config.Manifest) time.Time {
 	var late time.Duration
 	for _, version := range s.Versions(manifest) {
 		late = max(late, version.Late)

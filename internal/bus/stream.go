@@ -29,8 +29,8 @@ type Stream struct {
 // Stream returns the named stream, without asking the server whether it exists.
 func (c *Conn) Stream(name string) Stream { return Stream{conn: c, name: name} }
 
-// Census is a stream's content at one moment.
-type Census struct {
+// StreamState is a stream's content at one moment.
+type StreamState struct {
 	// Time is the server's clock at about that moment, and no later.
 	Time time.Time
 	// Last is the newest sequence that the stream has given out.
@@ -50,8 +50,8 @@ type Census struct {
 	leaderSince time.Time
 }
 
-// Census counts the messages by subject. An empty filter counts none.
-func (s Stream) Census(ctx context.Context, filter string) (Census, error) {
+// State counts the messages by subject. An empty filter counts none.
+func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 	type request struct {
 		Filter string `json:"subjects_filter,omitempty"`
 		Offset int    `json:"offset,omitempty"`
@@ -70,14 +70,14 @@ func (s Stream) Census(ctx context.Context, filter string) (Census, error) {
 		} `json:"config"`
 		Cluster jetstream.ClusterInfo `json:"cluster"`
 	}
-	census := Census{Counts: map[string]uint64{}}
+	census := StreamState{Counts: map[string]uint64{}}
 	for offset := 0; ; {
 		page, err := call[response](ctx, s, "INFO", request{Filter: filter, Offset: offset})
 		if err != nil {
-			return Census{}, err
+			return StreamState{}, err
 		}
 		if !leads(page.Cluster) {
-			return Census{}, fmt.Errorf("stream %s has no leader that a majority follows; check that most of its NATS servers run", s.name)
+			return StreamState{}, fmt.Errorf("stream %s has no leader that a majority follows; check that most of its NATS servers run", s.name)
 		}
 		if offset == 0 {
 			census.Losses = s.losses(page.Config.Metadata)

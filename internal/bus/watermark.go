@@ -22,15 +22,15 @@ func WorkerKey(id string) string { return "worker." + id }
 type Watermark struct {
 	// Time is on the edge's clock. Every report that arrived in time for a deadline up to
 	// then has reached the core, except in the Pending spans.
-	Time    time.Time `json:"time"`
-	Pending []Span    `json:"pending,omitempty"`
+	Time    time.Time      `json:"time"`
+	Pending []MetricWindow `json:"pending,omitempty"`
 	// Closed lists the spans that were ended early, as of Time.
-	Closed []Span `json:"closed,omitempty"`
+	Closed []MetricWindow `json:"closed,omitempty"`
 	// Losses lists the known damage to the source's stream of reports.
 	Losses []Loss `json:"losses,omitempty"`
 }
 
 // Passed reports whether the source has forwarded all that a span will ever count.
-func (w Watermark) Passed(span Span, deadline time.Time) bool {
+func (w Watermark) Passed(span MetricWindow, deadline time.Time) bool {
 	return (w.Time.After(deadline) || slices.Contains(w.Closed, span)) && !slices.Contains(w.Pending, span)
 }

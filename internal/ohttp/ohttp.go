@@ -15,7 +15,7 @@ import (
 
 	"github.com/cloudflare/circl/hpke"
 
-	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // The media types of RFC 9458.
@@ -70,13 +70,13 @@ func (k Key) Seal(request []byte) ([]byte, Exchange, error) {
 }
 
 // Open removes a request's encapsulation. Its error is [ErrKey] or [ErrSeal].
-func Open(keys []*config.PrivateKey, sealed []byte) ([]byte, Exchange, error) {
+func Open(keys []*keystore.PrivateKey, sealed []byte) ([]byte, Exchange, error) {
 	if len(sealed) < headerSize {
 		return nil, Exchange{}, ErrSeal
 	}
 	id := func(at int) uint16 { return binary.BigEndian.Uint16(sealed[at:]) }
 	kem, aead := hpke.KEM(id(1)), hpke.AEAD(id(5))
-	i := slices.IndexFunc(keys, func(key *config.PrivateKey) bool {
+	i := slices.IndexFunc(keys, func(key *keystore.PrivateKey) bool {
 		return key.Public().ID == sealed[0] && hpke.KEM(key.Public().KEM) == kem
 	})
 	if i < 0 || hpke.KDF(id(3)) != kdf || !slices.Contains(aeads, aead) {

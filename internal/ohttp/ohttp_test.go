@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // RFC 9458, appendix A.
@@ -35,13 +36,13 @@ func unhex(text string) []byte {
 	return data
 }
 
-func exampleKey(t testing.TB) []*config.PrivateKey {
+func exampleKey(t testing.TB) []*keystore.PrivateKey {
 	dir := t.TempDir()
 	file := fmt.Appendf(nil, `{"format":1,"kind":"Hushgram report key","id":1,"kem":32,"secret":%q}`, base64.StdEncoding.EncodeToString(exampleSecret))
-	if err := config.WriteSecret(filepath.Join(dir, "key-1.hpke"), file); err != nil {
+	if err := keystore.WriteSecret(filepath.Join(dir, "key-1.hpke"), file); err != nil {
 		t.Fatal(err)
 	}
-	keys, err := config.LoadKeys(dir)
+	keys, err := keystore.LoadKeys(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,7 +72,7 @@ func TestExampleOfRFC9458(t *testing.T) {
 
 func TestExchangeSurvivesUnlessAltered(t *testing.T) {
 	for _, kem := range []config.KEM{config.X25519, config.XWing} {
-		private, err := config.GenerateKey(7, kem)
+		private, err := keystore.GenerateKey(7, kem)
 		list, listErr := MarshalKeys([]config.PublicKey{private.Public()})
 		key, keyErr := ParseKeys(list)
 		if err := errors.Join(err, listErr, keyErr); err != nil {
@@ -86,11 +87,11 @@ func TestExchangeSurvivesUnlessAltered(t *testing.T) {
 				return sealed
 			}
 			sealed, client, sealErr := key.Seal(message)
-			request, gateway, openErr := Open([]*config.PrivateKey{private}, sealed)
+			request, gateway, openErr := Open([]*keystore.PrivateKey{private}, sealed)
 			if err := errors.Join(sealErr, openErr); err != nil || !bytes.Equal(request, message) {
 				t.Fatalf("the request opens as %x, %v", request, err)
 			}
-			if _, _, err := Open([]*config.PrivateKey{private}, altered(sealed)); err == nil {
+			if _, _, err := Open([]*keystore.PrivateKey{private}, altered(sealed)); err == nil {
 				t.Fatal("an altered request opens")
 			}
 			sealed, sealErr = gateway.Seal(message)

@@ -30,7 +30,7 @@ func (e *extent) extend(message bus.Message) {
 // reports, the collector could subtract one from the other. So the extent is pinned before
 // anything is sent, and whoever takes over forwards the same one.
 type claim struct {
-	shelf    bus.Shelf
+	shelf    bus.DocumentStore
 	key      string
 	revision uint64
 	// pinned is zero until some attempt has chosen the extent.
@@ -38,7 +38,7 @@ type claim struct {
 }
 
 // takeClaim returns bus.ErrConflict if another worker has the pool at the shelf's time now.
-func takeClaim(ctx context.Context, shelf bus.Shelf, pool string, now time.Time) (*claim, error) {
+func takeClaim(ctx context.Context, shelf bus.DocumentStore, pool string, now time.Time) (*claim, error) {
 	held := &claim{shelf: shelf, key: pool}
 	err := held.pin(ctx, extent{})
 	if !errors.Is(err, bus.ErrConflict) {

@@ -9,22 +9,22 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay/stash"
 )
 
 // FirstStage is what a relay needs for crowd metrics. Without it, their reports wait at the edge.
 type FirstStage struct {
-	Key *config.ShufflerSecret
+	Key *keystore.ShufflerSecret
 	// Second is the second stage's NATS, which only blinded crowds need.
 	Second *bus.Conn
 }
 
 // forwardCrowd takes one step with a closed crowd pool. Its reports stay at the edge until the
 // core has what survives of them, so the edge's watermark covers both stages.
-func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.Census) error {
+func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.StreamState) error {
 	if r.firstStage.Key == nil {
 		return fmt.Errorf("metric %s is a crowd, and this relay has no shuffler key; copy edge/shuffler.key here", pool.Metric.Name)
 	}
@@ -40,12 +40,12 @@ func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.Census) er
 		return fmt.Errorf("metric %s needs a second shuffler; run `hushgram shuffler`, and give this relay its --shuffler-url", pool.Metric.Name)
 	}
 	// In this order, because the second stage removes a handover after it has marked the release.
-	handovers := second.Shelf(bus.HandoversStream)
+	handovers := second.Documents(bus.HandoversStream)
 	_, err := handovers.Peek(ctx, bus.HandoverKey(pool.subject))
 	if !errors.Is(err, bus.ErrNotFound) {
 		return err
 	}
-	release, _, err := bus.GetRecord[bus.Release](ctx, second.Shelf(bus.ReleasesStream), bus.ReleaseKey(pool.subject))
+	release, _, err := bus.GetRecord[bus.Release](ctx, second.Documents(bus.ReleasesStream), bus.ReleaseKey(pool.subject))
 	if ignore(err, bus.ErrNotFound) != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.Census) er
 
 // handOver is the first stage: it opens the outer layer, blinds the crowd ids, removes copies and
 // shuffles. Every attempt on one extent writes the same bytes to the same keys.
-func (r *Relay) handOver(ctx context.Context, whole wholePool, handovers bus.Shelf) error {
+func (r *Relay) handOver(ctx context.Context, whole wholePool, handovers bus.DocumentStore) error {
 	derive := func(purpose string) [32]byte {
 		return r.firstStage.Key.Derive(fmt.Sprintf("%s %s %x", purpose, whole.subject, whole.input()))
 	}
@@ -119,7 +119,7 @@ func (w wholePool) input() []byte { return w.digest.Sum(nil) }
 const shufflerKeyRecord = "shuffler"
 
 // checkKey stops a worker with the wrong key file from throwing a window away as undecryptable.
-func checkKey(ctx context.Context, shelf bus.Shelf, secret *config.ShufflerSecret) error {
+func checkKey(ctx context.Context, shelf bus.DocumentStore, secret *keystore.ShufflerSecret) error {
 	own := secret.Public().String()
 	first, _, err := bus.GetRecord[string](ctx, shelf, shufflerKeyRecord)
 	if errors.Is(err, bus.ErrNotFound) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay/stash"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -20,8 +21,8 @@ var errChangedInput = errors.New("a window's reports differ from those that its 
 
 // lastStage thresholds crowds: the second stage of blinded ones, or the only stage of public labels.
 type lastStage struct {
-	secret *config.ShufflerSecret
-	ledger bus.Shelf
+	secret *keystore.ShufflerSecret
+	ledger bus.DocumentStore
 	core   *bus.Conn
 	log    zerolog.Logger
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay/stash"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -25,7 +26,7 @@ var errDamagedHandover = errors.New("the first stage's handover is incomplete or
 type ShufflerOptions struct {
 	// Own is the stage's own NATS, where relays leave their handovers.
 	Own, Core *bus.Conn
-	Key       *config.ShufflerSecret
+	Key       *keystore.ShufflerSecret
 	// Signer is the only key whose manifests the stage follows.
 	Signer config.SignerKey
 	Log    zerolog.Logger
@@ -36,7 +37,7 @@ type ShufflerOptions struct {
 type Shuffler struct {
 	options   ShufflerOptions
 	control   *bus.Control
-	handovers bus.Shelf
+	handovers bus.DocumentStore
 	stage     lastStage
 	trouble   atomic.Pointer[error]
 }
@@ -46,8 +47,8 @@ func NewShuffler(options ShufflerOptions) *Shuffler {
 	s := &Shuffler{
 		options:   options,
 		control:   bus.NewControl(options.Core, options.Signer),
-		handovers: options.Own.Shelf(bus.HandoversStream),
-		stage:     lastStage{secret: options.Key, ledger: options.Own.Shelf(bus.ReleasesStream), core: options.Core, log: options.Log},
+		handovers: options.Own.Documents(bus.HandoversStream),
+		stage:     lastStage{secret: options.Key, ledger: options.Own.Documents(bus.ReleasesStream), core: options.Core, log: options.Log},
 	}
 	s.trouble.Store(new(errors.New("the shuffler is starting")))
 	return s
@@ -70,13 +71,13 @@ func (s *Shuffler) Run(ctx context.Context) error {
 	return nil
 }
 
-func (s *Shuffler) survey(ctx context.Context) ([]string, bus.Census, error) {
+func (s *Shuffler) survey(ctx context.Context) ([]string, bus.StreamState, error) {
 	if s.Ready() != nil {
 		if err := s.options.Own.SetUpShuffler(ctx); err != nil {
-			return nil, bus.Census{}, err
+			return nil, bus.StreamState{}, err
 		}
 		if err := checkKey(ctx, s.stage.ledger, s.options.Key); err != nil {
-			return nil, bus.Census{}, err
+			return nil, bus.StreamState{}, err
 		}
 	}
 	return s.handovers.Keys(ctx, bus.HandoverKey(report.Subjects))

@@ -48,7 +48,7 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 	}
 	wait := min(max(shortestWait, time.Duration(len(due))*waitPerPool), longestWait)
 	for _, pool := range due {
-		start(pool.subject, func() (time.Duration, error) { return r.forwardIfRipe(draining, pool, seen.Census, wait) })
+		start(pool.subject, func() (time.Duration, error) { return r.forwardIfRipe(draining, pool, seen.StreamState, wait) })
 	}
 
 	var plain, wild []junk

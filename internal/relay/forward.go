@@ -22,7 +22,7 @@ const restWhenShort = 2 * time.Second
 // A crash before the pin leaves nothing. One after it leaves the extent in the stream, and
 // perhaps some of its batches in the core; the next relay sends all of it again. One after
 // the purge leaves a claim on nothing.
-func (r *Relay) forwardIfRipe(ctx context.Context, pool pool, edge bus.Census, wait time.Duration) (time.Duration, error) {
+func (r *Relay) forwardIfRipe(ctx context.Context, pool pool, edge bus.StreamState, wait time.Duration) (time.Duration, error) {
 	oldest, err := r.reports.Next(ctx, pool.subject, 0)
 	if err != nil {
 		return 0, ignore(err, bus.ErrNotFound)

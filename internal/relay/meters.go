@@ -41,7 +41,7 @@ func (m meters) reject(reason report.Reason, reports uint64) {
 }
 
 // noteWaiting leaves out crowds, whose depth is a result without noise.
-func (m meters) noteWaiting(census bus.Census, manifest *config.Manifest) {
+func (m meters) noteWaiting(census bus.StreamState, manifest *config.Manifest) {
 	var total uint64
 	for subject, waiting := range census.Counts {
 		route, _ := report.ParseSubject(subject)

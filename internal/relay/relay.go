@@ -54,12 +54,12 @@ type Relay struct {
 
 	control *bus.Control
 	reports bus.Stream
-	claims  bus.Shelf
+	claims  bus.DocumentStore
 	// trouble is why the last survey failed.
 	trouble atomic.Pointer[error]
 
 	// The survey owns these.
-	cutoffs   map[bus.Span]time.Time
+	cutoffs   map[bus.MetricWindow]time.Time
 	announced bus.Watermark
 	served    newestSerial
 
@@ -80,7 +80,7 @@ func New(options Options) *Relay {
 		meters:     newMeters(options.Registry, options.Source),
 		control:    bus.NewControl(options.Core, options.Signer),
 		reports:    options.Edge.Stream(bus.ReportsStream),
-		claims:     options.Edge.Shelf(bus.ClaimsStream),
+		claims:     options.Edge.Documents(bus.ClaimsStream),
 		served:     newestSerial{edge: options.Edge, signer: options.Signer},
 		turns:      newTurns(min(2*runtime.GOMAXPROCS(0), 8)),
 	}

@@ -15,11 +15,11 @@ const clockSkew = time.Hour
 
 // view is the edge at one moment.
 type view struct {
-	bus.Census
+	bus.StreamState
 	pools []pool
 	junk  []junk
 	// closed lists the spans whose cutoffs were set before the census.
-	closed []bus.Span
+	closed []bus.MetricWindow
 	// closedOnly says that the core has no room for the pools of open windows.
 	closedOnly bool
 	// held says why some reports can be neither forwarded nor dropped yet. It is usually nil.
@@ -48,7 +48,7 @@ type junk struct {
 // survey counts what waits at the edge. It reads the manifest after the census, so that a
 // report is junk only by a manifest newer than any that its device can have seen.
 func (r *Relay) survey(ctx context.Context) (view, error) {
-	census, err := r.reports.Census(ctx, report.Subjects)
+	census, err := r.reports.State(ctx, report.Subjects)
 	if err != nil {
 		return view{}, err
 	}
@@ -64,7 +64,7 @@ func (r *Relay) survey(ctx context.Context) (view, error) {
 		return view{}, err
 	}
 
-	seen := view{Census: census, closedOnly: orders.ClosedOnly}
+	seen := view{StreamState: census, closedOnly: orders.ClosedOnly}
 	for _, span := range orders.Closing {
 		if census.Time.After(r.cutoffs[span]) {
 			seen.closed = append(seen.closed, span)
@@ -103,7 +103,7 @@ func (r *Relay) poolOn(subject string, manifest *config.Manifest, now time.Time)
 		return pool{opens: opens}, report.UnlistedWindow
 	}
 	deadline := shape.Metric.Deadline(route.Window)
-	if cutoff, early := r.cutoffs[bus.SpanOf(shape.Metric, route.Window)]; early && cutoff.Before(deadline) {
+	if cutoff, early := r.cutoffs[bus.MetricWindowOf(shape.Metric, route.Window)]; early && cutoff.Before(deadline) {
 		deadline = cutoff
 	}
 	return pool{Shape: shape, subject: subject, opens: opens, deadline: deadline, closed: now.After(deadline)}, nil
@@ -111,8 +111,8 @@ func (r *Relay) poolOn(subject string, manifest *config.Manifest, now time.Time)
 
 // setCutoffs gives each span that the collector ended early a deadline on the edge's clock:
 // the time of a record that only the first relay to try can write.
-func (r *Relay) setCutoffs(ctx context.Context, closing []bus.Span) error {
-	cutoffs := make(map[bus.Span]time.Time, len(closing))
+func (r *Relay) setCutoffs(ctx context.Context, closing []bus.MetricWindow) error {
+	cutoffs := make(map[bus.MetricWindow]time.Time, len(closing))
 	for _, span := range closing {
 		if cutoff, known := r.cutoffs[span]; known {
 			cutoffs[span] = cutoff
@@ -138,4 +138,4 @@ func (r *Relay) setCutoffs(ctx context.Context, closing []bus.Span) error {
 	return nil
 }
 
-func cutoffKey(span bus.Span) string { return "cutoff." + span.Key() }
+func cutoffKey(span bus.MetricWindow) string { return "cutoff." + span.Key() }

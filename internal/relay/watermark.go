@@ -32,17 +32,17 @@ func (r *Relay) announce(ctx context.Context, seen view) error {
 			return err
 		}
 		if err == nil && !oldest.Time.After(pool.deadline) {
-			mark.Pending = append(mark.Pending, bus.SpanOf(pool.Metric, pool.Window))
+			mark.Pending = append(mark.Pending, bus.MetricWindowOf(pool.Metric, pool.Window))
 		}
 	}
 	sinceLast := mark.Time.Sub(r.announced.Time).Abs()
 	if sinceLast < announceEvery && slices.Equal(mark.Closed, r.announced.Closed) && len(mark.Pending) == len(r.announced.Pending) {
 		return nil
 	}
-	if err := r.reports.Confirm(ctx, seen.Census); err != nil {
+	if err := r.reports.Confirm(ctx, seen.StreamState); err != nil {
 		return err
 	}
-	if _, err := bus.PutRecord(ctx, r.core.Shelf(bus.StatusStream), bus.WatermarkKey(r.source), bus.AnyRevision, mark); err != nil {
+	if _, err := bus.PutRecord(ctx, r.core.Documents(bus.StatusStream), bus.WatermarkKey(r.source), bus.AnyRevision, mark); err != nil {
 		return err
 	}
 	r.announced = mark

@@ -40,7 +40,7 @@ type wholePool struct {
 
 // forwardWhole shuffles a local metric's whole window as one pool. Crashes leave what they leave
 // in [Relay.forwardIfRipe].
-func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.Census) error {
+func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.StreamState) error {
 	return r.withWhole(ctx, pool, edge, func(ctx context.Context, whole wholePool) (bool, error) {
 		random, read := privacy.NewRand().Rand, whole.reports.Len()
 		// Only an exact copy is dropped: the relay cannot tell a spoilt one from the real one.
@@ -64,7 +64,7 @@ func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.Census) er
 
 // withWhole runs work on a pool under a claim that it keeps renewing, with the extent pinned. The
 // reports leave the edge if work says that they are done with.
-func (r *Relay) withWhole(ctx context.Context, pool pool, edge bus.Census, work func(context.Context, wholePool) (done bool, err error)) error {
+func (r *Relay) withWhole(ctx context.Context, pool pool, edge bus.StreamState, work func(context.Context, wholePool) (done bool, err error)) error {
 	// A cluster may have dated a report in time and not yet stored it.
 	if edge.Replicated && edge.Time.Sub(pool.deadline) < settleTime {
 		return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // Crowd is a report with no local noise, whose outer layers only the shufflers open.
@@ -130,7 +131,7 @@ func (l *Layers) Seal(value string) ([]byte, error) {
 }
 
 // Blind is the first stage's work on a report. It gives a blinded record, or nil for a bad report.
-func (l *Layers) Blind(key *config.PrivateKey, blinder crowd.Blinder, sealed []byte) []byte {
+func (l *Layers) Blind(key *keystore.PrivateKey, blinder crowd.Blinder, sealed []byte) []byte {
 	record, err := l.outer.Open(key, sealed)
 	if err == nil {
 		_, _, err = l.middle.Check(record[crowd.MaskedSize:])
@@ -147,7 +148,7 @@ func (l *Layers) Blind(key *config.PrivateKey, blinder crowd.Blinder, sealed []b
 }
 
 // Unmask is the second stage's work on a blinded record. It gives a labelled one, or nil.
-func (l *Layers) Unmask(key *config.PrivateKey, unmasker crowd.Unmasker, blinded []byte) []byte {
+func (l *Layers) Unmask(key *keystore.PrivateKey, unmasker crowd.Unmasker, blinded []byte) []byte {
 	id, err := unmasker.Unmask(blinded[:crowd.MaskedSize])
 	inner, unopened := l.middle.Open(key, blinded[crowd.MaskedSize:])
 	if err != nil || unopened != nil {
@@ -157,7 +158,7 @@ func (l *Layers) Unmask(key *config.PrivateKey, unmasker crowd.Unmasker, blinded
 }
 
 // OpenLabel is the only stage's work on the report of a public label. It gives a labelled record, or nil.
-func (l *Layers) OpenLabel(key *config.PrivateKey, sealed []byte) []byte {
+func (l *Layers) OpenLabel(key *keystore.PrivateKey, sealed []byte) []byte {
 	labelled, err := l.outer.Open(key, sealed)
 	if err != nil {
 		return nil
@@ -180,7 +181,7 @@ func (l *Layers) Check(labelled []byte) (ID, int, error) {
 }
 
 // Open gives the collector the payload of a labelled record that passed Check. Its error is a [Reason].
-func (l *Layers) Open(key *config.PrivateKey, labelled []byte) ([]byte, error) {
+func (l *Layers) Open(key *keystore.PrivateKey, labelled []byte) ([]byte, error) {
 	return l.inner.Open(key, labelled[crowd.IDSize:])
 }
 
@@ -194,7 +195,7 @@ func (l *Layers) SealNote(blinderSeed, randomness [32]byte) ([]byte, error) {
 func NoteRecord(note []byte) []byte { return append(make([]byte, crowd.IDSize), note...) }
 
 // OpenNote reads a record from [NoteRecord], and reports false for any other.
-func (l *Layers) OpenNote(key *config.PrivateKey, record []byte) (crowd.Blinder, bool) {
+func (l *Layers) OpenNote(key *keystore.PrivateKey, record []byte) (crowd.Blinder, bool) {
 	if l.note == nil || len(record) < crowd.IDSize {
 		return crowd.Blinder{}, false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -16,7 +17,7 @@ import (
 type parties struct {
 	*report.Layers
 	shape                    *report.Shape
-	first, second, collector *config.PrivateKey
+	first, second, collector *keystore.PrivateKey
 	blinder                  crowd.Blinder
 	unmasker                 crowd.Unmasker
 	rule                     *crowd.Rule
@@ -31,11 +32,11 @@ func newParties(t testing.TB, kem config.KEM, public bool) parties {
 	}
 	metric, err := config.Compile(config.Metric{Name: "words", Mechanism: "crowd", Epsilon: 2, Delta: 1e-6, CrowdOptions: config.CrowdOptions{PublicLabel: public}})
 	check(err)
-	first, second := config.GenerateShuffler(), config.GenerateShuffler()
+	first, second := keystore.GenerateShuffler(), keystore.GenerateShuffler()
 	p := parties{first: first.Layer(), second: second.Layer(), blinder: crowd.NewBlinder([32]byte{1}), unmasker: second.Unmasker(), public: public}
 	p.rule, err = metric.Crowd.Rule()
 	check(err)
-	p.collector, err = config.GenerateKey(3, kem)
+	p.collector, err = keystore.GenerateKey(3, kem)
 	check(err)
 	p.Layers, err = report.NewLayers(metric, 7, p.collector.Public(), config.Shufflers{First: first.Public(), Second: second.Public()})
 	check(err)
@@ -105,7 +106,7 @@ func TestEachLayerOpensOnlyForItsOwnParty(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, key := range []*config.PrivateKey{p.first, p.second, p.collector} {
+	for _, key := range []*keystore.PrivateKey{p.first, p.second, p.collector} {
 		_, err := p.Open(key, labelled)
 		blinder, noted := p.OpenNote(key, report.NoteRecord(note))
 		opens := []bool{p.Blind(key, p.blinder, sealed) != nil, p.Unmask(key, p.unmasker, blinded) != nil, err == nil, noted}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/privacy"
@@ -18,10 +19,10 @@ import (
 
 var activity = config.Metric{Name: "activity", Values: []string{"a", "b"}, Epsilon: 2}
 
-func newShape(t testing.TB, metric config.Metric, kem config.KEM) (*report.Shape, *config.PrivateKey) {
+func newShape(t testing.TB, metric config.Metric, kem config.KEM) (*report.Shape, *keystore.PrivateKey) {
 	version, err := config.Compile(metric)
 	testbed.Check(t, err)
-	key, err := config.GenerateKey(7, kem)
+	key, err := keystore.GenerateKey(7, kem)
 	testbed.Check(t, err)
 	shape, err := report.NewShape(version, version.WindowAt(time.Now()), key.Public())
 	testbed.Check(t, err)

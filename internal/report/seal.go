@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // label takes the place of "message/bhttp request" in RFC 9458's encapsulation.
@@ -45,7 +45,7 @@ func (s *Shape) seal(random io.Reader, payload []byte) ([]byte, error) {
 }
 
 // Open returns the randomized payload of a report of this shape. Its error is a [Reason].
-func (s *Shape) Open(key *config.PrivateKey, sealed []byte) ([]byte, error) {
+func (s *Shape) Open(key *keystore.PrivateKey, sealed []byte) ([]byte, error) {
 	if len(sealed) != s.Size {
 		return nil, Malformed
 	}

@@ -11,16 +11,17 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/ohttp"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
 // dialRelay reaches a relay whose handler also has the gateway's key.
-func dialRelay(t *testing.T, serve func(http.ResponseWriter, *http.Request, []*config.PrivateKey)) transport.Transport {
-	key, err := config.GenerateKey(1, config.X25519)
+func dialRelay(t *testing.T, serve func(http.ResponseWriter, *http.Request, []*keystore.PrivateKey)) transport.Transport {
+	key, err := keystore.GenerateKey(1, config.X25519)
 	keys, listErr := ohttp.MarshalKeys([]config.PublicKey{key.Public()})
-	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(w, r, []*config.PrivateKey{key}) }))
+	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(w, r, []*keystore.PrivateKey{key}) }))
 	t.Cleanup(relay.Close)
 	edge, dialErr := transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + relay.URL + "/relay", Token: "rented", GatewayKeys: keys})
 	if err := errors.Join(err, listErr, dialErr); err != nil {
@@ -31,7 +32,7 @@ func dialRelay(t *testing.T, serve func(http.ResponseWriter, *http.Request, []*c
 }
 
 func TestGatewayGetsEachReportAloneAndNoToken(t *testing.T) {
-	edge := dialRelay(t, func(w http.ResponseWriter, r *http.Request, keys []*config.PrivateKey) {
+	edge := dialRelay(t, func(w http.ResponseWriter, r *http.Request, keys []*keystore.PrivateKey) {
 		sealed, _ := io.ReadAll(r.Body)
 		message, exchange, openErr := ohttp.Open(keys, sealed)
 		inner, err := ohttp.ParseRequest(message)
@@ -65,7 +66,7 @@ func TestRelayAloneCannotAcknowledgeOrRejectAReport(t *testing.T) {
 		{http.StatusForbidden, "", transport.ErrUnauthorized.Error()},
 		{http.StatusTooManyRequests, "", (&transport.BusyError{RetryAfter: time.Minute}).Error()},
 	} {
-		edge := dialRelay(t, func(w http.ResponseWriter, _ *http.Request, _ []*config.PrivateKey) {
+		edge := dialRelay(t, func(w http.ResponseWriter, _ *http.Request, _ []*keystore.PrivateKey) {
 			w.Header().Set("Content-Type", c.mediaType)
 			w.Header().Set("Location", "/elsewhere")
 			w.Header().Set("Retry-After", "60")
@@ -80,7 +81,7 @@ func TestRelayAloneCannotAcknowledgeOrRejectAReport(t *testing.T) {
 }
 
 func TestAReportThatReachedTheRelayIsNotCalledUnsent(t *testing.T) {
-	edge := dialRelay(t, func(http.ResponseWriter, *http.Request, []*config.PrivateKey) { panic(http.ErrAbortHandler) })
+	edge := dialRelay(t, func(http.ResponseWriter, *http.Request, []*keystore.PrivateKey) { panic(http.ErrAbortHandler) })
 	_, err := edge.Send(t.Context(), [][]byte{[]byte("good")})
 	if _, unsent := errors.AsType[*transport.UnsentError](err); err == nil || unsent {
 		t.Errorf("got %#v", err)

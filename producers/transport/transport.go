@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/textfile"
 )
 
 // patience is how long an edge may stay silent before an attempt is given up.
@@ -152,7 +152,7 @@ func (o Options) trust() (*tls.Config, error) {
 	if o.CAFile == "" {
 		return trust, nil
 	}
-	pem, err := config.ReadKeyText(o.CAFile)
+	pem, err := textfile.ReadKeyText(o.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("read the authorities to trust: %w", err)
 	}

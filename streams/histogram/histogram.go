@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/formats"
 )
 
 // FormatVersion is the version of a histogram's JSON. Added fields do not change it.
@@ -108,7 +109,7 @@ func Parse(data []byte) (*Histogram, error) {
 	h := new(Histogram)
 	err := json.Unmarshal(data, h)
 	if h.Format > FormatVersion {
-		return nil, newerFormat("histogram", h.Format)
+		return nil, formats.Newer("histogram", h.Format)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading a histogram: %w", err)
@@ -118,8 +119,4 @@ func Parse(data []byte) (*Histogram, error) {
 	}
 	h.completeShares()
 	return h, nil
-}
-
-func newerFormat(what string, format int) error {
-	return fmt.Errorf("the %s has format %d, which is newer than this program; upgrade Hushgram", what, format)
 }

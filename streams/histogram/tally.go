@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/formats"
 )
 
 // A stored tally is tallyMagic, a format byte, the length of a JSON header as a varint, that header,
@@ -179,7 +180,7 @@ func (t *Tally) UnmarshalBinary(data []byte) error {
 		return errDamaged
 	}
 	if body[0] > tallyFormat {
-		return newerFormat("stored tally", int(body[0]))
+		return formats.Newer("stored tally", int(body[0]))
 	}
 	end := len(data) - crc32.Size
 	if body[0] != tallyFormat || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {

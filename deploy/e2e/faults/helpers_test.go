@@ -13,9 +13,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -179,7 +179,7 @@ func (tr *trial) until(what string, holds func() error) {
 func (tr *trial) awaitLive(reports int) {
 	tr.t.Helper()
 	tr.until("the live histogram has caught up", func() error {
-		live, err := tr.Analyst.Histogram(tr.ctx, bus.SpanOf(tr.version, tr.window))
+		live, err := tr.Analyst.Histogram(tr.ctx, bus.MetricWindowOf(tr.version, tr.window))
 		// The reserve, a step that is too small and a pool that is too small may each be missing.
 		if err == nil && live.Reports <= int64(reports-3*tr.version.MinBatch) {
 			err = fmt.Errorf("it has %d of %d reports", live.Reports, reports)
@@ -211,7 +211,7 @@ func (tr *trial) requireExact(tally histogram.Tally) {
 
 func (tr *trial) edgeAsRelay(url string) *bus.Conn {
 	tr.t.Helper()
-	conn, err := tr.Home.Connect(bus.Endpoint{URL: url, User: bus.RelayUser, Log: zerolog.Nop()}, deploy.EdgeRelayToken)
+	conn, err := tr.Home.Connect(bus.Endpoint{URL: url, User: bus.RelayUser, Log: zerolog.Nop()}, system.EdgeRelayToken)
 	check(tr.t, err)
 	tr.t.Cleanup(conn.Close)
 	return conn

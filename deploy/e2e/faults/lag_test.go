@@ -26,13 +26,13 @@ func TestALeaderThatWasFrozenIsNotBelieved(t *testing.T) {
 	// The request waits in its socket, and is among the first things that it reads.
 	time.AfterFunc(200*time.Millisecond, tr.Edge.Servers[behind].Resume)
 	reports := conn.Stream(bus.ReportsStream)
-	census, err := reports.Census(tr.ctx, report.Subjects)
+	census, err := reports.State(tr.ctx, report.Subjects)
 	if err == nil && census.Last < uint64(len(tr.reports)) && reports.Confirm(tr.ctx, census) == nil {
 		t.Fatalf("a census shows %d of %d acknowledged reports", census.Last, len(tr.reports))
 	}
 
 	tr.until("the census is whole, and confirmed", func() error {
-		census, err := reports.Census(tr.ctx, report.Subjects)
+		census, err := reports.State(tr.ctx, report.Subjects)
 		if err == nil && census.Last < uint64(len(tr.reports)) {
 			err = fmt.Errorf("it shows %d reports", census.Last)
 		}

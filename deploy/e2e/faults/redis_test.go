@@ -9,9 +9,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 func TestRedisClusterSpreadsShardsAndOutlivesANode(t *testing.T) {
@@ -114,7 +114,7 @@ func TestLiveResultsRecoverAfterRedisIsWiped(t *testing.T) {
 func TestTheAggregatorsRedisUserReachesOnlyItsOwnKeys(t *testing.T) {
 	tr := newTrial(t, 0, rig.Options{})
 	address := tr.Redis.Servers[0].Admin.Options().Addr
-	password, err := tr.Home.Secret(deploy.CollectorRedisPassword)
+	password, err := tr.Home.Secret(system.CollectorRedisPassword)
 	check(t, err)
 	worker := redis.NewClient(&redis.Options{Addr: address, Username: "hushgram", Password: password})
 	defer worker.Close()

@@ -7,9 +7,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // The relay is never restarted, and Redis, under the shipped user's rights, is left as it is.
@@ -35,7 +35,7 @@ func TestABackupRefillsAClusterThatLostEveryDisk(t *testing.T) {
 		check(t, server.Ready(tr.ctx))
 	}
 
-	backup, err := deploy.OpenBackup(tr.ctx, file)
+	backup, err := system.OpenBackup(tr.ctx, file)
 	check(t, err)
 	defer backup.Close()
 	home := tr.Home
@@ -44,7 +44,7 @@ func TestABackupRefillsAClusterThatLostEveryDisk(t *testing.T) {
 	check(t, err)
 	tr.restart(tr.Aggregators[0])
 	tr.until("the collector is connected again", func() error {
-		_, err := tr.Collector.Stream(bus.BatchesStream).Census(tr.ctx, "")
+		_, err := tr.Collector.Stream(bus.BatchesStream).State(tr.ctx, "")
 		return err
 	})
 	tally, err := tr.Finish(tr.ctx, tr.version, tr.window)

@@ -93,7 +93,7 @@ func zeroWithin(t *testing.T, storeDir, stream, text string) {
 func (tr *trial) awaitRecordedLoss(stream string) {
 	tr.t.Helper()
 	tr.until("the loss is recorded", func() error {
-		census, err := tr.Collector.Stream(stream).Census(tr.ctx, "")
+		census, err := tr.Collector.Stream(stream).State(tr.ctx, "")
 		if err == nil && len(census.Losses) == 0 {
 			err = errors.New("it is not")
 		}
@@ -123,9 +123,9 @@ func TestDamageAtTheEdgeReachesTheWatermark(t *testing.T) {
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
-	span := bus.SpanOf(tr.version, tr.window)
+	span := bus.MetricWindowOf(tr.version, tr.window)
 	tr.until("the watermark has the loss", func() error {
-		mark, _, err := bus.GetRecord[bus.Watermark](tr.ctx, tr.Collector.Shelf(bus.StatusStream), bus.WatermarkKey(bus.EdgeSource))
+		mark, _, err := bus.GetRecord[bus.Watermark](tr.ctx, tr.Collector.Documents(bus.StatusStream), bus.WatermarkKey(bus.EdgeSource))
 		if err == nil && (len(mark.Losses) != 1 || !mark.Losses[0].Affects(span, span.Deadline(tr.Manifest))) {
 			err = fmt.Errorf("it has %v", mark.Losses)
 		}

@@ -16,18 +16,19 @@ import (
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // side is one party's process, and a client with the TLS settings of that party's scrape job.
 type side struct {
-	*deploy.System
+	*system.System
 	t       *testing.T
 	scraper *http.Client
 }
 
-func startSide(t *testing.T, party string, home deploy.Home, roles deploy.Roles) side {
-	system, err := deploy.Start(t.Context(), home, roles, zerolog.Nop())
+func startSide(t *testing.T, party string, home system.Home, roles system.Roles) side {
+	system, err := system.Start(t.Context(), home, roles, zerolog.Nop())
 	check(t, err)
 	t.Cleanup(func() { check(t, system.Stop()) })
 	job := find(t, `(?s)job_name: hushgram-`+party+`\n.*?server_name: (\w+)`, read(t, "kubernetes/prometheus.yaml"))
@@ -36,7 +37,7 @@ func startSide(t *testing.T, party string, home deploy.Home, roles deploy.Roles)
 }
 
 func (s side) get(path string) (status int, body string) {
-	response, err := s.scraper.Get(s.URL(deploy.Health) + path)
+	response, err := s.scraper.Get(s.URL(system.Health) + path)
 	check(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
@@ -74,20 +75,20 @@ func ruleSeries(t *testing.T, party string) []string {
 func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 	version, err := config.Compile(config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
 	check(t, err)
-	home := deploy.Home{Dir: t.TempDir(), Settings: config.Settings{
-		EdgeListen: deploy.AnyPort, CoreListen: deploy.AnyPort, HealthListen: deploy.AnyPort, NoFsync: true,
+	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{
+		EdgeListen: system.AnyPort, CoreListen: system.AnyPort, HealthListen: system.AnyPort, NoFsync: true,
 		TLSCert: "tls/tls.crt", TLSKey: "tls/tls.key", TLSCA: "tls/ca.crt",
 	}}
-	check(t, deploy.Init(home.Dir, config.X25519))
+	check(t, system.Init(home.Dir, config.X25519))
 	// The names are those of the manual, so the scrapes below go to an address that they lack.
 	names := strings.Fields(find(t, `NODES="(.*)"`, read(t, "../docs/operations.md"))[0])
 	certify(t, home.Path("tls"), append(names, "localhost")...)
 	byName := strings.NewReplacer("127.0.0.1", "localhost")
 
-	collector := startSide(t, "collector", home, deploy.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true})
-	home.Settings.CoreURL = byName.Replace(collector.URL(deploy.Core))
-	edge := startSide(t, "edge", home, deploy.Roles{Edge: true, Relays: 1})
-	store := func(url, user string, token deploy.File, subject string) {
+	collector := startSide(t, "collector", home, system.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true})
+	home.Settings.CoreURL = byName.Replace(collector.URL(system.Core))
+	edge := startSide(t, "edge", home, system.Roles{Edge: true, Relays: 1})
+	store := func(url, user string, token system.File, subject string) {
 		conn, err := home.Connect(bus.Endpoint{URL: byName.Replace(url), User: user}, token)
 		check(t, err)
 		defer conn.Close()
@@ -95,8 +96,8 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 		check(t, err)
 	}
 	// A series with a reason exists only after the first rejection.
-	store(edge.URL(deploy.Edge), bus.RelayUser, deploy.EdgeRelayToken, report.Route{}.Subject())
-	store(collector.URL(deploy.Core), bus.CollectorUser, deploy.CollectorToken, bus.Shard{Metric: "on"}.Subject())
+	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{}.Subject())
+	store(collector.URL(system.Core), bus.CollectorUser, system.CollectorToken, bus.Shard{Metric: "on"}.Subject())
 
 	sides := map[string]side{"edge": edge, "collector": collector}
 	for party, own := range sides {
@@ -121,6 +122,6 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 0`)
 	check(t, collector.Stop())
 	edge.await("hushgram_ready 0")
-	store(edge.URL(deploy.Edge), bus.RelayUser, deploy.EdgeRelayToken, report.Route{Version: version.Fingerprint, Window: version.WindowAt(time.Now()), Key: 1}.Subject())
+	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{Version: version.Fingerprint, Window: version.WindowAt(time.Now()), Key: 1}.Subject())
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 1`)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 )
 
@@ -66,13 +67,13 @@ func TestAggregatorsReachRedisOverMutualTLS(t *testing.T) {
 	t.Setenv("AUTHORITY", t.TempDir())
 	version, err := config.Compile(config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
 	check(t, err)
-	home := deploy.Home{Dir: t.TempDir(), Settings: config.Settings{CoreListen: deploy.AnyPort, TLSCA: "tls/ca.crt"}}
-	check(t, deploy.Init(home.Dir, config.X25519))
+	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{CoreListen: system.AnyPort, TLSCA: "tls/ca.crt"}}
+	check(t, system.Init(home.Dir, config.X25519))
 	certify(t, home.Path("tls"), "worker")
 	// An aggregator checks every primary before it starts.
 	start := func(url string) error {
 		home.Settings.Redis = url
-		system, err := deploy.Start(t.Context(), home, deploy.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true}, zerolog.Nop())
+		system, err := system.Start(t.Context(), home, system.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true}, zerolog.Nop())
 		if err != nil {
 			return err
 		}
@@ -95,8 +96,8 @@ func TestAggregatorsReachRedisOverMutualTLS(t *testing.T) {
 	check(t, start("rediss://127.0.0.2:"+single.port))
 
 	home.Settings.TLSCert, home.Settings.TLSKey = "", ""
-	check(t, os.Rename(home.Path("tls/tls.crt"), home.Path(deploy.CollectorRedisCertificate)))
-	check(t, os.Rename(home.Path("tls/tls.key"), home.Path(deploy.CollectorRedisKey)))
+	check(t, os.Rename(home.Path("tls/tls.crt"), home.Path(system.CollectorRedisCertificate)))
+	check(t, os.Rename(home.Path("tls/tls.key"), home.Path(system.CollectorRedisKey)))
 	check(t, start(watch(single)))
 	// This primary shares the certificate of the URL's host, and the next has one for neither address.
 	check(t, start(watch(startTLSRedis(t, "127.0.0.3", "127.0.0.1", ""))))

@@ -11,6 +11,9 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/keystore"
+	"github.com/hushgram/hushgram/internal/projectfile"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // Project is a folder as `hushgram init` makes it. Rigs that share one accept the same sealed reports.
@@ -25,16 +28,16 @@ type Project struct {
 
 // NewProject writes keys, credentials and the metrics into an empty folder, which the caller removes.
 func NewProject(dir string, metrics ...config.Metric) (*Project, error) {
-	home := deploy.Home{Dir: dir}
+	home := system.Home{Accounts: deploy.Accounts(), Dir: dir}
 	text, err := projectText(metrics)
 	if err != nil {
 		return nil, err
 	}
 	var defaultKEM config.KEM
-	if err := errors.Join(os.WriteFile(home.Path(deploy.ProjectFile), text, 0o600), deploy.Init(dir, defaultKEM)); err != nil {
+	if err := errors.Join(os.WriteFile(home.Path(system.ProjectFile), text, 0o600), system.Init(dir, defaultKEM)); err != nil {
 		return nil, err
 	}
-	loaded, err := config.Load(home.Path(deploy.ProjectFile))
+	loaded, err := projectfile.Load(home.Path(system.ProjectFile))
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +45,7 @@ func NewProject(dir string, metrics ...config.Metric) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := config.LoadKeys(home.Path(deploy.CollectorKeys))
+	keys, err := keystore.LoadKeys(home.Path(system.CollectorKeys))
 	if err != nil {
 		return nil, err
 	}

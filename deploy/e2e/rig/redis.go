@@ -14,8 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/keystore"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // Topology is a way to run Redis.
@@ -94,13 +94,13 @@ func expect(reply *redis.StringCmd, text string) error {
 }
 
 func (r *Rig) startRedis(ctx context.Context) (*Redis, error) {
-	if _, err := os.Stat(r.Home.Path(deploy.CollectorRedisPassword)); err != nil {
-		if err := config.WriteSecret(r.Home.Path(deploy.CollectorRedisPassword), []byte(rand.Text()+"\n")); err != nil {
+	if _, err := os.Stat(r.Home.Path(system.CollectorRedisPassword)); err != nil {
+		if err := keystore.WriteSecret(r.Home.Path(system.CollectorRedisPassword), []byte(rand.Text()+"\n")); err != nil {
 			return nil, err
 		}
 	}
 	admin := rand.Text()
-	if err := config.WriteSecret(r.adminPasswordFile(), []byte(admin+"\n")); err != nil {
+	if err := keystore.WriteSecret(r.adminPasswordFile(), []byte(admin+"\n")); err != nil {
 		return nil, err
 	}
 	store := new(Redis)
@@ -175,7 +175,7 @@ func (r *Rig) startRedisServer(ctx context.Context, name, role, admin string, en
 	}
 	process.command = slices.Concat([]string{"sh", Shipped("redis", "start.sh"), role, "--bind", loopback}, options)
 	process.env = append(env, "REDIS_PORT="+server.port, "REDIS_SERVER="+cmp.Or(os.Getenv("HUSHGRAM_REDIS_SERVER"), "redis-server"),
-		"REDIS_PASSWORD_FILE="+r.Home.Path(deploy.CollectorRedisPassword), "REDIS_ADMIN_PASSWORD_FILE="+r.adminPasswordFile())
+		"REDIS_PASSWORD_FILE="+r.Home.Path(system.CollectorRedisPassword), "REDIS_ADMIN_PASSWORD_FILE="+r.adminPasswordFile())
 	if r.options.TLS {
 		process.env = append(process.env, "REDIS_TLS_DIR="+r.tlsDir())
 	}

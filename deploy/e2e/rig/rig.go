@@ -21,6 +21,7 @@ import (
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -62,7 +63,7 @@ type Rig struct {
 	Relays, Aggregators []*Process
 
 	// Home has the credentials of all parties, and the addresses of this rig.
-	Home      deploy.Home
+	Home      system.Home
 	Analyst   *streams.Client
 	Authority *aggregator.Authority
 	// Collector is the connection behind Authority.
@@ -88,7 +89,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rig{Project: options.Project, Dir: dir, Home: deploy.Home{Dir: options.Project.dir}, options: options, programs: built}
+	r := &Rig{Project: options.Project, Dir: dir, Home: system.Home{Accounts: deploy.Accounts(), Dir: options.Project.dir}, options: options, programs: built}
 	start := r.startApart
 	if options.Serve {
 		start = r.startServe
@@ -193,7 +194,7 @@ func (r *Rig) Finish(ctx context.Context, version *config.Version, window config
 
 // AwaitFinal returns a window's tally once it is final.
 func (r *Rig) AwaitFinal(ctx context.Context, version *config.Version, window config.Window) (tally histogram.Tally, err error) {
-	span := bus.SpanOf(version, window)
+	span := bus.MetricWindowOf(version, window)
 	err = Until(ctx, "the window is final", func() (err error) {
 		if _, err = r.Analyst.AwaitFinal(ctx, span); err == nil {
 			tally, err = r.Analyst.Tally(ctx, span)

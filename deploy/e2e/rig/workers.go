@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // AddRelay starts a relay that has only the edge's folder, and waits until it is ready.
@@ -42,7 +42,7 @@ func (r *Rig) addRelay(env []string) (*Process, error) {
 
 func (r *Rig) addAggregator(env []string) (*Process, error) {
 	settings := append(r.workerSettings(), "HUSHGRAM_REDIS="+r.Redis.URL)
-	aggregator, err := r.startHushgram(fmt.Sprint("aggregator-", len(r.Aggregators)), "aggregator", append(settings, env...), "collector", deploy.ProjectFile)
+	aggregator, err := r.startHushgram(fmt.Sprint("aggregator-", len(r.Aggregators)), "aggregator", append(settings, env...), "collector", system.ProjectFile)
 	if err == nil {
 		r.Aggregators = append(r.Aggregators, aggregator)
 	}
@@ -79,7 +79,7 @@ func (r *Rig) startServe(ctx context.Context) (err error) {
 		"HUSHGRAM_HTTP_LISTEN=off", "HUSHGRAM_PAGE_LISTEN=off",
 		"HUSHGRAM_NO_FSYNC=" + strconv.FormatBool(r.options.NoFsync),
 	}, r.options.Env)
-	if r.Serve, err = r.startHushgram("serve", "serve", env, "edge", "collector", deploy.ProjectFile); err != nil {
+	if r.Serve, err = r.startHushgram("serve", "serve", env, "edge", "collector", system.ProjectFile); err != nil {
 		return err
 	}
 	if err := r.Serve.Ready(ctx); err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
@@ -27,7 +28,7 @@ import (
 
 // served is what `hushgram serve` runs. Devices and subscribers share its process and its cores.
 type served struct {
-	*deploy.System
+	*system.System
 	b       *testing.B
 	version *config.Version
 	edge    transport.Transport
@@ -36,15 +37,15 @@ type served struct {
 
 func serve(b *testing.B, reports int, noFsync bool) served {
 	s := served{b: b, version: must(config.Compile(config.Metric{Name: "hours", Values: numbered("%d", 96), Epsilon: 2}))(b)}
-	home := deploy.Home{Dir: b.TempDir(), Settings: config.Settings{
-		EdgeListen: deploy.AnyPort, CoreListen: deploy.AnyPort, PageListen: deploy.AnyPort, NoFsync: noFsync,
+	home := system.Home{Accounts: deploy.Accounts(), Dir: b.TempDir(), Settings: config.Settings{
+		EdgeListen: system.AnyPort, CoreListen: system.AnyPort, PageListen: system.AnyPort, NoFsync: noFsync,
 	}}
-	check(b, deploy.Init(home.Dir, config.X25519))
-	roles := deploy.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: []*config.Version{s.version}}
-	s.System = must(deploy.Start(b.Context(), home, roles, zerolog.Nop()))(b)
+	check(b, system.Init(home.Dir, config.X25519))
+	roles := system.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: []*config.Version{s.version}}
+	s.System = must(system.Start(b.Context(), home, roles, zerolog.Nop()))(b)
 	testbed.Eventually(b, "the system is ready", func() bool { return s.Ready() == nil })
 	s.edge = must(transport.Dial(b.Context(), must(s.Home.Device())(b)))(b)
-	manifest := must(config.OpenManifest(must(s.edge.Manifest(b.Context()))(b), must(home.SignerKey(deploy.DeviceSignerKey))(b)))(b)
+	manifest := must(config.OpenManifest(must(s.edge.Manifest(b.Context()))(b), must(home.SignerKey(system.DeviceSignerKey))(b)))(b)
 	key, _ := manifest.SealingKey(time.Now())
 	var groups []fleet.Group
 	for _, value := range s.version.Values {
@@ -63,7 +64,7 @@ func (s served) stop() {
 
 // subscribe returns the lines of an event stream, which ends with the system.
 func (s served) subscribe() (*bufio.Scanner, io.Closer) {
-	response, err := http.DefaultClient.Do(bearing(s.b, must(s.Home.Secret(deploy.AnalystToken))(s.b), s.URL(deploy.Page)+"/api/v1/metrics/hours/events"))
+	response, err := http.DefaultClient.Do(bearing(s.b, must(s.Home.Secret(system.AnalystToken))(s.b), s.URL(system.Page)+"/api/v1/metrics/hours/events"))
 	check(s.b, err)
 	return bufio.NewScanner(response.Body), response.Body
 }

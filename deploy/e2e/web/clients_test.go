@@ -18,10 +18,10 @@ import (
 	"github.com/openpcc/ohttp"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/aggregator/gateway"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -39,20 +39,20 @@ func TestCurlReportsAndReadsResults(t *testing.T) {
 	call := func(body []byte, token, url string, more ...string) []byte {
 		return run(t, body, curl, append(more, "--fail", "--silent", "--show-error", "--header", "Authorization: Bearer "+token, url)...)
 	}
-	must(config.OpenManifest(call(nil, p.deviceToken, p.URL(deploy.HTTP)+report.ManifestPath), p.SignerKey))(t)
+	must(config.OpenManifest(call(nil, p.deviceToken, p.URL(system.HTTP)+report.ManifestPath), p.SignerKey))(t)
 	sealed, sent := p.seal("activity", holding("walking", 150))
 	for mediaType, body := range map[string][]byte{report.MediaType: sealed[0], report.ListMediaType: list(sealed[1:])} {
-		call(body, p.deviceToken, p.URL(deploy.HTTP)+report.ReportsPath, "--header", "Content-Type: "+mediaType, "--data-binary", "@-")
+		call(body, p.deviceToken, p.URL(system.HTTP)+report.ReportsPath, "--header", "Content-Type: "+mediaType, "--data-binary", "@-")
 	}
 	p.expectCounted("activity", sent)
-	if h := must(histogram.Parse(call(nil, p.analystToken, p.URL(deploy.Page)+"/api/v1/metrics/activity/histogram")))(t); h.Reports != 150 {
+	if h := must(histogram.Parse(call(nil, p.analystToken, p.URL(system.Page)+"/api/v1/metrics/activity/histogram")))(t); h.Reports != 150 {
 		t.Errorf("the API gives %d reports", h.Reports)
 	}
 }
 
 func TestSDKReportsOverWebSocket(t *testing.T) {
 	p := start(t, activity)
-	edge := must(transport.Dial(t.Context(), transport.Options{URL: p.URL(deploy.WebSocket), Token: p.deviceToken}))(t)
+	edge := must(transport.Dial(t.Context(), transport.Options{URL: p.URL(system.WebSocket), Token: p.deviceToken}))(t)
 	defer edge.Close()
 	must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), p.SignerKey))(t)
 	sealed, sent := p.seal("activity", holding("walking", 150))
@@ -67,7 +67,7 @@ func topic(t *testing.T, sealed []byte) string {
 // awaitReports is for MQTT, whose acknowledgement does not say that a report is stored.
 func (p *pipeline) awaitReports(metric string, reports int64) {
 	testbed.Eventually(p.t, "the reports are counted", func() bool {
-		h, err := p.Analyst.Histogram(p.t.Context(), bus.SpanOf(p.versions[metric], p.window(metric)))
+		h, err := p.Analyst.Histogram(p.t.Context(), bus.MetricWindowOf(p.versions[metric], p.window(metric)))
 		return err == nil && h.Reports == reports
 	})
 }
@@ -77,7 +77,7 @@ var oneAtATime = config.Metric{Name: "activity", Values: activity.Values, Epsilo
 func TestPahoReportsOverMQTT(t *testing.T) {
 	p := start(t, oneAtATime)
 	connect := func(token string) (mqtt.Client, error) {
-		client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(p.URL(deploy.MQTT)).SetProtocolVersion(4).
+		client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(p.URL(system.MQTT)).SetProtocolVersion(4).
 			SetClientID(rand.Text()).SetUsername(report.DeviceUser).SetPassword(token))
 		connecting := client.Connect()
 		connecting.Wait()
@@ -100,7 +100,7 @@ func TestPahoReportsOverMQTT(t *testing.T) {
 
 func TestMosquittoReportsOverMQTT(t *testing.T) {
 	publisher, p := testbed.Program(t, "mosquitto_pub"), start(t, oneAtATime)
-	broker := must(url.Parse(p.URL(deploy.MQTT)))(t)
+	broker := must(url.Parse(p.URL(system.MQTT)))(t)
 	sealed, sent := p.seal("activity", holding("walking", 5))
 	for _, one := range sealed {
 		run(t, one, publisher, "-h", broker.Hostname(), "-p", broker.Port(), "-u", report.DeviceUser, "-P", p.deviceToken, "-q", "1", "-t", topic(t, one), "-s")
@@ -111,7 +111,7 @@ func TestMosquittoReportsOverMQTT(t *testing.T) {
 
 func TestNATSCommandSubscribesToHistograms(t *testing.T) {
 	nats, p := testbed.Optional(t, "nats"), start(t, activity)
-	command := exec.CommandContext(t.Context(), nats, "--no-context", "--server", p.URL(deploy.Core), "--user", bus.AnalystUser, "--password", p.analystToken,
+	command := exec.CommandContext(t.Context(), nats, "--no-context", "--server", p.URL(system.Core), "--user", bus.AnalystUser, "--password", p.analystToken,
 		"subscribe", "histograms.activity", "--raw", "--count", "1")
 	output := must(command.StdoutPipe())(t)
 	check(t, command.Start())
@@ -133,9 +133,9 @@ func TestNATSCommandSubscribesToHistograms(t *testing.T) {
 
 // rentRelay is a plain reverse proxy to the gateway. It returns its URL and the gateway's keys.
 func (p *pipeline) rentRelay() (string, []byte) {
-	relay := httptest.NewServer(httputil.NewSingleHostReverseProxy(must(url.Parse(p.URL(deploy.Gateway)))(p.t)))
+	relay := httptest.NewServer(httputil.NewSingleHostReverseProxy(must(url.Parse(p.URL(system.Gateway)))(p.t)))
 	p.t.Cleanup(relay.Close)
-	return relay.URL + gateway.Path, fetch(p.t, http.DefaultClient, bearing(p.t, "", p.URL(deploy.Gateway)+gateway.Path), http.StatusOK)
+	return relay.URL + gateway.Path, fetch(p.t, http.DefaultClient, bearing(p.t, "", p.URL(system.Gateway)+gateway.Path), http.StatusOK)
 }
 
 func TestOpenPCCReportsThroughAReverseProxy(t *testing.T) {
@@ -156,7 +156,7 @@ func TestOpenPCCReportsThroughAReverseProxy(t *testing.T) {
 			fetch(t, client, request, http.StatusNoContent)
 		}
 		// Naming another of this test's servers reaches the gateway's own handler all the same.
-		fetch(t, client, bearing(t, "", p.URL(deploy.Health)+"/healthz"), http.StatusNotFound)
+		fetch(t, client, bearing(t, "", p.URL(system.Health)+"/healthz"), http.StatusNotFound)
 	}
 	if guarantee := p.expectCounted("activity", sent).Guarantee; guarantee.Collector != nil || guarantee.Analyst == nil {
 		t.Errorf("the guarantee is %+v; want shuffling against analysts only", guarantee)
@@ -167,12 +167,12 @@ func TestPromtoolAcceptsEverySeries(t *testing.T) {
 	promtool, p := testbed.Program(t, "promtool"), start(t, hostile)
 	p.play("hostile", 0, holding(hostileValues[2], 200))
 	p.finish("hostile", 0)
-	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(deploy.HTTP)+report.ManifestPath), http.StatusUnauthorized)
+	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(system.HTTP)+report.ManifestPath), http.StatusUnauthorized)
 	for _, path := range []string{"/healthz", "/readyz"} {
-		fetch(t, http.DefaultClient, bearing(t, "", p.URL(deploy.Health)+path), http.StatusOK)
+		fetch(t, http.DefaultClient, bearing(t, "", p.URL(system.Health)+path), http.StatusOK)
 	}
-	workers := fetch(t, http.DefaultClient, bearing(t, "", p.URL(deploy.Health)+"/metrics"), http.StatusOK)
-	results := fetch(t, http.DefaultClient, bearing(t, p.analystToken, p.URL(deploy.Page)+"/metrics"), http.StatusOK)
+	workers := fetch(t, http.DefaultClient, bearing(t, "", p.URL(system.Health)+"/metrics"), http.StatusOK)
+	results := fetch(t, http.DefaultClient, bearing(t, p.analystToken, p.URL(system.Page)+"/metrics"), http.StatusOK)
 	run(t, workers, promtool, "check", "metrics")
 	run(t, results, promtool, "check", "metrics")
 	for _, value := range hostileValues {

@@ -10,6 +10,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/fleet"
@@ -22,8 +23,8 @@ func TestOneReportByEveryWayCountsOnce(t *testing.T) {
 	sealed, sent := p.seal("activity", holding("walking", 120))
 	for _, options := range []transport.Options{
 		{URL: "ohttp+" + relay, GatewayKeys: keys},
-		{URL: p.URL(deploy.HTTP), Token: p.deviceToken},
-		{URL: p.URL(deploy.Edge), Token: p.deviceToken},
+		{URL: p.URL(system.HTTP), Token: p.deviceToken},
+		{URL: p.URL(system.Edge), Token: p.deviceToken},
 	} {
 		edge := must(transport.Dial(t.Context(), options))(t)
 		must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), p.SignerKey))(t)
@@ -49,33 +50,33 @@ func TestAppReportsThroughARentedRelay(t *testing.T) {
 
 func TestReportsOfAGatewayThatWasTurnedOffStillCount(t *testing.T) {
 	version := must(config.Compile(config.Metric{Name: "a", Values: activity.Values, Epsilon: 2, MinBatch: 10, Release: config.ReleaseFinal}))(t)
-	home := deploy.Home{Dir: t.TempDir(), Settings: config.Settings{CoreListen: deploy.AnyPort, GatewayListen: deploy.AnyPort, GatewayOnly: true}}
-	check(t, deploy.Init(home.Dir, config.X25519))
-	restart := func() *deploy.System {
-		system := must(deploy.Start(t.Context(), home, deploy.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}}, zerolog.Nop()))(t)
-		t.Cleanup(func() { check(t, system.Stop()) })
-		testbed.Eventually(t, "the collector is ready", func() bool { return system.Ready() == nil })
-		return system
+	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{CoreListen: system.AnyPort, GatewayListen: system.AnyPort, GatewayOnly: true}}
+	check(t, system.Init(home.Dir, config.X25519))
+	restart := func() *system.System {
+		running := must(system.Start(t.Context(), home, system.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}}, zerolog.Nop()))(t)
+		t.Cleanup(func() { check(t, running.Stop()) })
+		testbed.Eventually(t, "the collector is ready", func() bool { return running.Ready() == nil })
+		return running
 	}
 
 	system, window := restart(), version.WindowAt(time.Now())
-	keys := fetch(t, http.DefaultClient, bearing(t, "", system.URL(deploy.Gateway)), http.StatusOK)
-	edge := must(transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + system.URL(deploy.Gateway), GatewayKeys: keys}))(t)
+	keys := fetch(t, http.DefaultClient, bearing(t, "", running.URL(system.Gateway)), http.StatusOK)
+	edge := must(transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + running.URL(system.Gateway), GatewayKeys: keys}))(t)
 	defer edge.Close()
-	manifest := must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), must(home.SignerKey(deploy.DeviceSignerKey))(t)))(t)
+	manifest := must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), must(home.SignerKey(system.DeviceSignerKey))(t)))(t)
 	key, _ := manifest.SealingKey(time.Now())
 	must(must(fleet.New(version, []fleet.Group{holding("walking", 20)}))(t).Play(t.Context(), edge, window, key, fleet.Options{}))(t)
-	check(t, system.Stop())
+	check(t, running.Stop())
 
 	home.Settings.GatewayListen = ""
 	system = restart()
-	authority, core, err := system.Home.Authority()
+	authority, core, err := running.Home.Authority()
 	check(t, err)
 	defer core.Close()
 	must(authority.Close(t.Context(), version.Name, version.Start(window)))(t)
-	analyst := must(system.Home.Analyst())(t)
+	analyst := must(running.Home.Analyst())(t)
 	defer analyst.Close()
-	if final := must(analyst.AwaitFinal(t.Context(), bus.SpanOf(version, window)))(t); final.Reports != 20 {
+	if final := must(analyst.AwaitFinal(t.Context(), bus.MetricWindowOf(version, window)))(t); final.Reports != 20 {
 		t.Errorf("%d reports were counted", final.Reports)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -26,9 +26,9 @@ func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {
 	sealed, _ := p.seal("activity", holding("walking", 1))
 	must(edge.Send(t.Context(), [][]byte{append(sealed[0], 0)}))(t)
 	p.finish("activity", 0)
-	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(deploy.HTTP)+report.ManifestPath), http.StatusUnauthorized)
-	series := append(fetch(t, http.DefaultClient, bearing(t, "", p.URL(deploy.Health)+"/metrics"), http.StatusOK),
-		fetch(t, http.DefaultClient, bearing(t, p.analystToken, p.URL(deploy.Page)+"/metrics"), http.StatusOK)...)
+	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(system.HTTP)+report.ManifestPath), http.StatusUnauthorized)
+	series := append(fetch(t, http.DefaultClient, bearing(t, "", p.URL(system.Health)+"/metrics"), http.StatusOK),
+		fetch(t, http.DefaultClient, bearing(t, p.analystToken, p.URL(system.Page)+"/metrics"), http.StatusOK)...)
 
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }

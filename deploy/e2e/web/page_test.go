@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 )
@@ -45,7 +45,7 @@ func TestPageAsksForTheTokenAndKeepsValuesAsText(t *testing.T) {
 	p.play("hostile", 0, holding(hostileValues[0], 300), holding(hostileValues[2], 300))
 	p.play("hostile", 1, holding(hostileValues[0], 300))
 	p.finish("hostile", 0)
-	b.do(chromedp.Navigate(p.URL(deploy.Page)))
+	b.do(chromedp.Navigate(p.URL(system.Page)))
 	b.await(`document.activeElement.id == "token"`)
 	b.do(chromedp.KeyEvent("wrong" + kb.Enter))
 	b.awaitText("#sign-in", "refused")
@@ -84,8 +84,8 @@ func TestPageShowsWhatACrowdFoundAsText(t *testing.T) {
 func TestBrowserReportsFromAnotherOrigin(t *testing.T) {
 	b, p := openBrowser(t), start(t, oneAtATime)
 	sealed, sent := p.seal("activity", holding("walking", 1))
-	b.do(chromedp.Navigate(p.URL(deploy.Health) + "/healthz"))
-	status := must(evaluate[int](b, `fetch(`+literal(p.URL(deploy.HTTP)+report.ReportsPath)+`, { method: "POST", body: Uint8Array.fromHex("`+hex.EncodeToString(sealed[0])+`"),
+	b.do(chromedp.Navigate(p.URL(system.Health) + "/healthz"))
+	status := must(evaluate[int](b, `fetch(`+literal(p.URL(system.HTTP)+report.ReportsPath)+`, { method: "POST", body: Uint8Array.fromHex("`+hex.EncodeToString(sealed[0])+`"),
 		headers: { Authorization: "Bearer `+p.deviceToken+`", "Content-Type": "`+report.MediaType+`" } }).then(response => response.status)`))(t)
 	if status != 204 {
 		t.Fatalf("the browser got %d", status)
@@ -154,7 +154,7 @@ func TestPageShowsEveryKindOfResult(t *testing.T) {
 	b.awaitText("#values-title", "for android")
 
 	b.prefer("dark")
-	b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateScale(2)), chromedp.Navigate(p.URL(deploy.Page)))
+	b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateScale(2)), chromedp.Navigate(p.URL(system.Page)))
 	b.awaitChart("3")
 	b.await(`innerWidth == 390 && $$("#values button").every(label => label.scrollWidth <= label.clientWidth)`)
 	b.photograph("phone-dark")

@@ -15,6 +15,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -42,8 +43,8 @@ func start(t testing.TB, metrics ...config.Metric) *pipeline {
 	t.Helper()
 	p := &pipeline{t: t, versions: map[string]*config.Version{}, started: time.Now()}
 	options := deploy.SandboxOptions{Log: zerolog.Nop(), Settings: config.Settings{
-		HTTPListen: deploy.AnyPort, WebSocketListen: deploy.AnyPort, MQTTListen: deploy.AnyPort,
-		GatewayListen: deploy.AnyPort, PageListen: deploy.AnyPort, HealthListen: deploy.AnyPort,
+		HTTPListen: system.AnyPort, WebSocketListen: system.AnyPort, MQTTListen: system.AnyPort,
+		GatewayListen: system.AnyPort, PageListen: system.AnyPort, HealthListen: system.AnyPort,
 	}}
 	for _, metric := range metrics {
 		p.versions[metric.Name] = must(config.Compile(metric))(t)
@@ -51,7 +52,7 @@ func start(t testing.TB, metrics ...config.Metric) *pipeline {
 	}
 	p.Sandbox = must(deploy.StartSandbox(t.Context(), options))(t)
 	t.Cleanup(func() { check(t, p.Stop()) })
-	p.deviceToken, p.analystToken = must(p.Home.Secret(deploy.DeviceToken))(t), must(p.Home.Secret(deploy.AnalystToken))(t)
+	p.deviceToken, p.analystToken = must(p.Home.Secret(system.DeviceToken))(t), must(p.Home.Secret(system.AnalystToken))(t)
 	return p
 }
 
@@ -94,7 +95,7 @@ func (p *pipeline) seal(metric string, groups ...fleet.Group) ([][]byte, fleet.T
 // play sends a fleet's reports by HTTP, for the window that lies some way back.
 func (p *pipeline) play(metric string, back config.Window, groups ...fleet.Group) {
 	p.t.Helper()
-	edge := must(transport.Dial(p.t.Context(), transport.Options{URL: p.URL(deploy.HTTP), Token: p.deviceToken}))(p.t)
+	edge := must(transport.Dial(p.t.Context(), transport.Options{URL: p.URL(system.HTTP), Token: p.deviceToken}))(p.t)
 	defer edge.Close()
 	must(must(fleet.New(p.versions[metric], groups))(p.t).Play(p.t.Context(), edge, p.window(metric)-back, p.Key, fleet.Options{Shufflers: p.Shufflers}))(p.t)
 }
@@ -108,7 +109,7 @@ func (p *pipeline) finish(metric string, back config.Window) *histogram.Histogra
 func (p *pipeline) expectCounted(metric string, sent fleet.Tally) *histogram.Histogram {
 	p.t.Helper()
 	final := p.finish(metric, 0)
-	tally := must(p.Analyst.Tally(p.t.Context(), bus.SpanOf(p.versions[metric], p.window(metric))))(p.t)
+	tally := must(p.Analyst.Tally(p.t.Context(), bus.MetricWindowOf(p.versions[metric], p.window(metric))))(p.t)
 	if final.Reports != sent.Reports || !slices.Equal(tally.Parts[0].Counters, sent.Counters) {
 		p.t.Fatalf("counted %d reports, %+v; want %d, %v", final.Reports, tally.Parts, sent.Reports, sent.Counters)
 	}

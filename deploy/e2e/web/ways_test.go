@@ -3,7 +3,7 @@ package web
 import (
 	"testing"
 
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -12,10 +12,10 @@ import (
 // connection of its own, and many at once from the first send to the final result.
 func BenchmarkWaysIn(b *testing.B) {
 	const many = 50_000
-	for _, service := range []deploy.Service{deploy.Edge, deploy.WebSocket, deploy.HTTP, deploy.Gateway} {
+	for _, service := range []system.Service{system.Edge, system.WebSocket, system.HTTP, system.Gateway} {
 		dial := func(p *pipeline) func() transport.Transport {
 			options := transport.Options{URL: p.URL(service), Token: p.deviceToken}
-			if service == deploy.Gateway {
+			if service == system.Gateway {
 				relay, keys := p.rentRelay()
 				options = transport.Options{URL: "ohttp+" + relay, GatewayKeys: keys}
 			}

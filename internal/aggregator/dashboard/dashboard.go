@@ -43,8 +43,8 @@ type dashboard struct {
 	ready   func() error
 	client  *streams.Client
 	control *bus.Control
-	results bus.Shelf
-	status  bus.Shelf
+	results bus.DocumentStore
+	status  bus.DocumentStore
 	cache   *cache
 	feeds   *feeds
 }
@@ -61,7 +61,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	client := streams.NewClient(options.Core)
 	d := &dashboard{
 		token: options.Token, ready: options.Ready, client: client, control: bus.NewControl(options.Core, options.Signer),
-		results: options.Core.Shelf(bus.ResultsStream), status: options.Core.Shelf(bus.StatusStream), cache: newCache(client),
+		results: options.Core.Documents(bus.ResultsStream), status: options.Core.Documents(bus.StatusStream), cache: newCache(client),
 	}
 	d.feeds = newFeeds(ctx, client, d.cache)
 

@@ -31,7 +31,7 @@ type rig struct {
 	t       *testing.T
 	handler http.Handler
 	url     string
-	results bus.Shelf
+	results bus.DocumentStore
 }
 
 func newRig(t *testing.T, metrics ...string) rig {
@@ -51,7 +51,7 @@ func newRig(t *testing.T, metrics ...string) rig {
 	check(t, err)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return rig{t, handler, server.URL, core.Shelf(bus.ResultsStream)}
+	return rig{t, handler, server.URL, core.Documents(bus.ResultsStream)}
 }
 
 func check(t *testing.T, err error) {

@@ -70,7 +70,7 @@ func (d *dashboard) scrapedWindows(ctx context.Context, metric string) (map[stri
 	chosen := map[string]streams.Window{"latest": windows[len(windows)-1]}
 	finals, _, err := d.results.Keys(ctx, bus.FinalKey(metric, "*"))
 	for _, key := range finals {
-		if window, ok := bus.ParseSpan(key); ok && window.Start >= chosen["final"].Start {
+		if window, ok := bus.ParseMetricWindow(key); ok && window.Start >= chosen["final"].Start {
 			chosen["final"] = window
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/ohttp"
 )
 
@@ -41,7 +42,7 @@ const (
 // Options configure a gateway.
 type Options struct {
 	// Keys open requests. The last is the one that new clients prefer.
-	Keys []*config.PrivateKey
+	Keys []*keystore.PrivateKey
 	// Target answers every request.
 	Target http.Handler
 	// RateLimit is how many requests a second are opened.

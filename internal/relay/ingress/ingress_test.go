@@ -21,6 +21,7 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/relay/ingress"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 )
 
@@ -35,23 +36,23 @@ type rig struct {
 }
 
 func newRig(t *testing.T, options ingress.Options) rig {
-	home := deploy.Home{Dir: t.TempDir(), Settings: config.Settings{EdgeListen: deploy.AnyPort, CoreListen: deploy.AnyPort}}
+	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{EdgeListen: system.AnyPort, CoreListen: system.AnyPort}}
 	version, err := config.Compile(config.Metric{Name: "a", Values: []string{"x"}, Epsilon: 1})
-	check(t, errors.Join(err, deploy.Init(home.Dir, config.X25519)))
+	check(t, errors.Join(err, system.Init(home.Dir, config.X25519)))
 	home.Settings.NoFsync = true
-	system, err := deploy.Start(t.Context(), home, deploy.Roles{Edge: true, Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true}, zerolog.Nop())
+	running, err := system.Start(t.Context(), home, system.Roles{Edge: true, Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true}, zerolog.Nop())
 	check(t, err)
-	t.Cleanup(func() { check(t, system.Stop()) })
-	testbed.Eventually(t, "the collector is ready", func() bool { return system.Ready() == nil })
+	t.Cleanup(func() { check(t, running.Stop()) })
+	testbed.Eventually(t, "the collector is ready", func() bool { return running.Ready() == nil })
 
 	registry := prometheus.NewRegistry()
 	options.Token, options.Registry, options.Log = token, registry, zerolog.Nop()
-	options.Signer, err = home.SignerKey(deploy.EdgeSignerKey)
+	options.Signer, err = home.SignerKey(system.EdgeSignerKey)
 	check(t, err)
-	options.Edge, err = home.Connect(bus.Endpoint{URL: system.URL(deploy.Edge), User: bus.RelayUser, Log: options.Log}, deploy.EdgeRelayToken)
+	options.Edge, err = home.Connect(bus.Endpoint{URL: running.URL(system.Edge), User: bus.RelayUser, Log: options.Log}, system.EdgeRelayToken)
 	check(t, err)
 	t.Cleanup(options.Edge.Close)
-	options.Core, err = home.Connect(bus.Endpoint{URL: system.URL(deploy.Core), User: bus.RelayUser, Guest: true, Log: options.Log}, deploy.EdgeCoreToken)
+	options.Core, err = home.Connect(bus.Endpoint{URL: running.URL(system.Core), User: bus.RelayUser, Guest: true, Log: options.Log}, system.EdgeCoreToken)
 	check(t, err)
 	t.Cleanup(options.Core.Close)
 	return rig{ingress.New(options), options, t, registry}
@@ -99,7 +100,7 @@ func (r rig) expect(request *http.Request, status int) *httptest.ResponseRecorde
 }
 
 func (r rig) stored() uint64 {
-	census, err := r.Edge.Stream(bus.ReportsStream).Census(r.t.Context(), "")
+	census, err := r.Edge.Stream(bus.ReportsStream).State(r.t.Context(), "")
 	check(r.t, err)
 	return census.Last
 }

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 func readIfPresent(path string) ([]byte, error) {
@@ -38,7 +38,7 @@ func folders(dir string) ([]string, error) {
 func keepCopy(storeDir, stream, file string, data []byte) (string, error) {
 	digest := sha256.Sum256(data)
 	path := filepath.Join(storeDir, KeptFolder, fmt.Sprintf("%s-%s-%x", stream, file, digest[:6]))
-	if err := config.WriteSecret(path, data); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := keystore.WriteSecret(path, data); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return path, nil
@@ -50,7 +50,7 @@ func replaceFile(path string, data []byte) error {
 	if err := os.RemoveAll(next); err != nil {
 		return err
 	}
-	if err := config.WriteSecret(next, data); err != nil {
+	if err := keystore.WriteSecret(next, data); err != nil {
 		return err
 	}
 	return os.Rename(next, path)

@@ -91,7 +91,7 @@ func crash(t *testing.T, dir string) {
 }
 
 type outcome struct {
-	bus.Census
+	bus.StreamState
 	messages int
 	loud     bool
 }
@@ -117,10 +117,10 @@ func repairAndRead(t *testing.T, dir string) outcome {
 		return true
 	}))
 	var err error
-	got.Census, err = reports.Census(t.Context(), ">")
+	got.StreamState, err = reports.State(t.Context(), ">")
 	testbed.Check(t, err)
 	// This fails if NATS itself found something to cut.
-	testbed.Check(t, reports.Confirm(t.Context(), got.Census))
+	testbed.Check(t, reports.Confirm(t.Context(), got.StreamState))
 	testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c"}}))
 	return got
 }
@@ -222,7 +222,7 @@ func TestPurgesAndCrashesAreNotDamage(t *testing.T) {
 				}
 			}
 		}
-		before, err := reports.Census(t.Context(), ">")
+		before, err := reports.State(t.Context(), ">")
 		testbed.Check(t, err)
 		if round%3 == 2 {
 			dir = copyOf(t, dir)
@@ -236,8 +236,8 @@ func TestPurgesAndCrashesAreNotDamage(t *testing.T) {
 		testbed.Check(t, Repair(t.Context(), dir, zerolog.New(&log)))
 		e = start(t, dir)
 		reports = e.conn.Stream(bus.ReportsStream)
-		testbed.Check(t, reports.Confirm(t.Context(), bus.Census{}))
-		after, err := reports.Census(t.Context(), ">")
+		testbed.Check(t, reports.Confirm(t.Context(), bus.StreamState{}))
+		after, err := reports.State(t.Context(), ">")
 		if err != nil || log.Len() > 0 || len(after.Losses) > 0 || after.Last != before.Last || fmt.Sprint(after.Counts) != fmt.Sprint(before.Counts) {
 			t.Fatalf("round %d: %+v became %+v (%v) %s", round, before, after, err, &log)
 		}

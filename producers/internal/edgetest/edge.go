@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -23,8 +24,8 @@ const Token = "device-token"
 // Edge serves a manifest and keeps the reports it is given. It also holds the collector's keys.
 type Edge struct {
 	URL    string
-	Signer *config.Signer
-	Key    *config.PrivateKey
+	Signer *keystore.Signer
+	Key    *keystore.PrivateKey
 
 	t        testing.TB
 	mu       sync.Mutex
@@ -60,9 +61,9 @@ func New(t testing.TB, now time.Time, metrics ...config.Metric) *Edge {
 	t.Helper()
 	e := &Edge{t: t}
 	var err error
-	e.Signer, err = config.GenerateSigner()
+	e.Signer, err = keystore.GenerateSigner()
 	Must(t, err)
-	e.Key, err = config.GenerateKey(1, config.X25519)
+	e.Key, err = keystore.GenerateKey(1, config.X25519)
 	Must(t, err)
 	e.Publish(config.NewManifest(now, Compile(t, metrics...), e.Key.Public()))
 	server := httptest.NewServer(e)
@@ -166,7 +167,7 @@ func (e *Edge) Store(r *http.Request) int {
 }
 
 // Open reads a report as the collector does.
-func (e *Edge) Open(sealed []byte, key *config.PrivateKey) (*report.Shape, []byte) {
+func (e *Edge) Open(sealed []byte, key *keystore.PrivateKey) (*report.Shape, []byte) {
 	e.t.Helper()
 	route, err := report.ParseRoute(sealed)
 	Must(e.t, err)

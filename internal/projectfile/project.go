@@ -1,0 +1,193 @@
+// Package projectfile reads hushgram.yaml: the settings, the metrics and the lists that they name.
+package projectfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/table"
+	"github.com/hushgram/hushgram/internal/textfile"
+	"github.com/hushgram/hushgram/internal/yamllimit"
+)
+
+// MaxProjectBytes bounds hushgram.yaml.
+const MaxProjectBytes = 16 << 20
+
+// Project is the content of hushgram.yaml.
+type Project struct {
+	Metrics  []config.Metric
+	Settings config.Settings
+	// Dir is the file's folder, where relative paths start.
+	Dir string
+
+	source source
+}
+
+type projectFile struct {
+	Metrics  []metricEntry   `yaml:"metrics"`
+	Settings config.Settings `yaml:",inline"`
+}
+
+type metricEntry struct {
+	Metric         config.Metric `yaml:",inline"`
+	ValuesFile     string        `yaml:"values_file"`
+	CandidatesFile string        `yaml:"candidates_file"`
+}
+
+// Load reads a project file and the lists that it names, and refuses unknown fields. The metrics
+// are checked by [Project.Versions]. Errors of both name the file, the line and the field.
+func Load(path string) (*Project, error) {
+	data, err := textfile.ReadFile(path, MaxProjectBytes)
+	if errors.As(err, new(*textfile.TooLargeError)) {
+		err = fmt.Errorf("%w; move long lists to a values_file", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	file, src, err := parseProject(path, data)
+	if err != nil {
+		return nil, err
+	}
+	p := &Project{Settings: file.Settings, Dir: filepath.Dir(path), source: src}
+	listed := 0
+	for i, entry := range file.Metrics {
+		m, err := p.complete(metricField(i), entry)
+		if err != nil {
+			return nil, err
+		}
+		// Any number of metrics can name one large file, so the total is checked as it grows.
+		listed += listBytes(m)
+		if listed > config.MaxManifestBytes {
+			return nil, src.errorf(metricField(i), "the lists up to here take more than the %d MiB of a manifest; use fewer or shorter values", config.MaxManifestBytes>>20)
+		}
+		p.Metrics = append(p.Metrics, m)
+	}
+	return p, nil
+}
+
+func metricField(i int) string { return fmt.Sprintf("metrics[%d]", i) }
+
+// listBytes is the least that a metric's lists take in a manifest.
+func listBytes(m config.Metric) (total int) {
+	for _, list := range [][]string{m.Values, m.Candidates} {
+		for _, value := range list {
+			total += len(value) + len(`"",`)
+		}
+	}
+	return total
+}
+
+func parseProject(path string, data []byte) (file projectFile, src source, err error) {
+	src = source{path: path, lines: map[string]int{}, entryLines: map[string][]int{}}
+	if err := yamllimit.CheckText(path, data); err != nil {
+		return file, src, fmt.Errorf("%w; move long lists to a values_file", err)
+	}
+	root, err := parseDocument(path, data)
+	if err != nil || root == nil {
+		return file, src, err
+	}
+	if err := yamllimit.CheckTree(path, root); err != nil {
+		return file, src, err
+	}
+	err = (&nodeDecoder{src}).decode(root, reflect.ValueOf(&file).Elem(), "")
+	return file, src, err
+}
+
+// parseDocument returns the file's one document, or nil if the file is empty.
+func parseDocument(path string, data []byte) (root *yaml.Node, _ error) {
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, explainSyntax(path, data, err)
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("%s:%d: a second document starts here; remove the --- line", path, document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// complete reads an entry's lists, and refuses what means something else in a file than in code.
+func (p *Project) complete(field string, entry metricEntry) (config.Metric, error) {
+	m := withLowerKeywords(entry.Metric)
+	for _, list := range []struct {
+		name, file string
+		values     *[]string
+	}{{"values", entry.ValuesFile, &m.Values}, {"candidates", entry.CandidatesFile, &m.Candidates}} {
+		if list.file == "" {
+			continue
+		}
+		at := field + "." + list.name + "_file"
+		if len(*list.values) > 0 {
+			return m, p.source.errorf(at, "%s are listed too; keep one of the two", list.name)
+		}
+		if !filepath.IsAbs(list.file) {
+			list.file = filepath.Join(p.Dir, list.file)
+		}
+		var err error
+		if *list.values, err = table.ReadList(list.file); err != nil {
+			return m, p.source.errorf(at, "%w", err)
+		}
+	}
+	for _, number := range []struct {
+		name string
+		zero bool
+	}{
+		{"window", m.Window == 0}, {"late", m.Late == 0}, {"min_batch", m.MinBatch == 0}, {"shards", m.Shards == 0},
+		{"min_crowd", m.MinCrowd == 0}, {"max_bytes", m.MaxBytes == 0}, {"max_flags", m.MaxFlags == 0}, {"epsilon_inf", m.EpsilonInf == 0},
+		{"sample", m.Sample == 0}, {"fragments", m.Fragments == 0},
+	} {
+		if at := field + "." + number.name; number.zero && p.source.lines[at] != 0 {
+			return m, p.source.errorf(at, "must be above 0; leave the field out for its default")
+		}
+	}
+	if m.Closed && m.Default == "" && m.Type != config.TypeBoolean {
+		return m, p.source.errorf(field+".closed", "needs a default for other values, or a device's silence would reveal them")
+	}
+	return m, nil
+}
+
+// Versions compiles the metrics, in order.
+func (p *Project) Versions() ([]*config.Version, error) {
+	versions := make([]*config.Version, len(p.Metrics))
+	names := make(map[string]bool, len(p.Metrics))
+	for i, m := range p.Metrics {
+		var err error
+		if names[m.Name] {
+			err = &config.FieldError{Field: "name", Err: fmt.Errorf("%q is declared twice; rename or remove one", m.Name)}
+		} else {
+			versions[i], err = config.Compile(m)
+		}
+		if fault, ok := errors.AsType[*config.FieldError](err); ok {
+			return nil, p.source.errorf(metricField(i)+"."+fault.Field, "%w", fault.Err)
+		}
+		if err != nil {
+			return nil, p.source.errorf(metricField(i), "%w", errors.Unwrap(err))
+		}
+		names[m.Name] = true
+	}
+	return versions, nil
+}
+
+// withLowerKeywords lets a person write `type: STRING` or `mechanism: LOLOHA`.
+func withLowerKeywords(m config.Metric) config.Metric {
+	m.Type, m.Mechanism, m.Release = strings.ToLower(m.Type), strings.ToLower(m.Mechanism), strings.ToLower(m.Release)
+	if m.Buckets != nil {
+		buckets := *m.Buckets
+		buckets.Scale = strings.ToLower(buckets.Scale)
+		m.Buckets = &buckets
+	}
+	return m
+}

@@ -1,0 +1,204 @@
+package system_test
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
+	"github.com/hushgram/hushgram/producers/fleet"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+var activity = config.Metric{Name: "activity", Values: []string{"walking", "running", "sleeping"}, Epsilon: 2}
+
+// pipeline is a sandbox with one metric, and the means to act as each party.
+type pipeline struct {
+	*deploy.Sandbox
+	t       *testing.T
+	ctx     context.Context
+	version *config.Version
+	window  config.Window
+	logs    *logBuffer
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func compile(t *testing.T, metric config.Metric) *config.Version {
+	version, err := config.Compile(metric)
+	testbed.Check(t, err)
+	return version
+}
+
+func startPipeline(t *testing.T, metric config.Metric, options deploy.SandboxOptions) *pipeline {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	t.Cleanup(cancel)
+	p := &pipeline{t: t, ctx: ctx, version: compile(t, metric), logs: new(logBuffer)}
+	options.Versions, options.Log = []*config.Version{p.version}, zerolog.New(p.logs)
+	var err error
+	p.Sandbox, err = deploy.StartSandbox(ctx, options)
+	testbed.Check(t, err)
+	t.Cleanup(func() {
+		if err := p.Stop(); err != nil || t.Failed() {
+			t.Errorf("stopped with %v; the log:\n%s", err, p.logs)
+		}
+	})
+	p.window = p.version.WindowAt(time.Now())
+	return p
+}
+
+// sealAs makes reports of the first value, under any definition, window and key.
+func (p *pipeline) sealAs(version *config.Version, window config.Window, key config.PublicKey, devices int64) ([][]byte, fleet.Tally) {
+	players, err := fleet.New(version, []fleet.Group{{Value: config.Value{Text: version.Values[0]}, Count: devices}})
+	testbed.Check(p.t, err)
+	reports, tally, err := players.Seal(p.ctx, window, key)
+	testbed.Check(p.t, err)
+	return reports, tally
+}
+
+func (p *pipeline) seal(devices int64) ([][]byte, fleet.Tally) {
+	return p.sealAs(p.version, p.window, p.Key, devices)
+}
+
+func (p *pipeline) subject() string {
+	return report.Route{Version: p.version.Fingerprint, Window: p.window, Key: p.Key.ID}.Subject()
+}
+
+func (p *pipeline) connect(url, user string, token system.File, options ...nats.Option) *nats.Conn {
+	secret, err := p.Home.Secret(token)
+	testbed.Check(p.t, err)
+	conn, err := nats.Connect(url, append(options, nats.UserInfo(user, secret), nats.Timeout(time.Minute))...)
+	testbed.Check(p.t, err)
+	p.t.Cleanup(conn.Close)
+	return conn
+}
+
+func (p *pipeline) device(name string, options ...nats.Option) *nats.Conn {
+	options = append(options, nats.Name(name), nats.CustomInboxPrefix(report.InboxPrefix(name)))
+	return p.connect(p.Home.EdgeURL(), report.DeviceUser, system.DeviceToken, options...)
+}
+
+func (p *pipeline) operator(url, user string, token system.File) *bus.Conn {
+	conn, err := p.Home.Connect(bus.Endpoint{URL: url, User: user}, token)
+	testbed.Check(p.t, err)
+	p.t.Cleanup(conn.Close)
+	return conn
+}
+
+func (p *pipeline) edge() *bus.Conn {
+	return p.operator(p.Home.EdgeURL(), bus.RelayUser, system.EdgeRelayToken)
+}
+
+func (p *pipeline) core() *bus.Conn {
+	return p.operator(p.Home.CoreURL(), bus.CollectorUser, system.CollectorToken)
+}
+
+// sendTo publishes any bytes as a device, and waits for each acknowledgement.
+func (p *pipeline) sendTo(subject string, messages ...[]byte) {
+	device := p.device("a name of sufficient length")
+	defer device.Close()
+	for _, message := range messages {
+		ack, err := device.RequestWithContext(p.ctx, subject, message)
+		testbed.Check(p.t, err)
+		if !strings.Contains(string(ack.Data), `"seq"`) || strings.Contains(string(ack.Data), "error") {
+			p.t.Fatalf("the edge answered %s", ack.Data)
+		}
+	}
+}
+
+func (p *pipeline) send(reports [][]byte) {
+	route, err := report.ParseRoute(reports[0])
+	testbed.Check(p.t, err)
+	p.sendTo(route.Subject(), reports...)
+}
+
+func (p *pipeline) finish() *histogram.Histogram {
+	final, err := p.Finish(p.ctx, p.version, p.window)
+	testbed.Check(p.t, err)
+	return final
+}
+
+// finishExactly ends the window, and checks that it holds the sum of what was sent.
+func (p *pipeline) finishExactly(sent ...fleet.Tally) *histogram.Histogram {
+	p.t.Helper()
+	final := p.finish()
+	want := make([]int64, p.version.Mechanism.Counters())
+	var reports int64
+	for _, tally := range sent {
+		reports += tally.Reports
+		for i, count := range tally.Counters {
+			want[i] += count
+		}
+	}
+	tally, err := p.Analyst.Tally(p.ctx, bus.MetricWindowOf(p.version, p.window))
+	testbed.Check(p.t, err)
+	if final.Reports != reports || !slices.Equal(tally.Parts[0].Counters, want) {
+		p.t.Fatalf("the final result has %d reports; want %d, with the counters of those sent", final.Reports, reports)
+	}
+	return final
+}
+
+// meter sums a series over all workers, for one reason or, given none, for all.
+func (p *pipeline) meter(name string, reason report.Reason) (total float64) {
+	families, err := p.Registry.Gather()
+	testbed.Check(p.t, err)
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			matches := reason == ""
+			for _, label := range series.GetLabel() {
+				matches = matches || label.GetValue() == string(reason)
+			}
+			if matches && family.GetName() == "hushgram_"+name {
+				total += series.GetCounter().GetValue()
+			}
+		}
+	}
+	return total
+}
+
+func (p *pipeline) awaitMeter(name string, reason report.Reason, want float64) {
+	p.t.Helper()
+	testbed.Eventually(p.t, name+" "+string(reason)+" is counted", func() bool { return p.meter(name, reason) >= want })
+	if got := p.meter(name, reason); got != want {
+		p.t.Errorf("%s %s is %v, want %v", name, reason, got, want)
+	}
+}
+
+const (
+	relayRejected      = "relay_rejected_reports_total"
+	aggregatorRejected = "aggregator_rejected_reports_total"
+	merged             = "aggregator_merged_reports_total"
+)
+
+func (p *pipeline) census(conn *bus.Conn, stream string) map[string]uint64 {
+	census, err := conn.Stream(stream).State(p.ctx, ">")
+	testbed.Check(p.t, err)
+	return census.Counts
+}
