@@ -16,8 +16,8 @@ type published struct {
 	report []byte
 }
 
-// carry takes the network away, and gives the device a carrier whose Publish returns *fault.
-func (w *world) carry(fault *error) *[]published {
+// useCarrier replaces the edge's URL with a carrier whose Publish returns *fault.
+func (w *world) useCarrier(fault *error) *[]published {
 	var calls []published
 	w.options.Manifest, w.options.Edge = nil, Edge{Carrier: &Carrier{
 		Manifest: func(context.Context) ([]byte, error) { return w.Signed(), nil },
@@ -31,7 +31,7 @@ func (w *world) carry(fault *error) *[]published {
 
 func TestACarrierGetsTheSameBytesUntilItSucceeds(t *testing.T) {
 	w, fault := newWorld(t, activity), errors.New("the broker is away")
-	calls := w.carry(&fault)
+	calls := w.useCarrier(&fault)
 	d := w.open()
 	receipt := w.report(d, "activity", Text("walking"))
 	if err := d.Flush(t.Context()); !errors.Is(err, fault) {
@@ -53,7 +53,7 @@ func TestACarrierGetsTheSameBytesUntilItSucceeds(t *testing.T) {
 
 func TestACarrierKeepsADeviceReportingPastItsFirstManifest(t *testing.T) {
 	w := newWorld(t, config.Metric{Name: "hot", Type: config.TypeBoolean, Epsilon: 1, EpsilonInf: 2, Devices: 1000, Window: time.Hour})
-	calls := w.carry(new(error))
+	calls := w.useCarrier(new(error))
 	const weeks = 6
 	for range weeks {
 		w.run(func(d *Device) { w.report(d, "hot", Bool(true)) })
@@ -65,9 +65,9 @@ func TestACarrierKeepsADeviceReportingPastItsFirstManifest(t *testing.T) {
 	}
 }
 
-func TestAnIncompleteOrRivalledCarrierIsRefused(t *testing.T) {
+func TestAnIncompleteCarrierOrOneBesideAURLIsRefused(t *testing.T) {
 	w := newWorld(t, activity)
-	w.carry(new(error))
+	w.useCarrier(new(error))
 	for _, edge := range []Edge{{Carrier: &Carrier{}}, {Carrier: w.options.Edge.Carrier, URL: w.URL}} {
 		w.options.Edge = edge
 		if _, err := Open(w.options); err == nil {

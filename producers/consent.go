@@ -1,33 +1,31 @@
 package producers
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
 // Consent is what the user allows.
 type Consent string
 
-// The levels of consent.
+// These are the levels of consent. Only On uses the network.
 const (
-	// Off records nothing and never touches the network.
-	Off Consent = "off"
-	// Local keeps each metric's latest value for [Device.Status] to show, and never touches the network.
-	Local Consent = "local"
-	// On randomizes and sends.
-	On Consent = "on"
+	Off   Consent = machine.Off   // Off records nothing.
+	Local Consent = machine.Local // Local keeps each metric's latest value for [Device.Status] to show.
+	On    Consent = machine.On    // On randomizes and sends.
 )
 
-// A grant is a stored consent and a random word, by which a process can tell that consent was
-// withdrawn and given again while it was not looking. The empty grant is Off.
-type grant string
+// storedConsent is the text of the consent file: the level and a random word. The word lets a
+// process notice that consent was withdrawn and given again between two of its steps.
+type storedConsent string
 
-func (g grant) consent() Consent {
-	word, _, _ := strings.Cut(string(g), " ")
+func (s storedConsent) level() Consent {
+	word, _, _ := strings.Cut(string(s), " ")
 	if c := Consent(word); c == On || c == Local {
 		return c
 	}
@@ -42,13 +40,12 @@ func doNotTrack() bool {
 	return true
 }
 
-// readGrant gives the consent in force for this process.
-func (d *Device) readGrant() (grant, error) {
+func (d *Device) readConsent() (storedConsent, error) {
 	if doNotTrack() {
 		return "", nil
 	}
-	stored, err := d.folder.Consent()
-	return grant(stored), err
+	text, err := d.folder.Consent()
+	return storedConsent(text), err
 }
 
 // Consent gives the consent in force. It is Off while DO_NOT_TRACK is set, whatever is stored.
@@ -56,15 +53,15 @@ func (d *Device) Consent() Consent {
 	if d == nil {
 		return Off
 	}
-	g, _ := d.readGrant() // a consent that cannot be read is not given
-	return g.consent()
+	stored, _ := d.readConsent() // Consent that cannot be read counts as off.
+	return stored.level()
 }
 
 // SetConsent stores the user's choice, for every process that shares the folder. Any change erases
 // all values and reports that are waiting. The ledger and the memoized answers stay, so that
-// switching off and on again spends no privacy anew.
+// switching off and on again spends no more privacy.
 func (d *Device) SetConsent(c Consent) (err error) {
-	defer contain(&err)
+	defer recoverAsError(&err)
 	if d == nil {
 		return ErrClosed
 	}
@@ -73,12 +70,12 @@ func (d *Device) SetConsent(c Consent) (err error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	err = d.storeConsent(c)
-	// Even if the folder failed, this process honours a withdrawal.
-	d.withdrawn = err != nil
-	g, _ := d.grantInForce()
-	d.adopt(g)
-	d.nudge()
+	err = d.writeConsent(c)
+	d.forcedOff = err != nil
+	if d.reloadConsent() != nil {
+		d.applyConsent("")
+	}
+	signal(d.wake)
 	return err
 }
 
@@ -89,40 +86,40 @@ func (c Consent) check() error {
 	return nil
 }
 
-func (d *Device) storeConsent(c Consent) error {
+func (d *Device) writeConsent(c Consent) error {
 	text := ""
 	if c != Off {
 		if err := d.folder.Prepare(); err != nil {
-			return d.storageFault(err)
+			return d.storageError(err)
 		}
 		text = string(c) + " " + rand.Text() + "\n"
 	}
-	same := func(stored string) bool { return grant(stored).consent() == c }
-	return d.storageFault(d.folder.SetConsent(text, same, erase))
+	return d.storageError(d.folder.SetConsent(text, func(stored string) bool { return storedConsent(stored).level() == c }))
 }
 
-func (d *Device) grantInForce() (grant, error) {
-	if d.withdrawn {
-		return "", nil
+// reloadConsent applies any change of consent that this or another process has made.
+func (d *Device) reloadConsent() (err error) {
+	var stored storedConsent
+	if !d.forcedOff {
+		stored, err = d.readConsent()
 	}
-	return d.readGrant()
+	if err == nil {
+		d.applyConsent(stored)
+	}
+	return err
 }
 
-// adopt makes g the grant under which this process gathers. What it gathered or began to send
-// under another is abandoned.
-func (d *Device) adopt(g grant) {
-	if g == d.grant {
+// applyConsent discards the observations and cancels the connections of an earlier consent.
+func (d *Device) applyConsent(stored storedConsent) {
+	if stored == d.consent {
 		return
 	}
-	d.grant, d.lastTurn = g, d.now()
+	d.consent, d.run.LastStep = stored, d.now()
 	for _, o := range d.observers {
-		o.reset(g.consent() != Off)
+		o.mu.Lock()
+		o.enabled, o.value = stored.level() != Off, machine.Value{}
+		o.mu.Unlock()
 	}
-	d.abandon()
-	d.visits, d.abandon = d.newVisits()
-}
-
-func erase(s *state.State) {
-	s.Held, s.Outbox, s.Overdue = nil, nil, nil
-	s.Fetch, s.Send = state.Retry{}, state.Retry{}
+	d.cancelNetwork()
+	d.network, d.cancelNetwork = context.WithCancel(d.alive)
 }

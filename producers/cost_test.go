@@ -1,17 +1,16 @@
 package producers
 
 import (
-	"crypto/rand"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/internal/report"
-	"github.com/hushgram/hushgram/producers/internal/edgetest"
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
 func dictionary(size int) config.Metric {
@@ -51,7 +50,7 @@ func TestADefaultReportHasAtMost100Bytes(t *testing.T) {
 }
 
 func BenchmarkObserve(b *testing.B) {
-	options := optionsFor(b, edgetest.New(b, time.Now(), activity))
+	options := optionsFor(b, httpedge.New(b, time.Now(), activity))
 	options.Observed = map[string]Rule{"activity": Latest}
 	d, err := Open(options)
 	must(b, err)
@@ -66,7 +65,7 @@ func BenchmarkObserve(b *testing.B) {
 func BenchmarkOpen(b *testing.B) {
 	metric := dictionary(10_000)
 	metric.Window = time.Second
-	edge := edgetest.New(b, time.Now(), metric)
+	edge := httpedge.New(b, time.Now(), metric)
 	options := optionsFor(b, edge)
 	options.Manifest, options.Linger, options.Caps.Daily = edge.Signed(), -1, 1e9
 	measure := func(b *testing.B, dir func() string) {
@@ -74,7 +73,7 @@ func BenchmarkOpen(b *testing.B) {
 			b.StopTimer()
 			options.Dir = dir()
 			b.StartTimer()
-			d, err := open(options, time.Now) // all of Open but starting two goroutines
+			d, err := open(options, time.Now) // This is all of Open except starting two goroutines.
 			must(b, err)
 			d.stop()
 		}
@@ -82,7 +81,7 @@ func BenchmarkOpen(b *testing.B) {
 	full, now := options.Dir, time.Now()
 	d, err := open(options, func() time.Time { return now })
 	must(b, err)
-	for range DefaultOutbox + maxHistory {
+	for range defaultOutbox + machine.MaxHistory {
 		_, err := d.Report(metric.Name, Text("7"))
 		must(b, err)
 		now = now.Add(time.Second)
@@ -91,35 +90,24 @@ func BenchmarkOpen(b *testing.B) {
 	b.Run("full", func(b *testing.B) { measure(b, func() string { return full }) })
 }
 
-// BenchmarkSeal alternates the SDK's randomizing and sealing with a bare seal, and gives their ratio.
-func BenchmarkSeal(b *testing.B) {
-	for _, size := range []int{96, 10_000} {
-		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			edge := edgetest.New(b, noon, dictionary(size))
-			version, key := edge.Manifest().Versions[0].Version, edge.Key.Public()
-			suite, err := key.KEM.Suite()
-			must(b, err)
-			t := &turn{State: new(state.State)}
-			var ours, bare time.Duration
-			for b.Loop() {
-				began := time.Now()
-				payload, err := t.randomize(new(state.Account), version, Text("7"))
-				must(b, err)
-				shape, err := report.NewShape(version, 1, key)
-				must(b, err)
-				_, err = shape.Seal(payload)
-				must(b, err)
-				middle := time.Now()
-				sender, err := suite.NewSender(key.Key, nil)
-				must(b, err)
-				_, sealer, err := sender.Setup(rand.Reader)
-				must(b, err)
-				_, err = sealer.Seal(payload, nil)
-				must(b, err)
-				ours, bare = ours+middle.Sub(began), bare+time.Since(middle)
+// "go mod tidy" in an app downloads what the SDK's packages import, and also what their tests import.
+func TestAnAppDownloadsNoServerSideLibraryForOurTests(t *testing.T) {
+	list := func(args ...string) []string {
+		output, err := exec.Command("go", append([]string{"list", "-deps"}, args...)...).Output()
+		must(t, err)
+		return strings.Fields(string(output))
+	}
+	ours := slices.DeleteFunc(list("."), func(path string) bool { return !strings.HasPrefix(path, "github.com/hushgram/") })
+	modules := list(append([]string{"-test", "-f", "{{with .Module}}{{.Path}}{{end}}"}, ours...)...)
+	if !slices.Contains(modules, "pgregory.net/rapid") {
+		t.Fatalf("the tests' imports are missing from %v", modules)
+	}
+	slices.Sort(modules)
+	for _, module := range slices.Compact(modules) {
+		for _, unwanted := range []string{"nats-server", "redis", "bbolt", "duckdb", "prometheus", "gonum.org/v1/plot", "font"} {
+			if strings.Contains(module, unwanted) {
+				t.Errorf("an app would download %s; move the test that needs it to internal/systemtest", module)
 			}
-			b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N), "ns/op")
-			b.ReportMetric(float64(ours)/float64(bare), "x-bare")
-		})
+		}
 	}
 }

@@ -10,46 +10,44 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/machine"
+	"github.com/hushgram/hushgram/producers/internal/store"
 )
 
 // Device reports for one app on one machine. It is safe for concurrent use, and any number of
 // processes may open one folder at once.
 type Device struct {
-	options    Options
-	folder     state.Folder
-	signer     config.SignerKey
-	clock      func() time.Time
-	opened     time.Time
-	observers  map[string]*observer // fixed at Open
-	undeclared names
+	// These fields do not change after Open.
+	options   Options
+	app       *machine.App
+	folder    store.Folder
+	signer    config.SignerKey
+	clock     func() time.Time
+	observers map[string]*observer
+
+	undeclaredMu sync.Mutex
+	undeclared   map[string]bool
 
 	alive   context.Context
 	stop    context.CancelFunc
-	wake    chan struct{}
 	workers sync.WaitGroup
 	closing sync.Once
-	// lingering says that Close is waiting for the edge, and heard that the edge has just answered.
-	lingering atomic.Bool
-	heard     chan struct{}
+	// wake asks for a step in the background. progress signals that the edge has just answered.
+	wake, progress chan struct{}
+	lingering      atomic.Bool
 
-	// mu is held for a turn at the state, and never across the network.
-	mu     sync.Mutex
-	closed bool
-	grant  grant
-	// withdrawn stands for Off when a change of consent could not be stored.
-	withdrawn bool
-	// visits bounds all contact with the edge under the current grant.
-	visits   context.Context
-	abandon  context.CancelFunc
-	manifest manifests
-	lastTurn time.Time
-	// awake is when the program began, or came back from being suspended.
-	awake time.Time
-	// covered spares the disk when Report is called again and again in one window.
-	covered map[string]span
-	// unstored counts the values lost while the folder could not be written.
-	unstored int64
+	// mu guards the fields below. It is locked for each step, and never while the network is used.
+	mu       sync.Mutex
+	closed   bool
+	run      machine.Run
+	refusals map[string]refusal
+	consent  storedConsent
+	// forcedOff is set if a change of consent could not be stored. This process then acts as if it were Off.
+	forcedOff bool
+	// network is canceled when consent changes, which ends any contact with the edge.
+	network       context.Context
+	cancelNetwork context.CancelFunc
+	manifestCache
 }
 
 // Open checks the options and the state folder, and starts delivering in the background. It does
@@ -57,15 +55,15 @@ type Device struct {
 // that it returns can still be used, and does nothing.
 func Open(options Options) (*Device, error) {
 	d, err := open(options, time.Now)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		d.start()
 	}
-	d.start()
-	return d, nil
+	return d, err
 }
 
-func open(options Options, clock func() time.Time) (d *Device, err error) {
-	defer contain(&err)
+// open is Open without the background work, and with a clock that tests can set.
+func open(options Options, clock func() time.Time) (_ *Device, err error) {
+	defer recoverAsError(&err)
 	if err := options.fillAndCheck(); err != nil {
 		return nil, err
 	}
@@ -73,118 +71,86 @@ func open(options Options, clock func() time.Time) (d *Device, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("Options.Signer: %w", err)
 	}
-	dir, err := filepath.Abs(options.Dir) // the app may change directory later
+	dir, err := filepath.Abs(options.Dir) // The app may change its working directory later.
 	if err != nil {
 		return nil, fmt.Errorf("Options.Dir: %w", err)
 	}
-	d = &Device{
-		options:    options,
-		folder:     state.Folder(dir),
-		signer:     signer,
-		clock:      clock,
-		observers:  make(map[string]*observer, len(options.Observed)),
-		undeclared: names{seen: map[string]bool{}},
-		covered:    map[string]span{},
-		wake:       make(chan struct{}, 1),
-		heard:      make(chan struct{}, 1),
+	d := &Device{
+		options: options, app: options.app(signer), folder: store.Folder(dir), signer: signer, clock: clock,
+		observers: map[string]*observer{}, undeclared: map[string]bool{}, refusals: map[string]refusal{},
+		wake: make(chan struct{}, 1), progress: make(chan struct{}, 1),
 	}
 	for name, rule := range options.Observed {
 		d.observers[name] = &observer{rule: rule}
 	}
-	g, err := d.openFolder()
+	consent, err := d.openFolder()
 	if err != nil {
 		return nil, err
 	}
-	d.opened = d.now()
-	d.awake = d.opened
+	d.run.Opened = d.now()
+	d.run.Awake = d.run.Opened
 	d.alive, d.stop = context.WithCancel(context.Background())
-	d.visits, d.abandon = d.newVisits()
-	d.adopt(g)
+	d.network, d.cancelNetwork = context.WithCancel(d.alive)
+	d.applyConsent(consent)
 	return d, nil
 }
 
-func (d *Device) openFolder() (grant, error) {
-	g, err := d.readGrant()
-	if wish := d.options.Consent; wish != "" {
-		if err := wish.check(); err != nil {
+// openFolder stores Options.Consent, checks the folder, and returns the consent in force.
+func (d *Device) openFolder() (storedConsent, error) {
+	stored, err := d.readConsent()
+	if wanted := d.options.Consent; wanted != "" {
+		if err := wanted.check(); err != nil {
 			return "", err
 		}
-		if wish == Off || wish != g.consent() && !doNotTrack() {
-			if err := d.storeConsent(wish); err != nil {
+		if wanted == Off || wanted != stored.level() && !doNotTrack() {
+			if err := d.writeConsent(wanted); err != nil {
 				return "", err
 			}
-			g, err = d.readGrant()
+			stored, err = d.readConsent()
 		}
 	}
-	if err == nil && g.consent() != Off {
+	if err == nil && stored.level() != Off {
 		err = d.folder.Prepare()
 	}
 	if err == nil {
 		err = d.folder.Verify()
 	}
-	return g, d.storageFault(err)
+	return stored, d.storageError(err)
 }
 
-func (d *Device) newVisits() (context.Context, context.CancelFunc) {
-	return context.WithCancel(d.alive)
-}
-
-// now is the wall clock, kept within the years that the state can hold.
-func (d *Device) now() time.Time {
-	const year9000 = 221_845_392_000
-	now := d.clock()
-	return time.Unix(min(max(now.Unix(), 0), year9000), int64(now.Nanosecond())).UTC()
-}
-
-func (d *Device) storageFault(err error) error {
-	if _, ours := errors.AsType[Reason](err); err == nil || ours {
-		return err
-	}
-	return fmt.Errorf("%w, so nothing is sent: %s: %w", ErrStorage, d.folder, err)
-}
-
-// start runs two loops, so that a silent edge does not keep values from being stored and dated.
+// start runs steps and deliveries in separate goroutines, so that a silent edge does not delay the steps.
 func (d *Device) start() {
-	errands := make(chan struct{}, 1)
+	due := make(chan struct{}, 1)
 	d.workers.Go(func() {
 		for d.alive.Err() == nil {
-			next, _ := d.update(nil) // Status meets the same fault, and shows it
-			if next.fetch.due || next.send.due {
-				signal(errands)
+			effects, _ := d.step(nil) // Status gets the same error and shows it.
+			if effects.Fetch.Due || effects.Send.Due {
+				signal(due)
 			}
-			select {
-			case <-time.After(next.wait):
-			case <-d.wake:
-			case <-d.alive.Done():
-			}
+			d.sleep(time.After(effects.Wait), d.wake)
 		}
 	})
 	d.workers.Go(func() {
-		for {
-			select {
-			case <-errands:
-				// A fault that cannot be stored sets no backoff, so a pause keeps it from spinning.
-				if err := d.visit(d.alive, whenDue); errors.Is(err, ErrStorage) {
-					d.pause(heartbeat)
-				} else if err != nil {
-					d.pause(retries.First / 2)
-				}
-				d.nudge()
-			case <-d.alive.Done():
-				return
+		for d.sleep(nil, due); d.alive.Err() == nil; d.sleep(nil, due) {
+			// If a failure cannot be stored, no backoff is set, so this pause prevents a busy loop.
+			if err := d.contactEdge(d.alive, dueTasks); errors.Is(err, ErrStorage) {
+				d.sleep(time.After(machine.Heartbeat), nil)
+			} else if err != nil {
+				d.sleep(time.After(time.Second), nil)
 			}
+			signal(d.wake)
 		}
 	})
 }
 
-func (d *Device) pause(wait time.Duration) {
+// sleep waits for the timer, the signal or Close. Either channel may be nil.
+func (d *Device) sleep(timer <-chan time.Time, wake <-chan struct{}) {
 	select {
-	case <-time.After(wait):
+	case <-timer:
+	case <-wake:
 	case <-d.alive.Done():
 	}
 }
-
-func (d *Device) nudge() { signal(d.wake) }
 
 func signal(c chan<- struct{}) {
 	select {
@@ -193,24 +159,21 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// Close stores what was observed and stops the background work. What is unsent goes on a later
+// Close stores what was observed and stops the background work. Unsent reports are sent on a later
 // run. Apart from [Options.Linger], it does not wait for the network.
 func (d *Device) Close() (err error) {
 	if d == nil {
 		return nil
 	}
 	d.closing.Do(func() {
-		var linger bool
-		_, err = d.update(func(t *turn) {
-			t.carry()
-			linger = t.claimLinger()
-		})
-		ranOut := err == nil && linger && d.linger()
-		// The workers stop first, so that they can still record an acknowledgement.
+		var effects machine.Effects
+		effects, err = d.step(machine.Close{})
+		timedOut := effects.Linger && d.linger()
+		// The workers stop before the device is marked closed, so that they can still store an acknowledgement.
 		d.stop()
 		d.workers.Wait()
-		if ranOut {
-			_, err = d.update((*turn).pauseLingering)
+		if timedOut {
+			_, err = d.step(machine.LingerTimedOut{})
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()

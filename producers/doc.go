@@ -2,7 +2,7 @@
 // device's privacy budget, seals the result to the collector and delivers it to the edge.
 //
 // Begin with [Open]. Nothing is recorded until the app gives its user's [Consent]. Then
-// [Device.Report] sends a value now, and [Device.Observe] gathers values over a window and sends one
+// [Device.Report] sends a value now, and [Device.Observe] combines values over a window and sends one
 // report after it, whether or not anything happened. [Device.Status] shows the user what was sent
 // and spent. Call [Device.Close] before the program ends.
 //

@@ -1,72 +1,34 @@
 package producers
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
-// Reason says why a value has not left the device. Find it with [errors.Is] or [errors.As].
-// No reason depends on the value, and no error quotes one.
-type Reason string
+// Reason says why a value has not left the device. It is a string and an error: find it with
+// [errors.Is] or [errors.As]. No reason depends on the value, and no error quotes a value.
+type Reason = machine.Reason
 
-// Reasons for refusing a value.
+// These are the reasons for refusing, holding or dropping a value.
 const (
-	ErrNoConsent       Reason = "no consent"
-	ErrUnknownMetric   Reason = "unknown metric"
-	ErrAlreadyReported Reason = "already reported in this window"
-	ErrOverBudget      Reason = "over today's budget"
-	ErrOverCap         Reason = "over the app's cap"
-	ErrNotAllowed      Reason = "not allowed"
-	ErrClosed          Reason = "the device is not open"
+	ErrNoConsent       = machine.ErrNoConsent       // Refused: consent is off.
+	ErrUnknownMetric   = machine.ErrUnknownMetric   // Refused: the manifest does not offer the metric.
+	ErrAlreadyReported = machine.ErrAlreadyReported // Refused: this window already has a report.
+	ErrOverBudget      = machine.ErrOverBudget      // Refused: today's budget is spent.
+	ErrOverCap         = machine.ErrOverCap         // Refused: the metric costs more than [Caps] allow.
+	ErrNotAllowed      = machine.ErrNotAllowed      // Refused: [Options] do not allow the metric.
+	ErrNoManifest      = machine.ErrNoManifest      // Held: there is no valid manifest.
+	ErrClock           = machine.ErrClock           // Held: the clock is wrong.
+	ErrTooLate         = machine.ErrTooLate         // Dropped: the window has closed.
+	ErrOutboxFull      = machine.ErrOutboxFull      // Dropped: too much was waiting.
+	ErrRejected        = machine.ErrRejected        // Dropped: the edge rejected the report.
+	ErrStorage         = machine.ErrStorage         // Dropped: the state folder is unusable.
+	ErrClosed          = Reason("the device is not open")
 )
 
-// Reasons for holding a value.
-const (
-	ErrNoManifest Reason = "no valid manifest"
-	ErrClock      Reason = "the clock is wrong"
-)
-
-// Reasons for dropping a value or a report.
-const (
-	ErrTooLate    Reason = "its window has closed"
-	ErrOutboxFull Reason = "the outbox is full"
-	ErrRejected   Reason = "rejected by the edge"
-	ErrStorage    Reason = "the state folder is unusable"
-)
-
-func (r Reason) Error() string { return string(r) }
-
-// explained is a reason with its particulars, in a form that the state can keep.
-type explained struct {
-	reason Reason
-	detail string
-}
-
-func (e *explained) Unwrap() error { return e.reason }
-
-func (e *explained) Error() string {
-	if e.detail == "" {
-		return string(e.reason)
-	}
-	return string(e.reason) + ": " + e.detail
-}
-
-func (r Reason) because(format string, args ...any) error {
-	return &explained{r, fmt.Sprintf(format, args...)}
-}
-
-func explain(err error) *explained {
-	if e, ok := errors.AsType[*explained](err); ok {
-		return e
-	}
-	if reason, ok := errors.AsType[Reason](err); ok {
-		return &explained{reason: reason}
-	}
-	return &explained{ErrNotAllowed, err.Error()}
-}
-
-// contain turns a panic into an error, so that no fault of ours ends the host program.
-func contain(err *error) {
+// recoverAsError turns a panic into an error, so that a bug in the SDK does not end the app.
+func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("internal fault in the Hushgram SDK; please report it: %v", cause)
 	}

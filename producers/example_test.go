@@ -2,13 +2,13 @@ package producers_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/producers"
 )
 
@@ -18,18 +18,25 @@ func check(err error) {
 	}
 }
 
-// collector runs a whole pipeline for an example. An app gets these options from its operator.
+// collector stands in for a real collector and edge. An app gets these options from whoever runs
+// them, and usually sets Edge.URL and Edge.Token instead of a Carrier.
 func collector(metric config.Metric) (options producers.Options, stop func()) {
 	version, err := config.Compile(metric)
 	check(err)
-	sandbox, err := deploy.StartSandbox(context.Background(), deploy.SandboxOptions{Versions: []*config.Version{version}})
+	signer, err := keystore.GenerateSigner()
 	check(err)
-	options.Signer = sandbox.SignerKey.String()
-	options.Edge, err = sandbox.Home.Device()
+	key, err := keystore.GenerateKey(1, config.X25519)
 	check(err)
+	manifest, err := signer.Sign(config.NewManifest(time.Now(), []*config.Version{version}, key.Public()))
+	check(err)
+	options.Signer = signer.Public().String()
+	options.Edge.Carrier = &producers.Carrier{
+		Manifest: func(context.Context) ([]byte, error) { return manifest, nil },
+		Publish:  func(context.Context, string, []byte) error { return nil },
+	}
 	options.Dir, err = os.MkdirTemp("", "telemetry")
 	check(err)
-	return options, func() { check(errors.Join(sandbox.Stop(), os.RemoveAll(options.Dir))) }
+	return options, func() { check(os.RemoveAll(options.Dir)) }
 }
 
 func Example() {
@@ -39,7 +46,7 @@ func Example() {
 	device, err := producers.Open(options)
 	check(err)
 	defer device.Close()
-	check(device.SetConsent(producers.On)) // once the user has agreed
+	check(device.SetConsent(producers.On)) // Do this once the user has agreed.
 
 	receipt, err := device.Report("activity", producers.Text("walking"))
 	check(err)

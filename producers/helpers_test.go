@@ -2,7 +2,6 @@ package producers
 
 import (
 	"errors"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +11,13 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
-	"github.com/hushgram/hushgram/producers/internal/edgetest"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
 )
 
+const day = 24 * time.Hour
+
 var (
-	must = edgetest.Must
+	must = httpedge.Must
 	noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
 
 	activity = config.Metric{Name: "activity", Values: []string{"walking", "running", "sleeping"}, Epsilon: 2}
@@ -26,23 +27,23 @@ var (
 // world is an edge, a state folder and a clock that the test sets. Its devices have no background
 // work, so nothing happens between the test's own calls.
 type world struct {
-	*edgetest.Edge
+	*httpedge.Edge
 	t       *testing.T
 	options Options
 	nanos   atomic.Int64
 }
 
-func optionsFor(t testing.TB, edge *edgetest.Edge) Options {
+func optionsFor(t testing.TB, edge *httpedge.Edge) Options {
 	return Options{
 		Dir:     filepath.Join(t.TempDir(), "telemetry"),
-		Edge:    Edge{URL: edge.URL, Token: edgetest.Token},
+		Edge:    Edge{URL: edge.URL, Token: httpedge.Token},
 		Signer:  edge.Signer.Public().String(),
 		Consent: On,
 	}
 }
 
 func newWorld(t *testing.T, metrics ...config.Metric) *world {
-	w := &world{Edge: edgetest.New(t, noon, metrics...), t: t}
+	w := &world{Edge: httpedge.New(t, noon, metrics...), t: t}
 	w.options = optionsFor(t, w.Edge)
 	w.options.Manifest, w.options.Linger = w.Signed(), -1
 	w.set(noon)
@@ -104,15 +105,6 @@ func (w *world) status(d *Device) Status {
 	return status
 }
 
-func (w *world) setDown(down bool) {
-	w.Intercept(func(response http.ResponseWriter, _ *http.Request) bool {
-		if down {
-			response.WriteHeader(http.StatusBadGateway)
-		}
-		return down
-	})
-}
-
 func (w *world) renew() { w.Publish(w.Manifest().Renew(w.now())) }
 
 func (w *world) shapes() (shapes []*report.Shape) {
@@ -135,7 +127,7 @@ func (w *world) expectDays(want ...int) {
 	}
 }
 
-// exact gives a metric so little noise, 2e-9 for each other cell, that tests can read its reports.
+// exact gives a metric so little noise (2e-9 for each wrong cell) that tests can read its reports.
 func (w *world) exact(metrics ...config.Metric) {
 	for i := range metrics {
 		metrics[i].Mechanism, metrics[i].Epsilon = "grr", 20

@@ -5,35 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hushgram/hushgram/producers/internal/edgetest"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
 )
-
-func TestAProgramTooShortToSendLingersOnceAnHour(t *testing.T) {
-	w := newWorld(t, activity)
-	w.options.Manifest, w.options.Linger = nil, time.Minute
-	brief := func(wantRequests int, work func(*Device)) {
-		t.Helper()
-		d, before := w.open(), w.Requests()
-		work(d)
-		must(t, d.Close())
-		if got := w.Requests() - before; got != wantRequests {
-			t.Fatalf("the run made %d requests, want %d", got, wantRequests)
-		}
-	}
-	brief(0, func(d *Device) { w.report(d, "activity", Text("walking")) })
-	w.setDown(true)
-	w.advance(5 * time.Minute)
-	brief(1, idle)
-	w.setDown(false)
-	brief(0, idle)
-	w.advance(time.Hour)
-	brief(2, idle)
-	w.expectDays(0)
-}
 
 func TestADailyProgramSeldomWaitsForASilentEdge(t *testing.T) {
 	w := newWorld(t, activity)
-	address, _ := edgetest.Silent(t)
+	address, _ := httpedge.Silent(t)
 	w.options.Edge.URL, w.options.Linger = "http://"+address, time.Millisecond
 	waits := 0
 	run := func() {
@@ -80,33 +57,22 @@ func TestCloseWaitsWhileTheEdgeAnswersAndNoLonger(t *testing.T) {
 			w := newWorld(t, activity)
 			w.options.Manifest, w.options.Linger = nil, linger
 			w.Intercept(func(response http.ResponseWriter, r *http.Request) bool {
-				for ; r.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
-					c.serve(response)
+				for ticks := time.Tick(10 * time.Millisecond); ; {
+					select {
+					case <-ticks:
+						c.serve(response)
+					case <-r.Context().Done():
+						return true
+					}
 				}
-				return true
 			})
 			d := w.open()
 			w.report(d, "activity", Text("walking"))
 			began := time.Now()
-			ranOut := d.linger()
-			if took := time.Since(began); !ranOut || took < c.least || took >= c.most {
-				t.Errorf("waited %v, and ran out: %v", took, ranOut)
+			timedOut := d.linger()
+			if took := time.Since(began); !timedOut || took < c.least || took >= c.most {
+				t.Errorf("waited %v, and timed out: %v", took, timedOut)
 			}
 		})
-	}
-}
-
-func TestCloseDoesNotWaitForAnEdgeThatHasJustFailed(t *testing.T) {
-	w := newWorld(t, activity)
-	w.options.Linger = time.Minute
-	w.setDown(true)
-	d := w.open()
-	w.report(d, "activity", Text("walking"))
-	w.advance(5 * time.Minute)
-	if d.Flush(t.Context()) == nil {
-		t.Fatal("Flush succeeded")
-	}
-	if must(t, d.Close()); w.Requests() != 1 {
-		t.Errorf("%d requests", w.Requests())
 	}
 }

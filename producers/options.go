@@ -4,27 +4,29 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/producers/internal/machine"
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
-// What the zero fields of [Options] and [Caps] stand for.
+// These are the defaults for the zero fields of [Caps].
 const (
 	DefaultReportCap   = 8.0
 	DefaultDailyCap    = 16.0
 	DefaultLifetimeCap = 64.0
 	DefaultDeltaCap    = 1e-5
-	DefaultOutbox      = 256
-	DefaultLinger      = 250 * time.Millisecond
 )
 
 const (
-	maxOutbox      = 4096
-	maxOutboxBytes = 8 << 20
-	maxObserved    = 500
-	maxLinger      = time.Hour
+	defaultOutbox, maxOutbox = 256, 4096
+	defaultLinger, maxLinger = 250 * time.Millisecond, time.Hour
+	maxObserved              = 500
 )
 
 // Edge says where a device sends: see [transport.Options].
@@ -40,40 +42,97 @@ type Options struct {
 	Edge Edge
 	// Signer is the collector's public key, "ed25519:" and 64 hexadecimal digits.
 	Signer string
-	// Manifest is a signed manifest shipped with the app. It serves until it expires or a newer one is fetched.
+	// Manifest is a signed manifest shipped with the app. It is used until it expires or a newer one is fetched.
 	Manifest []byte
 
-	// Consent, if set, is stored as by [Device.SetConsent]. Otherwise the stored consent holds, which is at first Off.
+	// Consent, if set, is stored as by [Device.SetConsent]. Otherwise the stored consent applies, which is at first Off.
 	Consent Consent
 	Caps    Caps
 	// Observed declares the metrics for [Device.Observe], each with its rule for several values in one window.
 	// Each sends one report for every window in which the app ran.
 	Observed map[string]Rule
-	// Longitudinal names the metrics that must memoize their answers, so that [Caps.Lifetime] binds
-	// them from the first report. Any other version of them is refused.
+	// Longitudinal names the metrics that must memoize their answers, so that [Caps.Lifetime] applies
+	// from their first report. Any other version of them is refused.
 	Longitudinal []string
 	// Crowds names the crowd metrics that the device may report, and pins their shufflers.
 	Crowds Crowds
 
-	// Outbox is the most reports that wait for the edge. Beyond it, the oldest are dropped and counted.
+	// Outbox is the most reports that wait for the edge, by default 256. Beyond it, the oldest are dropped and counted.
 	Outbox int
-	// Linger lets a program that ends too soon to send do so. Once a report has waited over a minute,
-	// Close waits this long for each answer of the edge, and four times as long in all. It does so at
-	// most once an hour, and after waiting in vain, not for hours and then days. Negative means never.
+	// Linger helps a program that exits before it can send. Once a report has waited over a minute,
+	// Close waits up to Linger (by default 250 ms) for each answer of the edge, and four times that in all.
+	// It waits at most once an hour, and much less often after a timeout. A negative value turns this off.
 	Linger time.Duration
 }
 
-// Caps bound the privacy that a device spends. Infinity lifts a cap.
+// Caps limit the privacy that a device spends. Infinity lifts a cap.
 type Caps struct {
 	// Report bounds one report of any metric.
 	Report float64
 	// Daily bounds the sum over all metrics in a UTC day.
 	Daily float64
 	// Lifetime bounds one metric for ever, across all its versions, once the device has reported a
-	// longitudinal version of it. [Options.Longitudinal] makes sure of that.
+	// longitudinal version of it. Use [Options.Longitudinal] to require one.
 	Lifetime float64
 	// Delta bounds the δ of one report of a crowd metric, which is about the chance that ε does not hold.
 	Delta float64
+}
+
+// Crowds are the app's choices about crowd metrics, whose reports carry the true value under three
+// layers of encryption and no local noise. The zero value allows none.
+type Crowds struct {
+	// Metrics names those that the device may report through both shufflers.
+	Metrics []string
+	// PublicLabels names those that it may also report through the first shuffler alone, which
+	// can then learn this device's value.
+	PublicLabels []string
+	// FirstShuffler and SecondShuffler are their public keys, each "shuffler:" and 128 hexadecimal
+	// digits. They come from the app only: no manifest names them.
+	FirstShuffler, SecondShuffler string
+
+	keys config.Shufflers
+}
+
+func (c *Crowds) check() (err error) {
+	if err := checkNames("Options.Crowds", slices.Concat(c.Metrics, c.PublicLabels)...); err != nil {
+		return err
+	}
+	if len(c.Metrics)+len(c.PublicLabels) > 0 {
+		c.keys.First, err = config.ParseShufflerKey(c.FirstShuffler)
+		if err != nil {
+			return fmt.Errorf("Options.Crowds.FirstShuffler: %w", err)
+		}
+	}
+	if len(c.Metrics) > 0 || c.SecondShuffler != "" {
+		c.keys.Second, err = config.ParseShufflerKey(c.SecondShuffler)
+		if err != nil {
+			return fmt.Errorf("Options.Crowds.SecondShuffler: %w", err)
+		}
+		if c.keys.First.String() == c.keys.Second.String() {
+			return errors.New("Options.Crowds has one key for both shufflers, so one party could read the crowd ids; give each its own")
+		}
+	}
+	return nil
+}
+
+// sealer prepares the encryption of a version's reports for one window.
+func (c Crowds) sealer(v *config.Version, window config.Window, key config.PublicKey) (machine.SealFunc, error) {
+	if v.Crowd == nil {
+		shape, err := report.NewShape(v, window, key)
+		return shape.Seal, err
+	}
+	layers, err := report.NewLayers(v, window, key, c.keys)
+	return func(fragment []byte) ([]byte, error) { return layers.Seal(string(fragment)) }, err
+}
+
+// app gives the checked options in the form that the state machine takes.
+func (o *Options) app(signer config.SignerKey) *machine.App {
+	return &machine.App{
+		Signer: signer.String(), Caps: o.Caps, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
+		Crowds: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels, SecondShuffler: !o.Crowds.keys.Second.IsZero(),
+		ObliviousHTTP: strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
+		Outbox:        o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
+	}
 }
 
 func (o *Options) fillAndCheck() error {
@@ -81,7 +140,7 @@ func (o *Options) fillAndCheck() error {
 		Report: cmp.Or(o.Caps.Report, DefaultReportCap), Daily: cmp.Or(o.Caps.Daily, DefaultDailyCap),
 		Lifetime: cmp.Or(o.Caps.Lifetime, DefaultLifetimeCap), Delta: cmp.Or(o.Caps.Delta, DefaultDeltaCap),
 	}
-	o.Outbox, o.Linger = cmp.Or(o.Outbox, DefaultOutbox), min(cmp.Or(o.Linger, DefaultLinger), maxLinger)
+	o.Outbox, o.Linger = cmp.Or(o.Outbox, defaultOutbox), min(cmp.Or(o.Linger, defaultLinger), maxLinger)
 	switch {
 	case o.Dir == "":
 		return errors.New("Options.Dir is empty; name a folder for the device's state")

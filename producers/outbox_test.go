@@ -12,36 +12,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hushgram/hushgram/producers/internal/edgetest"
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
+	"github.com/hushgram/hushgram/producers/internal/store"
 )
-
-func TestALostAcknowledgementResendsTheSameBytes(t *testing.T) {
-	w := newWorld(t, activity)
-	w.Intercept(func(response http.ResponseWriter, r *http.Request) bool {
-		w.Store(r)
-		response.WriteHeader(http.StatusBadGateway)
-		return true
-	})
-	d := w.open()
-	receipt := w.report(d, "activity", Text("walking"))
-	if d.Flush(t.Context()) == nil {
-		t.Fatal("Flush succeeded")
-	}
-	w.expect(receipt, Queued, nil)
-	w.Intercept(nil)
-	w.run(idle)
-	w.expect(receipt, Acknowledged, nil)
-	if got := w.Reports(); len(got) != 2 || !bytes.Equal(got[0], got[1]) || w.status(d).SpentToday != 2 {
-		t.Errorf("%d reports arrived, for ε = %v", len(got), w.status(d).SpentToday)
-	}
-}
 
 func TestOnlyAReportThatSurelyNeverLeftMovesToAnotherWindow(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	for name, c := range map[string]struct {
-		// attempts has a letter for each: the edge is unreachable, or it loses its answer.
+		// attempts has a letter for each attempt: u if the edge is unreachable, and l if its answer is lost.
 		attempts string
 		days     []int
 		outcome  Outcome
@@ -54,7 +33,7 @@ func TestOnlyAReportThatSurelyNeverLeftMovesToAnotherWindow(t *testing.T) {
 			w := newWorld(t, activity)
 			receipt := w.report(w.open(), "activity", Text("walking"))
 			w.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
-				if s, err := state.Folder(w.options.Dir).Read(); err != nil || s.Outbox[0].Payload != nil {
+				if s, err := store.Folder(w.options.Dir).Read(); err != nil || s.Outbox[0].Payload != nil {
 					t.Errorf("after a crash now, the report could be sealed again (%v)", err)
 				}
 				w.Store(r)
@@ -76,76 +55,8 @@ func TestOnlyAReportThatSurelyNeverLeftMovesToAnotherWindow(t *testing.T) {
 	}
 }
 
-func TestAValueHeldPastItsWindowYieldsToAFreshOne(t *testing.T) {
-	w := newWorld(t)
-	w.exact(activity)
-	w.options.Manifest = nil
-	old := w.report(w.open(), "activity", Text("walking"))
-	w.advance(3 * day)
-	w.run(func(d *Device) {
-		must(t, d.Refresh(t.Context()))
-		w.report(d, "activity", Text("running"))
-	})
-	w.expectDays(3)
-	w.expectCells(1)
-	w.expect(old, Dropped, ErrTooLate)
-}
-
-func TestAMonthOfflineKeepsTheQueueBoundedAndCountsDrops(t *testing.T) {
-	patient := used
-	patient.Late = 60 * day
-	w := newWorld(t, activity, patient)
-	w.options.Outbox = 10
-	w.setDown(true)
-	d := w.open()
-	for range 30 {
-		w.report(d, "activity", Text("walking"))
-		w.report(d, "used", Bool(true))
-		if d.Flush(t.Context()) == nil {
-			t.Fatal("Flush succeeded")
-		}
-		w.advance(day)
-	}
-	w.advance(-day)
-	w.setDown(false)
-	w.flush(d)
-	drops := w.status(d).Drops
-	if n := len(w.Reports()); n != 10 || drops[ErrTooLate] != 27 || drops[ErrOutboxFull] != 23 {
-		t.Errorf("of 60 reports, %d arrived and the drops are %v", n, drops)
-	}
-}
-
-func TestValuesWithoutAManifestAreBoundedToo(t *testing.T) {
-	w := newWorld(t, activity)
-	w.options.Manifest = nil
-	d := w.open()
-	for range 20 {
-		w.report(d, "activity", Text("walking"))
-		w.advance(day)
-	}
-	w.flush(d)
-	w.expectDays(19)
-	if drops := w.status(d).Drops; drops[ErrOutboxFull] != 12 || drops[ErrTooLate] != 7 {
-		t.Errorf("the drops are %v", drops)
-	}
-}
-
-func TestARejectedReportIsDroppedAndCounted(t *testing.T) {
-	w := newWorld(t, activity)
-	w.Intercept(func(response http.ResponseWriter, _ *http.Request) bool {
-		response.WriteHeader(http.StatusRequestEntityTooLarge)
-		return true
-	})
-	d := w.open()
-	receipt := w.report(d, "activity", Text("walking"))
-	if d.Flush(t.Context()) == nil {
-		t.Error("Flush succeeded")
-	}
-	w.expect(receipt, Dropped, ErrRejected)
-}
-
 func TestRetriesBackOffWithJitterAndAskNobodyElse(t *testing.T) {
-	w, collector := newWorld(t, activity), edgetest.New(t, noon)
+	w, collector := newWorld(t, activity), httpedge.New(t, noon)
 	w.Intercept(func(response http.ResponseWriter, r *http.Request) bool {
 		http.Redirect(response, r, collector.URL+r.URL.Path, http.StatusTemporaryRedirect)
 		return true
@@ -154,8 +65,8 @@ func TestRetriesBackOffWithJitterAndAskNobodyElse(t *testing.T) {
 	receipt := w.report(d, "activity", Text("walking"))
 	var shares []float64
 	for failures := range 14 {
-		if d.visit(t.Context(), whenDue) == nil {
-			t.Fatal("the visit succeeded, or did not happen")
+		if d.contactEdge(t.Context(), dueTasks) == nil {
+			t.Fatal("the attempt succeeded, or did not happen")
 		}
 		s, err := d.folder.Read()
 		must(t, err)
@@ -164,8 +75,8 @@ func TestRetriesBackOffWithJitterAndAskNobodyElse(t *testing.T) {
 			t.Fatalf("failure %d waits %v", failures+1, wait)
 		}
 		shares = append(shares, float64(wait)/float64(ceiling))
-		next, err := w.open().update(nil)
-		if err != nil || next.send.due {
+		next, err := w.open().step(nil)
+		if err != nil || next.Send.Due {
 			t.Fatalf("a new run would not wait: %v", err)
 		}
 		w.advance(wait)
@@ -176,41 +87,7 @@ func TestRetriesBackOffWithJitterAndAskNobodyElse(t *testing.T) {
 	}
 }
 
-func TestAnOverdueReportMovesToTheCurrentWindowAtNoCost(t *testing.T) {
-	for _, days := range []int{7, 70} { // the second outlasts the manifest
-		w := newWorld(t)
-		w.exact(activity)
-		d := w.open()
-		receipt := w.report(d, "activity", Text("running"))
-		must(t, d.Close())
-		w.advance(time.Duration(days) * day)
-		w.renew()
-		w.run(idle)
-		w.expect(receipt, Acknowledged, nil)
-		w.expectDays(days)
-		w.expectCells(1)
-		w.run(func(d *Device) { w.refuse(d, "activity", ErrAlreadyReported) })
-		if spent := w.status(d).Spending[0]; spent.Reports != 1 || spent.Epsilon != 20 {
-			t.Errorf("spent %+v", spent)
-		}
-	}
-}
-
-func TestAWeeklyProgramThatNeverFlushesSendsItsFreshValues(t *testing.T) {
-	w := newWorld(t)
-	w.exact(activity)
-	w.options.Linger = time.Minute
-	for _, value := range activity.Values {
-		d := w.open()
-		w.report(d, "activity", Text(value))
-		must(t, d.Close())
-		w.advance(7 * day)
-	}
-	w.expectDays(7, 14)
-	w.expectCells(1, 2)
-}
-
-// block makes every write of the state fail, as a full disk does, and returns how to undo that.
+// block makes every write of the state fail, as a full disk does, and returns a function that undoes that.
 func (w *world) block() (unblock func()) {
 	must(w.t, os.MkdirAll(filepath.Join(w.path("writing"), "full"), 0o700))
 	return func() { must(w.t, os.RemoveAll(w.path("writing"))) }
@@ -246,7 +123,7 @@ func TestOptingOutHoldsOnAFullDisk(t *testing.T) {
 		t.Errorf("SetConsent gave %v", err)
 	}
 	unblock()
-	w.run(idle) // which gives consent again
+	w.run(idle) // This run gives consent again.
 	w.expectDays()
 }
 
@@ -264,7 +141,7 @@ func TestADamagedFolderSendsNothingAndIsNeverReset(t *testing.T) {
 			w.report(d, "activity", Text("walking"))
 			good := w.stateFile()
 			must(t, damage(w.path("state"), good))
-			w.refuse(d, "used", state.ErrDamaged)
+			w.refuse(d, "used", store.ErrDamaged)
 			_, opening := Open(w.options)
 			for _, err := range []error{d.Flush(t.Context()), opening} {
 				if !errors.Is(err, ErrStorage) || !strings.Contains(err.Error(), w.options.Dir) || w.Requests() != 0 {

@@ -17,9 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/producers/internal/edgetest"
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
+	"github.com/hushgram/hushgram/producers/internal/store"
 )
 
 const (
@@ -46,10 +45,10 @@ func host(role string) int {
 	if err := json.Unmarshal([]byte(os.Getenv(optionsVariable)), &o); err != nil {
 		panic(err)
 	}
-	options := Options{Dir: o.Dir, Edge: Edge{URL: o.URL, Token: edgetest.Token}, Signer: o.Signer, Manifest: o.Manifest, Consent: On}
+	options := Options{Dir: o.Dir, Edge: Edge{URL: o.URL, Token: httpedge.Token}, Signer: o.Signer, Manifest: o.Manifest, Consent: On}
 	options.Caps.Daily, options.Outbox = math.Inf(1), maxOutbox
 	if role == "unprivileged" && os.Getuid() == 0 {
-		if err := syscall.Setuid(65534); err != nil { // permissions do not bind root
+		if err := syscall.Setuid(65534); err != nil { // Root ignores file permissions.
 			panic(err)
 		}
 	}
@@ -129,11 +128,19 @@ func TestAKilledProcessLeavesEveryReportCharged(t *testing.T) {
 		must(t, command.Start())
 		_, err = lines.Read(make([]byte, 1))
 		must(t, err)
-		time.Sleep(time.Duration(round) * 700 * time.Microsecond) // to die at another point of a write
+		// In every other round, the process is killed only once it is seen writing the state.
+		for deadline := time.Now().Add(time.Minute); round%2 == 1; {
+			if _, err := os.Stat(w.path("writing")); err == nil {
+				break
+			}
+			if time.Now().After(deadline) {
+				t.Fatal("the process was never seen writing")
+			}
+		}
 		must(t, command.Process.Kill())
 		_ = command.Wait()
 
-		s, err := state.Folder(w.options.Dir).Read()
+		s, err := store.Folder(w.options.Dir).Read()
 		must(t, err)
 		if n := len(s.Outbox); n <= round || s.Ledger.Today != float64(2*n) || s.Ledger.Accounts["activity"].Reports != int64(n) {
 			t.Fatalf("%d reports are queued, and the ledger is %+v", n, s.Ledger)
@@ -144,7 +151,7 @@ func TestAKilledProcessLeavesEveryReportCharged(t *testing.T) {
 func TestASilentEdgeDoesNotChangeTheHostProgram(t *testing.T) {
 	for _, scheme := range []string{"nats", "http"} {
 		w := newWorld(t, activity)
-		address, accepted := edgetest.Silent(t)
+		address, accepted := httpedge.Silent(t)
 		w.options.Edge.URL = scheme + "://" + address
 		command := w.command("unconcerned")
 		input, err := command.StdinPipe()
@@ -155,7 +162,7 @@ func TestASilentEdgeDoesNotChangeTheHostProgram(t *testing.T) {
 			t.Errorf("%s: exit code %d after %q", scheme, command.ProcessState.ExitCode(), output)
 		}
 		// Had the program waited for the edge to time out, that failure would be on record.
-		s, err := state.Folder(w.options.Dir).Read()
+		s, err := store.Folder(w.options.Dir).Read()
 		if err != nil || len(s.Outbox) != 1 || s.Send.Failures+s.Fetch.Failures != 0 {
 			t.Errorf("%s: the state is %+v: %v", scheme, s, err)
 		}
@@ -173,27 +180,4 @@ func TestAReadOnlyFolderSendsNothingAndSaysWhy(t *testing.T) {
 	if !strings.Contains(string(output), string(ErrStorage)) || !strings.Contains(string(output), "permission denied") || w.Requests() != 0 {
 		t.Errorf("after %d requests: %s", w.Requests(), output)
 	}
-}
-
-func TestTheBackgroundSendsWithoutBeingAsked(t *testing.T) {
-	fast := used
-	fast.Window, fast.Late = time.Second, time.Hour
-	edge := edgetest.New(t, time.Now(), activity, fast)
-	server := edge.ServeNATS(0, nil)
-	options := optionsFor(t, edge)
-	options.Edge.URL, options.Observed, options.Caps.Daily = server.ClientURL(), map[string]Rule{"used": Any}, 1000
-	d, err := Open(options)
-	must(t, err)
-	defer d.Close()
-	_, err = d.Report("activity", Text("walking"))
-	must(t, err)
-	edgetest.Eventually(t, "both metrics have arrived", func() bool {
-		d.Observe("used", Bool(true))
-		arrived := map[config.Fingerprint]bool{}
-		for _, message := range server.Messages() {
-			shape, _ := edge.Open(message.Data, edge.Key)
-			arrived[shape.Version] = true
-		}
-		return len(arrived) == 2
-	})
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hushgram/hushgram/config"
 )
@@ -37,74 +36,6 @@ RECORDED                 METRIC    ε  OUTCOME
 `
 	if got := w.status(d).String(); got != want {
 		t.Errorf("the status is\n%s", got)
-	}
-}
-
-func TestOneReportForEachWindowAcrossRunsAndVersions(t *testing.T) {
-	w := newWorld(t, activity)
-	w.run(func(d *Device) { w.report(d, "activity", Text("walking")) })
-	hourly := activity
-	hourly.Window = time.Hour
-	w.Edit(w.now(), hourly)
-	w.advance(3 * time.Hour)
-	w.run(func(d *Device) {
-		must(t, d.Refresh(t.Context()))
-		w.refuse(d, "activity", ErrAlreadyReported)
-		w.refuse(d, "activity", ErrAlreadyReported)
-		w.advance(9 * time.Hour)
-		w.report(d, "activity", Text("walking"))
-	})
-	w.expectDays(0, 1)
-}
-
-func TestAnUnknownMetricIsLookedUpBeforeItIsRefused(t *testing.T) {
-	w := newWorld(t, activity)
-	w.Edit(w.now(), activity, used)
-	d := w.open()
-	added, typo := w.report(d, "used", Bool(true)), w.report(d, "usde", Bool(true))
-	w.flush(d)
-	w.expect(added, Acknowledged, nil)
-	w.expect(typo, Refused, ErrUnknownMetric)
-	requests := w.Requests()
-	w.refuse(d, "usde", ErrUnknownMetric)
-	w.refuse(d, "no.such\x00name", ErrUnknownMetric)
-	if w.flush(d); w.Requests() != requests {
-		t.Error("a known typo was looked up again")
-	}
-}
-
-func TestEveryTypeOfValueReachesItsCell(t *testing.T) {
-	systems := []config.Dimension{{Name: "os", Values: []string{"linux", "mac"}}}
-	number := config.Metric{Buckets: &config.Buckets{Edges: []float64{0, 10, 100}}}
-	breakdown := config.Metric{Type: config.TypeBoolean, Dimensions: systems}
-	set := config.Metric{Type: config.TypeSet, Values: []string{"wifi", "gps", "nfc"}, MaxFlags: 1}
-	for name, c := range map[string]struct {
-		metric config.Metric
-		value  Value
-		cell   int
-	}{
-		"enum":              {activity, Text("running"), 1},
-		"catch-all":         {activity, Text("flying"), 3},
-		"decomposed":        {config.Metric{Values: []string{"tea", "café"}}, Text("cafe\u0301"), 1},
-		"number as enum":    {config.Metric{Values: []string{"40", "1000000000000000000000"}}, Number(1e21), 1},
-		"boolean":           {used, Bool(true), 1},
-		"nothing":           {used, Value{}, 0},
-		"number":            {number, Number(12.5), 2},
-		"infinity":          {number, Number(math.Inf(1)), 3},
-		"not a number":      {number, Number(math.NaN()), 4},
-		"written number":    {number, Written(" 5 "), 1},
-		"set":               {set, Flags("gps", "unlisted"), 1},
-		"breakdown":         {breakdown, Bool(true).By("os", "linux").By("os", "mac"), 3},
-		"written breakdown": {breakdown, Written("yes;os=linux"), 1},
-		"misfit":            {breakdown, Text("maybe").By("os", "mac"), 2},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.exact(named(c.metric, "m"))
-			w.options.Manifest = nil // so that the value rests in the state first
-			w.run(func(d *Device) { w.report(d, "m", c.value) })
-			w.expectCells(c.cell)
-		})
 	}
 }
 
@@ -141,106 +72,13 @@ func TestEveryValueSendsOneReportOfOneLength(t *testing.T) {
 		}
 		w.advance(day)
 	}
-	if w.shapes(); w.status(d).Replaced == 0 {
+	w.shapes() // This checks that every report opens.
+	if w.status(d).Replaced == 0 {
 		t.Error("the app cannot see that values were replaced")
 	}
 	if d.Check("closed", Text("walking")) != nil || d.Check("closed", Text("flying")) == nil || d.Check("number", Written("many")) == nil || d.Check("number", Bool(true)) == nil {
 		t.Error("Check does not tell the values that fit from those that do not")
 	}
-}
-
-func TestTheDailyCapSpansMetricsAndRuns(t *testing.T) {
-	w := newWorld(t, named(used, "a"), named(used, "b"), named(used, "c"))
-	w.options.Caps.Daily = 5
-	w.run(func(d *Device) { w.report(d, "a", Bool(true)) })
-	w.run(func(d *Device) {
-		w.report(d, "b", Bool(true))
-		w.refuse(d, "c", ErrOverBudget)
-		w.advance(12 * time.Hour)
-		w.report(d, "c", Bool(true))
-	})
-	w.expectDays(0, 0, 1)
-}
-
-func TestShortWindowsWorkOnceTheAppRaisesTheCap(t *testing.T) {
-	fast := used
-	fast.Window = time.Second
-	w := newWorld(t, fast)
-	d := w.open()
-	for range 8 {
-		w.report(d, "used", Bool(true))
-		w.advance(time.Second)
-	}
-	w.refuse(d, "used", ErrOverBudget)
-	w.options.Caps.Daily = math.Inf(1)
-	w.run(func(d *Device) { w.report(d, "used", Bool(true)) })
-	if n := len(w.Reports()); n != 9 {
-		t.Errorf("%d reports arrived", n)
-	}
-}
-
-func TestAWrongClockHoldsTheValueAndNeverRefillsTheBudget(t *testing.T) {
-	w := newWorld(t, activity, used, named(used, "third"))
-	w.options.Caps.Daily = 4
-	w.set(time.Unix(5, 0))
-	d := w.open()
-	booted := w.report(d, "activity", Text("walking"))
-	if err := d.Flush(t.Context()); !errors.Is(err, ErrClock) {
-		t.Fatalf("in 1970, Flush gave %v", err)
-	}
-	w.expect(booted, Held, ErrClock)
-
-	w.set(noon.AddDate(72, 0, 0))
-	future := w.report(d, "used", Bool(true))
-	if err := d.Flush(t.Context()); !errors.Is(err, ErrNoManifest) {
-		t.Fatalf("in 2099, Flush gave %v", err)
-	}
-	w.expectDays()
-
-	w.set(noon.Add(2 * day))
-	w.flush(d)
-	w.expect(booted, Acknowledged, nil)
-	w.expect(future, Acknowledged, nil)
-	w.expectDays(2, 2)
-
-	for _, back := range []time.Duration{day, 2 * day} {
-		w.set(noon.Add(2*day - back))
-		held := w.report(d, "third", Bool(true))
-		w.expect(held, Held, ErrClock)
-		w.set(noon.Add(2 * day))
-		w.flush(d)
-		w.expect(held, Refused, ErrOverBudget)
-	}
-	w.expectDays(2, 2)
-}
-
-func TestAClockThatRanAheadMisdatesItsReportsAndThenHoldsValues(t *testing.T) {
-	w := newWorld(t, activity, used)
-	w.advance(5 * day)
-	w.run(func(d *Device) { w.report(d, "activity", Text("walking")) })
-	w.expectDays(5)
-
-	w.set(noon)
-	d := w.open()
-	held := w.report(d, "used", Bool(true))
-	w.expect(held, Held, ErrClock)
-	w.advance(5 * day)
-	w.flush(d)
-	w.refuse(d, "activity", ErrAlreadyReported)
-	w.expectDays(5, 5)
-}
-
-func TestASmallStepBackOverMidnightRefillsNothing(t *testing.T) {
-	w := newWorld(t, activity, used)
-	w.options.Caps.Daily = 2
-	w.advance(12*time.Hour + time.Minute)
-	d := w.open()
-	w.report(d, "activity", Text("walking"))
-	w.advance(-2 * time.Minute)
-	w.refuse(d, "activity", ErrAlreadyReported)
-	w.refuse(d, "used", ErrOverBudget)
-	w.advance(2 * time.Minute)
-	w.refuse(d, "used", ErrOverBudget)
 }
 
 func TestANilDeviceDoesNothing(t *testing.T) {

@@ -10,26 +10,26 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/hushgram/hushgram/producers/internal/state"
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
-// Outcome is where a value stands.
+// Outcome says what has become of a value so far.
 type Outcome string
 
 // The outcomes.
 const (
-	// Held is a true value that waits on the device for its time, a manifest or a right clock.
+	// Held is a true value that waits on the device for its window to end, a manifest or a correct clock.
 	Held Outcome = "held"
 	// KeptLocally is a true value that stays on the device, because consent is Local.
 	KeptLocally Outcome = "kept locally"
 	// Queued is a sealed report, already charged, that waits for the edge.
 	Queued Outcome = "queued"
 	// Acknowledged is a report that the edge has stored.
-	Acknowledged Outcome = "acknowledged"
-	// Refused is a value that the device's own rules kept back. It cost nothing.
-	Refused Outcome = "refused"
+	Acknowledged Outcome = machine.Acknowledged
+	// Refused is a value that the device's own rules did not allow. It cost nothing.
+	Refused Outcome = machine.Refused
 	// Dropped is a value or report that was given up.
-	Dropped Outcome = "dropped"
+	Dropped Outcome = machine.Dropped
 )
 
 // Record is one value or report, and what became of it.
@@ -63,7 +63,7 @@ type Status struct {
 	Caps       Caps
 	SpentToday float64
 	Spending   []Spending
-	// Records holds all that waits and the last 200 that ended, oldest first.
+	// Records has everything that is waiting and the last 200 that are finished, oldest first.
 	Records []Record
 	// Drops counts everything that was ever Dropped.
 	Drops map[Reason]int64
@@ -73,13 +73,13 @@ type Status struct {
 	Problem error
 }
 
-// Receipt follows a value that Report took.
+// Receipt identifies a value that Report accepted.
 type Receipt struct {
 	device *Device
 	id     uint64
 }
 
-// Record says where the value stands now, whichever process has moved it along.
+// Record returns the value's current record, even if another process has sent it.
 func (r Receipt) Record() (Record, error) {
 	status, err := r.device.Status()
 	if err != nil {
@@ -93,101 +93,86 @@ func (r Receipt) Record() (Record, error) {
 
 // Status reads the state folder. It works without consent, and after Close.
 func (d *Device) Status() (status Status, err error) {
-	defer contain(&err)
+	defer recoverAsError(&err)
 	if d == nil {
 		return Status{Consent: Off}, ErrClosed
 	}
-	var unready error
-	_, fault := d.update(func(t *turn) { unready = t.unready })
-	if errors.Is(fault, ErrClosed) {
-		fault = nil
+	effects, stepErr := d.step(nil)
+	if errors.Is(stepErr, ErrClosed) {
+		stepErr = nil
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	status = Status{Consent: d.grant.consent(), Caps: d.options.Caps, Drops: map[Reason]int64{}}
+	status = Status{Consent: d.consent.level(), Caps: d.options.Caps, Drops: map[Reason]int64{}}
 	s, err := d.folder.Read()
 	if err != nil {
-		return status, d.storageFault(err)
+		return status, d.storageError(err)
 	}
-	status.SpentToday, status.Replaced = spentToday(s.Ledger, d.now()), s.Replaced
+	status.SpentToday, status.Replaced = s.Ledger.SpentToday(d.now()), s.Replaced
 	for _, metric := range slices.Sorted(maps.Keys(s.Ledger.Accounts)) {
 		account := s.Ledger.Accounts[metric]
 		status.Spending = append(status.Spending, Spending{metric, account.Reports, account.Spent + account.Reserved})
 	}
-	for reason, n := range s.Drops {
-		status.Drops[Reason(reason)] = n
+	maps.Copy(status.Drops, s.Drops)
+	if d.run.Unstored > 0 {
+		status.Drops[ErrStorage] += d.run.Unstored
 	}
-	if d.unstored > 0 {
-		status.Drops[ErrStorage] += d.unstored
-	}
-	status.Records = records(s, status.Consent, cmp.Or(causeOf(s.Fetch), unready))
-	status.Problem = errors.Join(fault, unready, causeOf(s.Fetch), causeOf(s.Send), d.misuse(), d.refusals(status.Records))
+	status.Records = records(s, status.Consent, cmp.Or(lastError(s.Fetch), effects.NotReady))
+	status.Problem = errors.Join(stepErr, effects.NotReady, lastError(s.Fetch), lastError(s.Send), d.appMistakes(status.Records))
 	return status, nil
 }
 
-func causeOf(r state.Retry) error {
+func lastError(r machine.Retry) error {
 	if r.Cause == "" {
 		return nil
 	}
 	return errors.New(r.Cause)
 }
 
-func records(s *state.State, consent Consent, unready error) []Record {
-	var all []Record
-	add := func(e state.Entry, outcome Outcome, cause error, value string) {
-		all = append(all, Record{e.Metric, e.At, outcome, cause, e.Start, e.End, e.Epsilon, value, e.ID})
+func records(s *machine.State, consent Consent, notReady error) (all []Record) {
+	add := func(e machine.Entry, outcome Outcome, cause error, value machine.Value) {
+		all = append(all, Record{e.Metric, e.At, outcome, cause, e.Start, e.End, e.Epsilon, Value{value}.String(), e.ID})
 	}
 	for _, e := range s.History {
-		var cause error
-		if e.Reason != "" {
-			cause = &explained{Reason(e.Reason), e.Detail}
-		}
-		add(e, Outcome(e.Outcome), cause, "")
+		add(e, Outcome(e.Outcome), e.Cause(), machine.Value{})
 	}
 	for _, e := range slices.Concat(s.Outbox, s.Overdue) {
-		add(e, Queued, causeOf(s.Send), "")
+		add(e, Queued, lastError(s.Send), machine.Value{})
 	}
-	for _, h := range s.Held {
-		switch value := restore(h.Value).String(); {
+	for _, p := range s.Pending {
+		switch {
 		case consent == Local:
-			add(entryOf(h), KeptLocally, nil, value)
-		case h.Due.IsZero():
-			add(entryOf(h), Held, unready, value)
+			add(p.Entry(), KeptLocally, nil, p.Value)
+		case p.Due.IsZero():
+			add(p.Entry(), Held, notReady, p.Value)
 		default:
-			add(entryOf(h), Held, nil, value)
+			add(p.Entry(), Held, nil, p.Value)
 		}
 	}
 	slices.SortFunc(all, func(a, b Record) int { return cmp.Compare(a.id, b.id) })
 	return all
 }
 
-// misuse names the app's own mistakes, which Observe and Open have no way to return.
-func (d *Device) misuse() error {
-	var faults []error
-	if err := d.manifest.bundleFault; err != nil {
-		faults = append(faults, fmt.Errorf("Options.Manifest: %w", err))
+// appMistakes returns the errors that Open and Observe cannot return themselves: a bad bundled
+// manifest, undeclared metrics, and observed metrics whose latest value was refused.
+func (d *Device) appMistakes(all []Record) error {
+	errs := []error{d.bundleErr}
+	d.undeclaredMu.Lock()
+	defer d.undeclaredMu.Unlock()
+	for _, metric := range slices.Sorted(maps.Keys(d.undeclared)) {
+		errs = append(errs, machine.Errorf(ErrNotAllowed, "%q was observed but not declared; add it to Options.Observed", metric))
 	}
-	d.undeclared.mu.Lock()
-	defer d.undeclared.mu.Unlock()
-	for _, metric := range slices.Sorted(maps.Keys(d.undeclared.seen)) {
-		faults = append(faults, ErrNotAllowed.because("%q was observed but not declared; add it to Options.Observed", metric))
-	}
-	return errors.Join(faults...)
-}
-
-// refusals gives the causes for the observed metrics whose latest window was kept back by a rule.
-func (d *Device) refusals(all []Record) error {
-	var faults []error
 	seen := map[string]bool{}
 	for _, record := range slices.Backward(all) {
 		if record.Outcome == Held || seen[record.Metric] || d.observers[record.Metric] == nil {
 			continue
 		}
-		if seen[record.Metric] = true; record.Outcome == Refused && !errors.Is(record.Cause, ErrAlreadyReported) {
-			faults = append(faults, record.Cause)
+		seen[record.Metric] = true
+		if record.Outcome == Refused && !errors.Is(record.Cause, ErrAlreadyReported) {
+			errs = append(errs, record.Cause)
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 // String lays the status out as plain text, fit for a "telemetry status" command.
@@ -205,7 +190,7 @@ func (s Status) String() string {
 		fmt.Fprint(w, "\nRECORDED\tMETRIC\tε\tOUTCOME\n")
 	}
 	for _, r := range s.Records {
-		fmt.Fprintf(w, "%s\t%s\t%g\t%s", stamp(r.Recorded), r.Metric, r.Epsilon, r.Outcome)
+		fmt.Fprintf(w, "%s\t%s\t%g\t%s", machine.FormatTime(r.Recorded), r.Metric, r.Epsilon, r.Outcome)
 		if r.Value != "" {
 			fmt.Fprintf(w, " %.80q", r.Value)
 		}

@@ -44,6 +44,9 @@ func (e *BusyError) Error() string {
 	return fmt.Sprintf("the edge is busy; try again in %s", e.RetryAfter)
 }
 
+// MinDelay tells a backoff policy how long the edge asked it to wait.
+func (e *BusyError) MinDelay() time.Duration { return e.RetryAfter }
+
 // withRejected adds the reports that can never be sent to the error that ended a Send.
 func withRejected(err error, rejected []int) error {
 	if len(rejected) == 0 {

@@ -1,17 +1,35 @@
+// Package edgetest adds a real NATS server to the edge of package httpedge. Begin with [New] and [Edge.ServeNATS].
 package edgetest
 
 import (
 	"context"
 	"net"
 	"strconv"
+	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
 )
+
+// These spare a test the import of httpedge.
+var Token, Must, Compile = httpedge.Token, httpedge.Must, httpedge.Compile
+
+// Edge is an HTTP edge that can also serve NATS.
+type Edge struct {
+	*httpedge.Edge
+	t testing.TB
+}
+
+// New starts an HTTP edge with a manifest issued at now.
+func New(t testing.TB, now time.Time, metrics ...config.Metric) *Edge {
+	return &Edge{httpedge.New(t, now, metrics...), t}
+}
 
 // manifestChunk is small, so that any manifest takes several requests.
 const manifestChunk = 200

@@ -1,4 +1,4 @@
-package producers_test
+package systemtest
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ import (
 
 // fenced returns the first block of a language in a page of the docs.
 func fenced(t *testing.T, page, language string) string {
-	text, err := os.ReadFile("../docs/" + page)
+	text, err := os.ReadFile("../../../docs/" + page)
 	must(t, err)
 	_, block, found := strings.Cut(strings.ReplaceAll(string(text), "\r", ""), "```"+language+"\n")
 	if !found {
@@ -36,8 +36,8 @@ func fenced(t *testing.T, page, language string) string {
 	return block
 }
 
-// stranger is a client that knows only docs/wire.md and the standard library.
-type stranger struct {
+// docsClient is a client written only from docs/wire.md and the standard library.
+type docsClient struct {
 	t          *testing.T
 	entry      json.RawMessage
 	definition struct {
@@ -48,7 +48,7 @@ type stranger struct {
 	key   []byte
 }
 
-func readManifest(t *testing.T, signed, signer []byte) *stranger {
+func readManifest(t *testing.T, signed, signer []byte) *docsClient {
 	if signed[0] != 1 || !ed25519.Verify(signer, append([]byte("hushgram manifest v1\x00"), signed[65:]...), signed[1:65]) {
 		t.Fatal("the manifest does not verify")
 	}
@@ -62,19 +62,19 @@ func readManifest(t *testing.T, signed, signer []byte) *stranger {
 		}
 	}
 	must(t, json.NewDecoder(flate.NewReader(bytes.NewReader(signed[65:]))).Decode(&manifest))
-	s := &stranger{t: t, entry: manifest.Versions[0].Entry, keyID: manifest.Keys[0].Entry.ID, key: manifest.Keys[0].Entry.Key}
+	s := &docsClient{t: t, entry: manifest.Versions[0].Entry, keyID: manifest.Keys[0].Entry.ID, key: manifest.Keys[0].Entry.Key}
 	must(t, json.Unmarshal(s.entry, &s.definition))
 	return s
 }
 
-func (s *stranger) header(now time.Time) (header, info []byte) {
+func (s *docsClient) header(now time.Time) (header, info []byte) {
 	fingerprint := sha256.Sum256(append([]byte("hushgram definition v1\x00"), s.entry...))
 	header = binary.BigEndian.AppendUint32(append([]byte{1, 1}, fingerprint[:12]...), uint32(now.Unix()/s.definition.WindowSeconds))
 	header = append(header, s.keyID, 0x00, 0x20, 0x00, 0x01, 0x00, 0x01)
 	return header, append([]byte("application/vnd.hushgram.report\x00"), header[18:]...)
 }
 
-func (s *stranger) seal(value string) []byte {
+func (s *docsClient) seal(value string) []byte {
 	header, info := s.header(time.Now())
 	key, err := hpke.DHKEM(ecdh.X25519()).NewPublicKey(s.key)
 	must(s.t, err)

@@ -1,4 +1,4 @@
-package state
+package store
 
 import (
 	"bytes"
@@ -7,24 +7,26 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
 // The file is the line "hushgram-state FORMAT SHA256", then the JSON that the checksum covers.
 const (
 	magic  = "hushgram-state"
 	format = 1
-	// maxSize is far above what the bounds on the outbox, the history and held values add up to.
+	// maxSize is far more than a full outbox, history and list of pending values need.
 	maxSize = 64 << 20
 )
 
-// ErrDamaged means that the state cannot be trusted, and so neither can the budget.
+// ErrDamaged means that the state file is corrupt, so the budget spent is unknown.
 var ErrDamaged = errors.New("the state is damaged; restore the folder from a backup, or delete it, which forgets the privacy spent so far")
 
 func header(body []byte) []byte {
 	return fmt.Appendf(nil, "%s %d %x", magic, format, sha256.Sum256(body))
 }
 
-func encode(s *State) ([]byte, error) {
+func encode(s *machine.State) ([]byte, error) {
 	body, err := json.Marshal(s)
 	if err != nil {
 		return nil, err
@@ -37,7 +39,7 @@ func encode(s *State) ([]byte, error) {
 	return data, nil
 }
 
-// verify returns the body of a whole file of this format.
+// verify checks a file's format number and checksum, and returns its JSON.
 func verify(data []byte) ([]byte, error) {
 	first, body, _ := bytes.Cut(data, []byte("\n"))
 	if words := bytes.SplitN(first, []byte(" "), 3); len(words) > 1 && string(words[0]) == magic {
@@ -51,20 +53,20 @@ func verify(data []byte) ([]byte, error) {
 	return body, nil
 }
 
-func decode(data []byte) (*State, error) {
+func decode(data []byte) (*machine.State, error) {
 	body, err := verify(data)
 	if err != nil {
 		return nil, err
 	}
-	s := new(State)
-	if json.Unmarshal(body, s) != nil || !s.Ledger.valid() {
+	s := new(machine.State)
+	if json.Unmarshal(body, s) != nil || !validLedger(s.Ledger) {
 		return nil, ErrDamaged
 	}
 	return s, nil
 }
 
-// valid refuses amounts that would add to the budget.
-func (l Ledger) valid() bool {
+// validLedger refuses negative charges, which would enlarge the budget.
+func validLedger(l machine.Ledger) bool {
 	for _, account := range l.Accounts {
 		if account.Spent < 0 || account.Reserved < 0 {
 			return false

@@ -1,4 +1,4 @@
-package state
+package store
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// The state's lock is never held across the network, so only a stopped process keeps it this long.
-	lockPatience = 10 * time.Second
-	// Waiters slow down, so that a crowd of them leaves the processor to the holder.
+	// No process uses the network while it has the state's lock, so only a stopped one keeps it this long.
+	lockTimeout = 10 * time.Second
+	// Waiting processes poll less and less often, to leave the CPU to the one that has the lock.
 	firstPoll, longestPoll = time.Millisecond, 64 * time.Millisecond
 )
 
@@ -22,8 +22,8 @@ func (f Folder) LockEdge(ctx context.Context) (unlock func(), err error) {
 	return lock(ctx, f.path(edgeLock), ctx.Err)
 }
 
-// lockState waits behind any number of processes, but not for one that is stuck. Each holder
-// touches the file, which shows the others that the lock still changes hands.
+// lockState waits for the lock, and gives up if one process keeps it for lockTimeout. Each process
+// updates the file's time when it gets the lock, so the others can tell a busy lock from a stuck one.
 func (f Folder) lockState() (unlock func(), err error) {
 	path, since := f.path(stateLock), time.Now()
 	var touched time.Time
@@ -31,23 +31,23 @@ func (f Folder) lockState() (unlock func(), err error) {
 		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(touched) {
 			touched, since = info.ModTime(), time.Now()
 		}
-		if time.Since(since) > lockPatience {
-			return fmt.Errorf("another process has held %s for %s; resume or end it", stateLock, lockPatience)
+		if time.Since(since) > lockTimeout {
+			return fmt.Errorf("another process has held %s for %s; resume or end it", stateLock, lockTimeout)
 		}
 		return nil
 	})
 	if err == nil {
-		_ = os.Chtimes(path, time.Time{}, time.Now()) // without it, others merely give up sooner
+		_ = os.Chtimes(path, time.Time{}, time.Now()) // If this fails, other processes only give up sooner.
 	}
 	return unlock, err
 }
 
-// lock takes a lock that the system releases if the process dies. It waits until giveUp fails.
+// lock takes a lock that the system releases if the process dies. It keeps trying until giveUp returns an error.
 func lock(ctx context.Context, path string, giveUp func() error) (unlock func(), err error) {
 	file := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR))
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
-		held, err := file.TryLock()
-		if held {
+		locked, err := file.TryLock()
+		if locked {
 			return func() { file.Close() }, nil
 		}
 		if err == nil {

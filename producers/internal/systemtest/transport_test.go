@@ -1,4 +1,4 @@
-package transport_test
+package systemtest
 
 import (
 	"bytes"
@@ -24,16 +24,15 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
 	"github.com/hushgram/hushgram/producers/transport"
 )
-
-var must = edgetest.Must
 
 func newEdge(t *testing.T) *edgetest.Edge {
 	return edgetest.New(t, time.Now(), config.Metric{Name: "used", Type: config.TypeBoolean, Epsilon: 1})
 }
 
-// someReports have a valid route, and differ.
+// someReports returns distinct reports that have a valid route.
 func someReports(n, size int) [][]byte {
 	reports := make([][]byte, n)
 	for i := range reports {
@@ -94,7 +93,7 @@ func TestEverySchemeCarriesTheManifestAndReports(t *testing.T) {
 				options.CAFile = caFile
 			}
 			// A server may hang up before the client has read its reason.
-			edgetest.Eventually(t, "a wrong token is named as the cause", func() bool {
+			httpedge.Eventually(t, "a wrong token is named as the cause", func() bool {
 				return errors.Is(tryManifest(t.Context(), options, "wrong"), transport.ErrUnauthorized)
 			})
 
@@ -158,7 +157,7 @@ func TestNATSMessagesAndConnectionsIdentifyNobody(t *testing.T) {
 	link := dial(t, transport.Options{URL: n.ClientURL()})
 	names := map[string]bool{}
 	for round := range 2 {
-		edgetest.Eventually(t, "the report is sent", func() bool {
+		httpedge.Eventually(t, "the report is sent", func() bool {
 			_, err := link.Send(t.Context(), someReports(1, 80))
 			return err == nil
 		})
@@ -203,7 +202,7 @@ func TestNATSWithoutAStreamAcknowledgesNothing(t *testing.T) {
 
 func TestASilentEdgeYieldsToTheContext(t *testing.T) {
 	for _, scheme := range []string{"nats", "tls", "ws", "http", "https"} {
-		address, accepted := edgetest.Silent(t)
+		address, accepted := httpedge.Silent(t)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-accepted; cancel() }()
 		if err := tryManifest(ctx, transport.Options{URL: scheme + "://" + address}, ""); !errors.Is(err, context.Canceled) {
@@ -279,7 +278,8 @@ func TestAnHTTPURLThatNamesTheNATSPortFailsWithoutLogging(t *testing.T) {
 			t.Error("a manifest came")
 		}
 	}
-	if log.SetOutput(os.Stderr); logged.Len() > 0 {
+	log.SetOutput(os.Stderr)
+	if logged.Len() > 0 {
 		t.Errorf("logged %s", &logged)
 	}
 }

@@ -1,6 +1,6 @@
-// Package edgetest is an edge for the tests of devices, which shows exactly what reached it.
-// Begin with [New] for HTTP, or [Edge.ServeNATS] for a real NATS server.
-package edgetest
+// Package httpedge is an HTTP edge for the tests of devices, which shows exactly what reached it.
+// Begin with [New]. It must not import the NATS server, or apps that use the SDK would download it.
+package httpedge
 
 import (
 	"encoding/binary"
@@ -194,7 +194,7 @@ func (e *Edge) Count(version *config.Version, reports [][]byte) []int64 {
 }
 
 // Silent returns the address of a server that accepts connections and never answers, and a
-// channel that has a token for each one.
+// channel that receives a value for each connection.
 func Silent(t testing.TB) (string, <-chan struct{}) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Must(t, err)

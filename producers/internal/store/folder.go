@@ -1,4 +1,8 @@
-package state
+// Package store keeps a device's state in a folder that several processes can share.
+//
+// Begin with [Folder.Update]. The whole state is one file, replaced under a lock, so a charge, its
+// memoized answer and its sealed report are stored together or not at all.
+package store
 
 import (
 	"bytes"
@@ -10,13 +14,14 @@ import (
 	"runtime"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
 const (
 	stateFile    = "state"
 	consentFile  = "consent"
 	manifestFile = "manifest"
-	// markerFile outlives a lost state file, which tells a damaged folder from a new one.
+	// If markerFile exists and the state file does not, the folder is damaged rather than new.
 	markerFile  = "in-use"
 	scratchFile = "writing"
 	stateLock   = "state.lock"
@@ -41,8 +46,8 @@ func (f Folder) Prepare() error {
 }
 
 // Read returns the state without waiting for writers. A folder that was never used has the zero State.
-func (f Folder) Read() (*State, error) {
-	stored, err := f.peek()
+func (f Folder) Read() (*machine.State, error) {
+	stored, err := f.loadUnlocked()
 	if err != nil {
 		return nil, err
 	}
@@ -51,15 +56,15 @@ func (f Folder) Read() (*State, error) {
 
 // Verify checks the state's format and checksum, which is much quicker than reading it.
 func (f Folder) Verify() error {
-	stored, err := f.peek()
+	stored, err := f.loadUnlocked()
 	if err == nil {
 		_, err = verify(stored)
 	}
 	return err
 }
 
-func (f Folder) peek() ([]byte, error) {
-	if runtime.GOOS == "windows" { // there, a file that is being read cannot be replaced
+func (f Folder) loadUnlocked() ([]byte, error) {
+	if runtime.GOOS == "windows" { // Windows cannot replace a file while another process reads it.
 		if unlock, err := f.lockState(); err == nil {
 			defer unlock()
 		}
@@ -68,16 +73,16 @@ func (f Folder) peek() ([]byte, error) {
 }
 
 func (f Folder) load() ([]byte, error) {
-	// The marker is made after the first state, so it is looked for before.
-	_, unmarked := os.Stat(f.path(markerFile))
+	// The first write creates the state and then the marker, so checking the marker first avoids a race with it.
+	_, markerErr := os.Stat(f.path(markerFile))
 	stored, err := f.read(stateFile, maxSize)
 	switch {
 	case !errors.Is(err, fs.ErrNotExist):
 		return stored, err
-	case unmarked == nil:
+	case markerErr == nil:
 		return nil, ErrDamaged
 	}
-	return encode(new(State))
+	return encode(new(machine.State))
 }
 
 func (f Folder) read(name string, limit int64) ([]byte, error) {
@@ -89,9 +94,8 @@ func (f Folder) read(name string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
-// Update lets change edit the state while no other process can. Unless change fails, its edits are
-// on the disk on return.
-func (f Folder) Update(change func(*State) error) error {
+// Update calls change under the folder's lock. If change succeeds, Update writes its edits to the disk.
+func (f Folder) Update(change func(*machine.State) error) error {
 	unlock, err := f.lockState()
 	if err != nil {
 		return err
@@ -100,8 +104,8 @@ func (f Folder) Update(change func(*State) error) error {
 	return f.update(change)
 }
 
-func (f Folder) update(change func(*State) error) error {
-	_ = os.Remove(f.path(scratchFile)) // a crash may have left true values in it
+func (f Folder) update(change func(*machine.State) error) error {
+	_ = os.Remove(f.path(scratchFile)) // A crash may have left true values in it.
 	before, err := f.load()
 	if err != nil {
 		return err
@@ -123,26 +127,27 @@ func (f Folder) update(change func(*State) error) error {
 	return os.WriteFile(f.path(markerFile), nil, 0o600)
 }
 
-// replace leaves the old content or the new after a crash, never a mix.
+// replace writes a file atomically: a crash leaves either the old content or the new.
 func (f Folder) replace(name string, data []byte) error {
 	scratch, err := os.OpenFile(f.path(scratchFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = scratch.Write(data)
-	if err = errors.Join(err, scratch.Sync(), scratch.Close()); err == nil {
+	err = errors.Join(err, scratch.Sync(), scratch.Close())
+	if err == nil {
 		err = os.Rename(scratch.Name(), f.path(name))
 	}
 	if err != nil {
-		_ = os.Remove(scratch.Name()) // the first error says more
+		_ = os.Remove(scratch.Name()) // The first error is the one to report.
 		return err
 	}
 	return f.Sync()
 }
 
-// Sync makes the folder's entries durable, also those of a process that died just after writing.
+// Sync makes the folder's entries durable, including those of a process that died before it could sync.
 func (f Folder) Sync() error {
-	if runtime.GOOS == "windows" { // folders cannot be synced there
+	if runtime.GOOS == "windows" { // Windows cannot sync a folder.
 		return nil
 	}
 	dir, err := os.Open(string(f))
@@ -161,10 +166,10 @@ func (f Folder) Consent() (string, error) {
 	return string(text), err
 }
 
-// SetConsent withdraws the stored consent, lets erase edit the state, and then stores text, if any.
-// Withdrawing removes a file, so it works on a full disk and with a damaged state.
-// If same holds for the stored consent, nothing happens.
-func (f Folder) SetConsent(text string, same func(stored string) bool, erase func(*State)) error {
+// SetConsent removes the stored consent, erases all that waits to be sent, and then stores text
+// unless it is empty. Removing a file works even on a full disk or with a damaged state.
+// It does nothing if same returns true for the stored consent.
+func (f Folder) SetConsent(text string, same func(stored string) bool) error {
 	unlock, err := f.lockState()
 	if errors.Is(err, fs.ErrNotExist) && text == "" {
 		return nil
@@ -176,16 +181,17 @@ func (f Folder) SetConsent(text string, same func(stored string) bool, erase fun
 	if stored, err := f.Consent(); err == nil && text != "" && same(stored) {
 		return nil
 	}
-	if err = os.Remove(f.path(consentFile)); err == nil {
+	err = os.Remove(f.path(consentFile))
+	if err == nil {
 		err = f.Sync()
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := f.update(func(s *State) error { erase(s); return nil }); err != nil || text == "" {
+	if err := f.update(func(s *machine.State) error { s.Erase(); return nil }); err != nil || text == "" {
 		return err
 	}
-	// A consent that a crash loses is merely off, so a program's start need not wait for the disk.
+	// This write is not synced, to keep the app's start fast. If a crash loses it, consent is off, which is safe.
 	if err := os.WriteFile(f.path(scratchFile), []byte(text), 0o600); err != nil {
 		return err
 	}

@@ -1,4 +1,6 @@
-package producers_test
+// Package systemtest has the tests of the SDK and its transports that need real servers. No package
+// imports it, so "go mod tidy" in an app does not download those servers.
+package systemtest
 
 import (
 	"fmt"
@@ -12,13 +14,14 @@ import (
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
+	"github.com/hushgram/hushgram/producers/internal/httpedge"
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
 var must = edgetest.Must
 
-// exactMetric has so little noise that a hundred reports all tell the truth, but once in a million runs.
-// Its window is long, so that a test is all but certain to lie within one.
+// exactMetric has so little noise that a hundred reports all tell the truth, except once in a million runs.
+// Its window is long, so that a test almost certainly runs within one.
 func exactMetric(values ...string) config.Metric {
 	return config.Metric{Name: "activity", Values: values, Mechanism: "grr", Epsilon: 20, MinBatch: 2, Shards: 2, Window: config.MaxDuration}
 }
@@ -79,4 +82,28 @@ func TestDevicesAndAFleetAreCountedByTheRealPipeline(t *testing.T) {
 		link.Close()
 	}
 	expectFinal(t, sandbox, version, "63: walking=60 running=3")
+}
+
+func TestTheBackgroundSendsWithoutBeingAsked(t *testing.T) {
+	activity := config.Metric{Name: "activity", Values: []string{"walking", "running"}, Epsilon: 2}
+	fast := config.Metric{Name: "used", Type: config.TypeBoolean, Epsilon: 2, Window: time.Second, Late: time.Hour}
+	edge := edgetest.New(t, time.Now(), activity, fast)
+	server := edge.ServeNATS(0, nil)
+	d, err := producers.Open(producers.Options{
+		Dir: t.TempDir(), Edge: producers.Edge{URL: server.ClientURL(), Token: edgetest.Token}, Signer: edge.Signer.Public().String(),
+		Consent: producers.On, Observed: map[string]producers.Rule{"used": producers.Any}, Caps: producers.Caps{Daily: 1000},
+	})
+	must(t, err)
+	defer d.Close()
+	_, err = d.Report("activity", producers.Text("walking"))
+	must(t, err)
+	httpedge.Eventually(t, "both metrics have arrived", func() bool {
+		d.Observe("used", producers.Bool(true))
+		arrived := map[config.Fingerprint]bool{}
+		for _, message := range server.Messages() {
+			shape, _ := edge.Open(message.Data, edge.Key)
+			arrived[shape.Version] = true
+		}
+		return len(arrived) == 2
+	})
 }

@@ -1,4 +1,4 @@
-package state
+package store
 
 import (
 	"bytes"
@@ -9,31 +9,35 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
-func sample() *State {
+func sample() *machine.State {
 	at := func(hour int) time.Time { return time.Date(2027, 3, 1, hour, 0, 0, 0, time.UTC) }
-	return &State{
+	starts := machine.Value{Kind: machine.Number, Number: 2}
+	starts.SetDimension("os", "linux")
+	return &machine.State{
 		LastID: 4,
-		Ledger: Ledger{Latest: at(12), Today: 3, Accounts: map[string]Account{
+		Ledger: machine.Ledger{Latest: at(12), Today: 3, Accounts: map[string]machine.Account{
 			"activity": {Until: at(24), Reports: 40, Reserved: 4, Memos: map[string][]byte{"00112233445566778899aabb": {1, 2, 3}}},
 			"used":     {Until: at(24), Reports: 2, Spent: 4},
 		}},
 		Serials: map[string]uint64{"ed25519:00": 1803902400000},
 		Fetched: at(11),
-		Held: []Held{{
-			ID: 3, Metric: "starts", At: at(12), Value: Value{Kind: 3, Text: "2", Dimensions: map[string]string{"os": "linux"}},
+		Pending: []machine.Pending{{
+			ID: 3, Metric: "starts", At: at(12), Value: starts,
 			Observed: true, Rule: 2, Start: at(0), End: at(24), Due: at(31),
 		}},
-		Outbox:   []Entry{{ID: 2, Metric: "used", At: at(12), Start: at(0), End: at(24), Deadline: at(72), Epsilon: 2, Sealed: []byte{1, 1}}},
-		Overdue:  []Entry{{ID: 4, Metric: "rare", At: at(-100), Version: "00112233445566778899aabb", Payload: []byte{7}}},
-		History:  []Entry{{ID: 1, Metric: "typo", At: at(11), Outcome: "refused", Reason: "unknown metric", Detail: "check the name"}},
-		Drops:    map[string]int64{"the outbox is full": 1},
-		Replaced: 1,
-		Fetch:    Retry{Next: at(30)},
-		Send:     Retry{Next: at(13), Failures: 2, Cause: "connection refused"},
-		Brief:    true,
-		Linger:   Retry{Next: at(10), Failures: 1},
+		Outbox:     []machine.Entry{{ID: 2, Metric: "used", At: at(12), Start: at(0), End: at(24), Deadline: at(72), Epsilon: 2, Sealed: []byte{1, 1}}},
+		Overdue:    []machine.Entry{{ID: 4, Metric: "rare", At: at(-100), Version: "00112233445566778899aabb", Payload: []byte{7}}},
+		History:    []machine.Entry{{ID: 1, Metric: "typo", At: at(11), Outcome: "refused", Reason: "unknown metric", Detail: "check the name"}},
+		Drops:      map[machine.Reason]int64{"the outbox is full": 1},
+		Replaced:   1,
+		Fetch:      machine.Retry{Next: at(30)},
+		Send:       machine.Retry{Next: at(13), Failures: 2, Cause: "connection refused"},
+		ShortLived: true,
+		Linger:     machine.Retry{Next: at(10), Failures: 1},
 	}
 }
 
@@ -75,10 +79,10 @@ func TestANewerFormatAsksForAnUpgrade(t *testing.T) {
 
 func TestAFailedChangeStoresNothing(t *testing.T) {
 	folder, fault := Folder(t.TempDir()), errors.New("fault")
-	if err := folder.Update(func(s *State) error { s.LastID = 1; return nil }); err != nil {
+	if err := folder.Update(func(s *machine.State) error { s.LastID = 1; return nil }); err != nil {
 		t.Fatal(err)
 	}
-	err := folder.Update(func(s *State) error { s.LastID = 2; return fault })
+	err := folder.Update(func(s *machine.State) error { s.LastID = 2; return fault })
 	if s, _ := folder.Read(); !errors.Is(err, fault) || s.LastID != 1 {
 		t.Errorf("the state is %+v: %v", s, err)
 	}
@@ -95,12 +99,12 @@ func TestAWaiterOutlastsABusyLockButNotAStuckOne(t *testing.T) {
 		go func() {
 			for range 60 {
 				time.Sleep(time.Second)
-				_ = os.Chtimes(folder.path(stateLock), time.Time{}, time.Now()) // as each new holder does
+				_ = os.Chtimes(folder.path(stateLock), time.Time{}, time.Now()) // Each process does this when it gets the lock.
 			}
 		}()
 		began := time.Now()
-		err = folder.Update(func(*State) error { return nil })
-		if waited := time.Since(began).Truncate(time.Second); err == nil || waited != time.Minute+lockPatience {
+		err = folder.Update(func(*machine.State) error { return nil })
+		if waited := time.Since(began).Truncate(time.Second); err == nil || waited != time.Minute+lockTimeout {
 			t.Errorf("waited %v: %v", waited, err)
 		}
 	})
@@ -112,7 +116,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		// With a right checksum too, so that the fuzzer gets past it.
+		// Each input is also tried with a valid checksum, so that the fuzzer reaches the JSON.
 		for _, file := range [][]byte{data, append(append(header(data), '\n'), data...)} {
 			s, err := decode(file)
 			if err != nil {

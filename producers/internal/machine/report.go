@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/privacy"
+)
+
+// queueReports encodes and seals a value. A crowd metric gives one report for each fragment, and any other gives one.
+func (s *step) queueReports(p Pending, account *Account, v *config.Version, window config.Window) error {
+	seal, err := s.sealer(v, window)
+	if err != nil {
+		return err
+	}
+	payloads, err := s.encode(account, v, p.Value)
+	if err != nil {
+		return err
+	}
+	s.LastID = max(s.LastID, p.ID)
+	for i, payload := range payloads {
+		entry := p.Entry()
+		entry.setWindow(v, window)
+		if i > 0 {
+			entry.ID = s.newID()
+		}
+		// The payload is kept so that the report can move to a later window. An observed metric will have
+		// a value of its own there, and a crowd's payload is the true value.
+		if !p.Observed && v.Crowd == nil {
+			entry.Payload = payload
+		}
+		entry.Sealed, err = seal(payload)
+		if err != nil {
+			s.failed = err
+			return err
+		}
+		s.enqueue(entry)
+	}
+	return nil
+}
+
+func (s *step) sealer(v *config.Version, window config.Window) (SealFunc, error) {
+	key, offered := s.manifest.SealingKey(v.Start(window))
+	if !offered {
+		return nil, Errorf(ErrNoManifest, "it offers no key for this window; check the collector's keys")
+	}
+	return s.app.Sealer(v, window, key)
+}
+
+func (e *Entry) setWindow(v *config.Version, window config.Window) {
+	e.Version, e.Epsilon = v.Fingerprint.String(), v.ReportCost()
+	e.Start, e.End, e.Deadline = v.Start(window), v.End(window), v.Deadline(window)
+}
+
+// encode returns the same number of payloads for every value, even one that does not fit the
+// metric. A device that sent nothing for some values would tell the edge that it had one of them.
+func (s *step) encode(account *Account, v *config.Version, value Value) ([][]byte, error) {
+	x, misfit := value.parse(v)
+	if v.Crowd != nil {
+		var fragments [][]byte
+		for _, fragment := range v.Crowd.Encoder().Values(s.Rand, v.CrowdText(x)) {
+			fragments = append(fragments, []byte(fragment))
+		}
+		return fragments, nil
+	}
+	item, unlisted := v.Item(x)
+	if unlisted != nil {
+		item = privacy.Item{Index: s.Rand.IntN(v.Cells())}
+	}
+	if misfit != nil || unlisted != nil {
+		s.Replaced++
+	}
+	if !v.Longitudinal() {
+		payload, err := v.Mechanism.Randomize(s.Rand, item, nil)
+		return [][]byte{payload}, err
+	}
+	var memo privacy.Memo
+	key := v.MemoKey().String()
+	if stored, found := account.Memos[key]; found {
+		if err := memo.UnmarshalBinary(stored); err != nil {
+			return nil, Errorf(ErrStorage, "%v", err)
+		}
+	}
+	payload, err := v.Mechanism.Randomize(s.Rand, item, &memo)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := memo.MarshalBinary()
+	if err == nil {
+		account.Memos = put(account.Memos, key, stored)
+	}
+	return [][]byte{payload}, err
+}

@@ -1,0 +1,192 @@
+// Package machine is the device's rules as a pure state machine: consent, budget, windows,
+// observations, outbox, retries and the acceptance of manifests.
+//
+// Begin with [Step]. The package has no disk, clock, network or source of randomness. Package
+// producers supplies those, stores the new state and then carries out the [Effects].
+package machine
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/privacy"
+)
+
+const (
+	// Heartbeat is the longest time between steps, so a crash loses at most this much of the observations.
+	Heartbeat = 30 * time.Second
+	// MaxHistory is the number of finished values and reports that the state remembers.
+	MaxHistory = 200
+
+	day = 24 * time.Hour
+)
+
+// The levels of consent. Package producers documents them.
+const (
+	Off   = "off"
+	Local = "local"
+	On    = "on"
+)
+
+// App is what the app has chosen, from producers.Options. No manifest overrides it.
+type App struct {
+	Signer                             string
+	Caps                               struct{ Report, Daily, Lifetime, Delta float64 }
+	Observed                           map[string]Rule
+	Longitudinal, Crowds, PublicLabels []string
+	SecondShuffler, ObliviousHTTP      bool
+	Outbox                             int
+	MayLinger                          bool
+	// Sealer returns the HPKE encryption for one version and window. It is supplied because it uses system randomness.
+	Sealer func(*config.Version, config.Window, config.PublicKey) (SealFunc, error)
+}
+
+// SealFunc encrypts a payload and returns the report.
+type SealFunc func(payload []byte) ([]byte, error)
+
+// Run is the part of the state that belongs to one process and is never stored.
+type Run struct {
+	// Awake is when the process started or last came back from being suspended.
+	Opened, Awake, LastStep time.Time
+	// Unstored counts the values that were lost because the state could not be written.
+	Unstored int64
+}
+
+// Input is an event, and all that the rules need to know of the outside world.
+type Input struct {
+	// Event is nil when only time has passed.
+	Event   Event
+	Now     time.Time
+	Consent string
+	// Observations has a value for each observed metric: all that it observed since the last step.
+	Observations map[string]Value
+	// Manifest is the newest manifest at hand whose signature is valid, or nil.
+	Manifest *config.Manifest
+	Rand     *privacy.Rand
+}
+
+// An Event is something that the app or the edge did.
+type Event interface{ apply(*step) error }
+
+// Task is a reason to contact the edge.
+type Task struct {
+	// Needed means that a value or report is waiting for it. Due means that its time has come.
+	Needed, Due bool
+}
+
+// Effects say what the caller is to do after a step.
+type Effects struct {
+	Fetch, Send Task
+	// Wait is the time until the next step.
+	Wait time.Duration
+	// Err is the event's answer, such as the refusal of a [Report]. The state is stored all the same.
+	Err error
+	// NotReady says why no manifest can be used. Blocked is the same if it delays a value given to Report.
+	NotReady, Blocked error
+
+	// ID identifies the value of a [Report]. ReportedUntil is when its metric can next be reported.
+	ID            uint64
+	ReportedUntil time.Time
+	// Batch is the reports to send after [SendStarted].
+	Batch []Entry
+	// SaveManifest means that the manifest of [Fetched] was accepted. Save it before the state.
+	SaveManifest bool
+	// Linger means that [Close] may wait for the edge.
+	Linger bool
+}
+
+// step is the working data of one call of Step.
+type step struct {
+	*State
+	Input
+	app     *App
+	run     *Run
+	effects Effects
+	// manifest is nil unless both it and the clock can be trusted.
+	manifest *config.Manifest
+	// mayMove is set once the app has had the chance to report fresh values: see moveLateValues.
+	mayMove bool
+	// failed means that the step must not be stored.
+	failed error
+}
+
+// Step catches up with the time, applies the event, and updates state and run in place.
+// After an error the caller must discard both. Otherwise it must store the state before it sends anything.
+func Step(app *App, run *Run, state *State, in Input) (Effects, error) {
+	s := &step{State: state, Input: in, app: app, run: run}
+	s.catchUp()
+	if in.Event != nil {
+		s.effects.Err = in.Event.apply(s)
+	}
+	s.plan()
+	run.LastStep, run.Unstored = in.Now, 0
+	return s.effects, s.failed
+}
+
+// catchUp takes in the observations and submits the values that have fallen due.
+func (s *step) catchUp() {
+	if !within(2*Heartbeat, s.run.LastStep, s.Now) {
+		s.run.Awake = s.Now
+	}
+	if s.run.Unstored > 0 {
+		s.Drops = put(s.Drops, ErrStorage, s.Drops[ErrStorage]+s.run.Unstored)
+	}
+	switch s.Consent {
+	case Off:
+		s.Erase()
+	case Local:
+		for _, metric := range slices.Sorted(maps.Keys(s.Observations)) {
+			if value := s.Observations[metric]; value.Kind != Nothing {
+				s.keepLocally(metric, s.app.Observed[metric], value)
+			}
+		}
+	case On:
+		s.checkManifest()
+		s.addObservations()
+		if within(Heartbeat, s.run.Awake, s.Now) {
+			s.submitDue()
+		} else {
+			s.moveLateValues()
+		}
+	}
+}
+
+func (s *step) newID() uint64 {
+	s.LastID++
+	return s.LastID
+}
+
+// finish adds a value or report to the history. The cause is nil if it was acknowledged.
+func (s *step) finish(entry Entry, outcome string, cause error) {
+	entry.Sealed, entry.Payload, entry.Version, entry.Deadline = nil, nil, "", time.Time{}
+	entry.Outcome = outcome
+	if cause != nil {
+		entry.Reason, entry.Detail = splitError(cause)
+	}
+	if outcome == Dropped {
+		s.Drops = put(s.Drops, entry.Reason, s.Drops[entry.Reason]+1)
+	}
+	s.History = append(s.History, entry)
+	s.History = s.History[max(0, len(s.History)-MaxHistory):]
+}
+
+func (s *step) randomDelay(limit time.Duration) time.Duration {
+	return time.Duration(s.Rand.Int64N(int64(limit)))
+}
+
+// put sets an entry of a map that may still be nil.
+func put[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	if m == nil {
+		m = map[K]V{}
+	}
+	m[key] = value
+	return m
+}
+
+// within reports whether two times are less than limit apart, in either order.
+func within(limit time.Duration, a, b time.Time) bool { return a.Sub(b).Abs() < limit }
+
+// FormatTime writes a time as the device's messages show it.
+func FormatTime(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }

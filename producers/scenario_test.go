@@ -1,0 +1,368 @@
+package producers
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hushgram/hushgram/config"
+)
+
+// testdata/scenarios/README.md describes these types. They are decoded as YAML, of which JSON is a
+// subset, so that a metric has the field names of hushgram.yaml.
+type scenario struct {
+	Name    string
+	Metrics []config.Metric
+	Options scenarioOptions
+	Steps   []scenarioStep
+}
+
+type scenarioOptions struct {
+	Consent              *Consent
+	Bundled              *bool
+	Caps                 *struct{ Report, Daily, Lifetime, Delta number }
+	Observed             map[string]string
+	Longitudinal, Crowds []string
+	PublicLabels         []string `yaml:"public_labels"`
+	Outbox               *int
+	Linger               *time.Duration
+}
+
+type scenarioStep struct {
+	Do, Note, Process, Metric, Receipt, To, Error, Mentions string
+
+	Value          scenarioValue
+	Options        scenarioOptions
+	Metrics        []config.Metric
+	Steps          []scenarioStep
+	By             time.Duration
+	Times, Version int
+	expectations   `yaml:",inline"`
+}
+
+type expectations struct {
+	Reports, Requests, Records *int
+	DistinctReports            *int `yaml:"distinct_reports"`
+	DistinctLengths            *int `yaml:"distinct_lengths"`
+	LastVersion                *int `yaml:"last_version"`
+	Days, Cells                []int
+	Outcome                    Outcome
+	Cause                      string
+	Consent                    *Consent
+	SpentToday                 *float64 `yaml:"spent_today"`
+	Spending                   map[string]Spending
+	Drops                      map[string]int64
+	Problems, Shown            []string
+	NotStored                  []string `yaml:"not_stored"`
+}
+
+type scenarioValue struct {
+	Text, Written *string
+	Bool          *bool
+	Number        *number
+	Flags         []string
+	By            [][2]string
+}
+
+// number also takes "NaN" and "Infinity", which JSON has only as strings.
+type number float64
+
+func (n *number) UnmarshalYAML(node *yaml.Node) error {
+	x, err := strconv.ParseFloat(node.Value, 64)
+	*n = number(x)
+	return err
+}
+
+func (s scenarioValue) value() (v Value) {
+	switch {
+	case s.Text != nil:
+		v = Text(*s.Text)
+	case s.Written != nil:
+		v = Written(*s.Written)
+	case s.Bool != nil:
+		v = Bool(*s.Bool)
+	case s.Number != nil:
+		v = Number(float64(*s.Number))
+	case s.Flags != nil:
+		v = Flags(s.Flags...)
+	}
+	for _, pair := range s.By {
+		v = v.By(pair[0], pair[1])
+	}
+	return v
+}
+
+var (
+	scenarioRules   = map[string]Rule{"latest": Latest, "any": Any, "sum": Sum, "max": Max}
+	scenarioReasons = map[string]Reason{
+		"unknown_metric": ErrUnknownMetric, "already_reported": ErrAlreadyReported, "over_budget": ErrOverBudget,
+		"over_cap": ErrOverCap, "not_allowed": ErrNotAllowed, "no_manifest": ErrNoManifest, "clock": ErrClock,
+		"too_late": ErrTooLate, "outbox_full": ErrOutboxFull, "rejected": ErrRejected,
+	}
+	edgeStatuses = map[string]int{"up": 0, "down": http.StatusBadGateway, "stores_and_fails": http.StatusBadGateway, "rejects": http.StatusRequestEntityTooLarge}
+)
+
+func TestScenarios(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/scenarios/*.json")
+	if len(paths) == 0 {
+		t.Fatal("found no scenarios")
+	}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		if err != nil || !json.Valid(data) {
+			t.Fatalf("%s cannot be read as JSON: %v", path, err)
+		}
+		var scenarios []scenario
+		decoder := yaml.NewDecoder(bytes.NewReader(data))
+		decoder.KnownFields(true)
+		must(t, decoder.Decode(&scenarios))
+		for _, s := range scenarios {
+			t.Run(filepath.Base(path)+"/"+s.Name, func(t *testing.T) {
+				w := newWorld(t, s.Metrics...)
+				r := &runner{world: w, firstManifest: w.Signed(), devices: map[string]*Device{}, receipts: map[string]Receipt{}}
+				defer func() {
+					if t.Failed() {
+						t.Logf("failed at step %v", r.position)
+					}
+				}()
+				r.numberVersions(s.Metrics)
+				r.setOptions(s.Options)
+				r.play(s.Steps)
+			})
+		}
+	}
+}
+
+type runner struct {
+	*world
+	firstManifest []byte
+	devices       map[string]*Device
+	receipts      map[string]Receipt
+	versions      []config.Fingerprint
+	requests      int
+	// position has the number of the current step, from 1, at each level of nesting.
+	position []int
+}
+
+func lookup[V any](r *runner, table map[string]V, name string) V {
+	value, found := table[name]
+	if !found {
+		r.t.Fatalf("the scenario uses the unknown name %q", name)
+	}
+	return value
+}
+
+func (r *runner) numberVersions(metrics []config.Metric) {
+	for _, metric := range metrics {
+		version, err := config.Compile(metric)
+		must(r.t, err)
+		if !slices.Contains(r.versions, version.Fingerprint) {
+			r.versions = append(r.versions, version.Fingerprint)
+		}
+	}
+}
+
+func (r *runner) setOptions(o scenarioOptions) {
+	if o.Consent != nil {
+		r.options.Consent = *o.Consent
+	}
+	if o.Bundled != nil {
+		r.options.Manifest = map[bool][]byte{true: r.firstManifest}[*o.Bundled]
+	}
+	if c := o.Caps; c != nil {
+		r.options.Caps = Caps{float64(c.Report), float64(c.Daily), float64(c.Lifetime), float64(c.Delta)}
+	}
+	if o.Observed != nil {
+		r.options.Observed = map[string]Rule{}
+		for metric, rule := range o.Observed {
+			r.options.Observed[metric] = lookup(r, scenarioRules, rule)
+		}
+	}
+	if o.Longitudinal != nil {
+		r.options.Longitudinal = o.Longitudinal
+	}
+	if o.Crowds != nil || o.PublicLabels != nil {
+		r.options.Crowds = pinned(o.Crowds...)
+		r.options.Crowds.PublicLabels = o.PublicLabels
+	}
+	if o.Outbox != nil {
+		r.options.Outbox = *o.Outbox
+	}
+	if o.Linger != nil {
+		r.options.Linger = *o.Linger
+	}
+}
+
+func (r *runner) play(steps []scenarioStep) {
+	outer := r.position
+	for i, s := range steps {
+		r.position = append(outer[:len(outer):len(outer)], i+1)
+		if s.Do != "expect" && !reflect.ValueOf(s.expectations).IsZero() {
+			r.t.Fatalf("%s has fields that only expect checks", s.Do)
+		}
+		err := r.do(s)
+		switch {
+		case s.Error == "":
+			must(r.t, err)
+		case err == nil || s.Error != "any" && !errors.Is(err, lookup(r, scenarioReasons, s.Error)) || !strings.Contains(err.Error(), s.Mentions):
+			r.t.Fatalf("%s gave %v, want %s %s", s.Do, err, s.Error, s.Mentions)
+		}
+	}
+	r.position = outer
+}
+
+func (r *runner) do(s scenarioStep) (err error) {
+	d := r.devices[s.Process]
+	switch s.Do {
+	case "open":
+		r.setOptions(s.Options)
+		r.devices[s.Process] = r.open()
+	case "run":
+		r.setOptions(s.Options)
+		r.run(func(d *Device) {
+			r.devices[s.Process] = d
+			r.play(s.Steps)
+		})
+	case "report":
+		r.receipts[s.Receipt], err = d.Report(s.Metric, s.Value.value())
+	case "observe":
+		lookup(r, r.devices, s.Process).Observe(s.Metric, s.Value.value())
+	case "flush":
+		return d.Flush(r.t.Context())
+	case "refresh":
+		return d.Refresh(r.t.Context())
+	case "close":
+		return d.Close()
+	case "set_consent":
+		return d.SetConsent(Consent(s.To))
+	case "set_do_not_track":
+		r.t.Setenv("DO_NOT_TRACK", s.To)
+	case "advance":
+		r.advance(s.By)
+	case "set_clock":
+		now, err := time.Parse(time.RFC3339, s.To)
+		r.set(now)
+		return err
+	case "set_edge":
+		status := lookup(r, edgeStatuses, s.To)
+		r.Intercept(func(response http.ResponseWriter, request *http.Request) bool {
+			if s.To == "stores_and_fails" {
+				r.Store(request)
+			}
+			if status != 0 {
+				response.WriteHeader(status)
+			}
+			return status != 0
+		})
+	case "publish":
+		r.Edit(r.now(), s.Metrics...)
+		r.numberVersions(s.Metrics)
+	case "renew":
+		r.renew()
+	case "retire":
+		m, err := r.Manifest().Retire(r.now(), r.versions[s.Version])
+		must(r.t, err)
+		r.Publish(m)
+	case "serve_first_manifest":
+		r.Serve(r.firstManifest)
+	case "lose_saved_manifest":
+		return os.Remove(r.path("manifest"))
+	case "repeat":
+		for range s.Times {
+			r.play(s.Steps)
+		}
+	case "expect":
+		r.expectAtEdge(s.expectations)
+		r.expectOnDevice(s, d)
+	default:
+		return fmt.Errorf("the scenario uses the unknown action %q", s.Do)
+	}
+	return err
+}
+
+func expectEqual[T comparable](r *runner, what string, got T, want *T) {
+	if want != nil && got != *want {
+		r.t.Fatalf("%s is %v, want %v", what, got, *want)
+	}
+}
+
+func (r *runner) expectAtEdge(e expectations) {
+	distinct, lengths := map[string]bool{}, map[int]bool{}
+	for _, sealed := range r.Reports() {
+		distinct[string(sealed)], lengths[len(sealed)] = true, true
+	}
+	expectEqual(r, "reports", len(r.Reports()), e.Reports)
+	expectEqual(r, "distinct_reports", len(distinct), e.DistinctReports)
+	expectEqual(r, "distinct_lengths", len(lengths), e.DistinctLengths)
+	if e.Requests != nil {
+		expectEqual(r, "requests", r.Requests()-r.requests, e.Requests)
+		r.requests = r.Requests()
+	}
+	if e.LastVersion != nil {
+		shapes := r.shapes()
+		expectEqual(r, "last_version", slices.Index(r.versions, shapes[len(shapes)-1].Version), e.LastVersion)
+	}
+	if e.Days != nil {
+		r.expectDays(e.Days...)
+	}
+	if e.Cells != nil {
+		r.expectCells(e.Cells...)
+	}
+}
+
+func (r *runner) expectOnDevice(s scenarioStep, d *Device) {
+	for _, text := range s.NotStored {
+		if bytes.Contains(r.stateFile(), []byte(text)) {
+			r.t.Fatalf("the state contains %q", text)
+		}
+	}
+	if s.Outcome != "" {
+		var cause error
+		if s.Cause != "" {
+			cause = lookup(r, scenarioReasons, s.Cause)
+		}
+		r.expect(lookup(r, r.receipts, s.Receipt), s.Outcome, cause)
+	}
+	// Status takes a step of its own, so it is called only when the scenario asks about it.
+	if s.Consent == nil && s.SpentToday == nil && s.Records == nil && s.Spending == nil && s.Drops == nil && s.Problems == nil && s.Shown == nil && s.Mentions == "" {
+		return
+	}
+	status := r.status(d)
+	expectEqual(r, "consent", status.Consent, s.Consent)
+	expectEqual(r, "spent_today", status.SpentToday, s.SpentToday)
+	expectEqual(r, "records", len(status.Records), s.Records)
+	matches := func(got Spending) bool {
+		want := s.Spending[got.Metric]
+		return got.Reports == want.Reports && math.Abs(got.Epsilon-want.Epsilon) <= 1e-9
+	}
+	if s.Spending != nil && (len(status.Spending) != len(s.Spending) || slices.ContainsFunc(status.Spending, func(got Spending) bool { return !matches(got) })) {
+		r.t.Fatalf("spending is %v, want %v", status.Spending, s.Spending)
+	}
+	for reason, want := range s.Drops {
+		expectEqual(r, "drops for "+reason, status.Drops[lookup(r, scenarioReasons, reason)], &want)
+	}
+	if s.Shown != nil && !slices.EqualFunc(status.Records, s.Shown, func(record Record, value string) bool { return record.Value == value }) {
+		r.t.Fatalf("the records are %v, want the values %q", status.Records, s.Shown)
+	}
+	for _, reason := range s.Problems {
+		if !errors.Is(status.Problem, lookup(r, scenarioReasons, reason)) {
+			r.t.Fatalf("the problem is %v, without %s", status.Problem, reason)
+		}
+	}
+	if !strings.Contains(fmt.Sprint(status.Problem), s.Mentions) {
+		r.t.Fatalf("the problem is %v, without %q", status.Problem, s.Mentions)
+	}
+}
