@@ -72,9 +72,11 @@ func (d *Device) SetConsent(c Consent) (err error) {
 	defer d.mu.Unlock()
 	err = d.writeConsent(c)
 	d.forcedOff = err != nil
-	if d.reloadConsent() != nil {
-		d.applyConsent("")
+	var stored storedConsent
+	if err == nil {
+		stored, _ = d.readConsent() // Consent that cannot be read counts as off.
 	}
+	d.applyConsent(stored)
 	signal(d.wake)
 	return err
 }
@@ -98,11 +100,11 @@ func (d *Device) writeConsent(c Consent) error {
 }
 
 // reloadConsent applies any change of consent that this or another process has made.
-func (d *Device) reloadConsent() (err error) {
-	var stored storedConsent
-	if !d.forcedOff {
-		stored, err = d.readConsent()
+func (d *Device) reloadConsent() error {
+	if d.forcedOff {
+		return nil
 	}
+	stored, err := d.readConsent()
 	if err == nil {
 		d.applyConsent(stored)
 	}

@@ -42,7 +42,8 @@ func TestADefaultReportHasAtMost100Bytes(t *testing.T) {
 			w := newWorld(t, metric)
 			w.run(func(d *Device) { w.report(d, metric.Name, Text("7")) })
 			n := len(w.Reports()[0])
-			if t.Logf("%d values at ε = %v: %d bytes", size, epsilon, n); n > 100 {
+			t.Logf("%d values at ε = %v: %d bytes", size, epsilon, n)
+			if n > 100 {
 				t.Fail()
 			}
 		}

@@ -144,7 +144,7 @@ type connection struct {
 
 func (c *connection) dial() (err error) {
 	if c.edge == nil {
-		c.edge, err = transport.Dial(transport.WithProgress(c.ctx, func() { signal(c.progress) }), c.options.Edge)
+		c.edge, err = transport.DialWithProgress(c.ctx, c.options.Edge, func() { signal(c.progress) })
 	}
 	return err
 }
@@ -163,17 +163,16 @@ func (c *connection) fetchManifest() error {
 	if result.Err == nil {
 		result.Signed, result.Err = c.edge.Manifest(c.ctx)
 	}
-	var err error
 	if result.Err == nil {
-		result.Manifest, err = config.OpenManifest(result.Signed, c.signer)
-	}
-	if err != nil {
-		result.Err = fmt.Errorf("%w: %w", ErrNoManifest, err)
+		result.Manifest, result.Err = config.OpenManifest(result.Signed, c.signer)
+		if result.Err != nil {
+			result.Err = fmt.Errorf("%w: %w", ErrNoManifest, result.Err)
+		}
 	}
 	if result.Err != nil && c.canceled() {
 		return result.Err
 	}
-	_, err = c.step(result)
+	_, err := c.step(result)
 	return err
 }
 

@@ -1,6 +1,17 @@
+// Package producers is Hushgram's device SDK. It randomizes a value on the device, charges the
+// device's privacy budget, seals the result to the collector and delivers it to the edge.
+//
+// Begin with [Open]. Nothing is recorded until the app gives its user's [Consent]. Then
+// [Device.Report] sends a value now, and [Device.Observe] combines values over a window and sends one
+// report after it, whether or not anything happened. [Device.Status] shows the user what was sent
+// and spent. Call [Device.Close] before the program ends.
+//
+// Only [Device.Flush] and [Device.Refresh] wait for the network. Nothing panics or logs, and every
+// method is safe on a nil *Device, so an app may carry on when Open fails. docs/sdk.md is the guide.
 package producers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +58,11 @@ type Device struct {
 	// network is canceled when consent changes, which ends any contact with the edge.
 	network       context.Context
 	cancelNetwork context.CancelFunc
-	manifestCache
+	// manifest is the newest that this process has verified: see loadManifest.
+	manifest  *config.Manifest
+	bundleErr error
+	// loadedFor is the state's serial at the last call of loadManifest, or nil before the first.
+	loadedFor *uint64
 }
 
 // Open checks the options and the state folder, and starts delivering in the background. It does
@@ -98,16 +113,11 @@ func open(options Options, clock func() time.Time) (_ *Device, err error) {
 // openFolder stores Options.Consent, checks the folder, and returns the consent in force.
 func (d *Device) openFolder() (storedConsent, error) {
 	stored, err := d.readConsent()
-	if wanted := d.options.Consent; wanted != "" {
-		if err := wanted.check(); err != nil {
+	if wanted := d.options.Consent; wanted == Off || wanted != "" && wanted != stored.level() && !doNotTrack() {
+		if err := d.writeConsent(wanted); err != nil {
 			return "", err
 		}
-		if wanted == Off || wanted != stored.level() && !doNotTrack() {
-			if err := d.writeConsent(wanted); err != nil {
-				return "", err
-			}
-			stored, err = d.readConsent()
-		}
+		stored, err = d.readConsent()
 	}
 	if err == nil && stored.level() != Off {
 		err = d.folder.Prepare()
@@ -127,11 +137,11 @@ func (d *Device) start() {
 			if effects.Fetch.Due || effects.Send.Due {
 				signal(due)
 			}
-			d.sleep(time.After(effects.Wait), d.wake)
+			d.sleep(time.After(cmp.Or(effects.Wait, machine.Heartbeat)), d.wake)
 		}
 	})
 	d.workers.Go(func() {
-		for d.sleep(nil, due); d.alive.Err() == nil; d.sleep(nil, due) {
+		for d.sleep(nil, due) {
 			// If a failure cannot be stored, no backoff is set, so this pause prevents a busy loop.
 			if err := d.contactEdge(d.alive, dueTasks); errors.Is(err, ErrStorage) {
 				d.sleep(time.After(machine.Heartbeat), nil)
@@ -143,13 +153,14 @@ func (d *Device) start() {
 	})
 }
 
-// sleep waits for the timer, the signal or Close. Either channel may be nil.
-func (d *Device) sleep(timer <-chan time.Time, wake <-chan struct{}) {
+// sleep waits for either channel, which may be nil. It returns false once the device is closing.
+func (d *Device) sleep(timer <-chan time.Time, wake <-chan struct{}) bool {
 	select {
 	case <-timer:
 	case <-wake:
 	case <-d.alive.Done():
 	}
+	return d.alive.Err() == nil
 }
 
 func signal(c chan<- struct{}) {

@@ -159,7 +159,7 @@ func (o *Options) fillAndCheck() error {
 			return fmt.Errorf("Options.Observed gives %s an unknown rule; use Latest, Any, Sum or Max", name)
 		}
 	}
-	return cmp.Or(checkNames("Options.Longitudinal", o.Longitudinal...), o.Crowds.check(), o.Edge.Check())
+	return cmp.Or(checkNames("Options.Longitudinal", o.Longitudinal...), o.Crowds.check(), o.Edge.Check(), cmp.Or(o.Consent, Off).check())
 }
 
 func checkNames(option string, names ...string) error {

@@ -102,7 +102,8 @@ func TestFiftyProcessesGiveOneReportAndOneCharge(t *testing.T) {
 		command := w.command("reporter")
 		processes.Go(func() {
 			output, err := command.CombinedOutput()
-			if outputs[i] = string(output); err != nil {
+			outputs[i] = string(output)
+			if err != nil {
 				t.Error(err)
 			}
 		})

@@ -16,20 +16,35 @@ import (
 // Outcome says what has become of a value so far.
 type Outcome string
 
-// The outcomes.
+// These are the outcomes. Held and KeptLocally describe a true value that is still on the device.
 const (
-	// Held is a true value that waits on the device for its window to end, a manifest or a correct clock.
-	Held Outcome = "held"
-	// KeptLocally is a true value that stays on the device, because consent is Local.
-	KeptLocally Outcome = "kept locally"
-	// Queued is a sealed report, already charged, that waits for the edge.
-	Queued Outcome = "queued"
-	// Acknowledged is a report that the edge has stored.
-	Acknowledged Outcome = machine.Acknowledged
-	// Refused is a value that the device's own rules did not allow. It cost nothing.
-	Refused Outcome = machine.Refused
-	// Dropped is a value or report that was given up.
-	Dropped Outcome = machine.Dropped
+	Held         Outcome = "held"               // The value waits for its window to end, a manifest or a correct clock.
+	KeptLocally  Outcome = "kept locally"       // The value is never sent, because consent is Local.
+	Queued       Outcome = "queued"             // The report is sealed and charged, and waits for the edge.
+	Acknowledged Outcome = machine.Acknowledged // The edge has stored the report.
+	Refused      Outcome = machine.Refused      // The device's rules did not allow the value, and it cost nothing.
+	Dropped      Outcome = machine.Dropped      // The device gave up on the value or report.
+)
+
+// Reason says why a value has not left the device. It is a string and an error: find it with
+// [errors.Is] or [errors.As]. No reason depends on the value, and no error quotes a value.
+type Reason = machine.Reason
+
+// These are the reasons for refusing, holding or dropping a value.
+const (
+	ErrNoConsent       = machine.ErrNoConsent       // Refused: consent is off.
+	ErrUnknownMetric   = machine.ErrUnknownMetric   // Refused: the manifest does not offer the metric.
+	ErrAlreadyReported = machine.ErrAlreadyReported // Refused: this window already has a report.
+	ErrOverBudget      = machine.ErrOverBudget      // Refused: today's budget is spent.
+	ErrOverCap         = machine.ErrOverCap         // Refused: the metric costs more than [Caps] allow.
+	ErrNotAllowed      = machine.ErrNotAllowed      // Refused: [Options] do not allow the metric.
+	ErrNoManifest      = machine.ErrNoManifest      // Held: there is no valid manifest.
+	ErrClock           = machine.ErrClock           // Held: the clock is wrong.
+	ErrTooLate         = machine.ErrTooLate         // Dropped: the window has closed.
+	ErrOutboxFull      = machine.ErrOutboxFull      // Dropped: too much was waiting.
+	ErrRejected        = machine.ErrRejected        // Dropped: the edge rejected the report.
+	ErrStorage         = machine.ErrStorage         // Dropped: the state folder is unusable.
+	ErrClosed          = Reason("the device is not open")
 )
 
 // Record is one value or report, and what became of it.

@@ -1,6 +1,7 @@
 package producers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -12,42 +13,37 @@ import (
 
 // step gives the state machine one event, which may be nil, and stores the new state. The error is
 // the event's own answer or a failure to store. After such a failure there are no effects to carry out.
-func (d *Device) step(event machine.Event) (machine.Effects, error) {
+func (d *Device) step(event machine.Event) (effects machine.Effects, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	effects, err := d.stepLocked(event)
-	if err != nil {
-		return machine.Effects{Wait: machine.Heartbeat}, err
-	}
-	return effects, effects.Err
-}
-
-func (d *Device) stepLocked(event machine.Event) (effects machine.Effects, err error) {
 	defer recoverAsError(&err)
 	if d.closed {
 		return effects, ErrClosed
 	}
-	// Without consent, and with nothing to erase, the device must not create the folder or its lock file.
-	if stored, _ := d.readConsent(); d.forcedOff || stored.level() == Off {
-		if err := d.reloadConsent(); err != nil {
-			return effects, d.storageError(err)
-		}
+	if err := d.reloadConsent(); err != nil {
+		return effects, d.storageError(err)
+	}
+	in := machine.Input{Event: event, Observations: map[string]machine.Value{}, Rand: privacy.NewRand()}
+	if d.consent.level() == Off {
 		state, err := d.folder.Read()
 		if err != nil {
 			return effects, d.storageError(err)
 		}
-		if d.consent.level() == Off && len(state.Pending)+len(state.Outbox)+len(state.Overdue) == 0 {
-			return machine.Step(d.app, new(d.run), state, d.input(event))
+		// With nothing to erase, a device without consent must not create the folder or its lock file.
+		if len(state.Pending)+len(state.Outbox)+len(state.Overdue) == 0 {
+			in.Now, in.Consent = d.now(), machine.Off
+			effects, err = machine.Step(d.app, new(d.run), state, in)
+			return effects, cmp.Or(err, effects.Err)
 		}
 	}
 
 	var run machine.Run
-	var in machine.Input
-	err = d.folder.Update(func(state *machine.State) (err error) {
+	err = d.folder.Update(func(state *machine.State) error {
+		// Another process may have changed the consent while this one waited for the lock.
 		if err := d.reloadConsent(); err != nil {
 			return err
 		}
-		run, in = d.run, d.input(event)
+		run, in.Now, in.Consent = d.run, d.now(), string(d.consent.level())
 		for name, o := range d.observers {
 			in.Observations[name] = o.take()
 		}
@@ -55,25 +51,23 @@ func (d *Device) stepLocked(event machine.Event) (effects machine.Effects, err e
 			in.Manifest = d.loadManifest(state.Serials[d.app.Signer])
 		}
 		effects, err = machine.Step(d.app, &run, state, in)
-		if err == nil && effects.SaveManifest {
-			err = d.saveManifest(event.(machine.Fetched))
+		if err != nil || effects.Save == nil {
+			return err
 		}
-		return err
+		if err := d.folder.SaveManifest(effects.Save.Signed); err != nil {
+			return err
+		}
+		d.manifest = effects.Save.Manifest
+		return nil
 	})
 	if err != nil {
 		for name, value := range in.Observations {
 			d.observers[name].putBack(value)
 		}
-		return effects, d.storageError(err)
+		return machine.Effects{}, d.storageError(err)
 	}
 	d.run = run
-	return effects, nil
-}
-
-func (d *Device) input(event machine.Event) machine.Input {
-	return machine.Input{
-		Event: event, Now: d.now(), Consent: string(d.consent.level()), Observations: map[string]machine.Value{}, Rand: privacy.NewRand(),
-	}
+	return effects, effects.Err
 }
 
 // now reads the clock, limited to the years that the state file can store.
@@ -90,27 +84,18 @@ func (d *Device) storageError(err error) error {
 	return fmt.Errorf("%w, so nothing is sent: %s: %w", ErrStorage, d.folder, err)
 }
 
-// manifestCache has the newest manifest that this process has verified. It is filled on first use
-// and not in Open, because a large manifest takes milliseconds to read.
-type manifestCache struct {
-	manifest  *config.Manifest
-	bundleErr error
-	// loaded is set after the first search, and loadedFor is the state's serial at the latest one.
-	loaded    bool
-	loadedFor uint64
-}
-
 // loadManifest returns the newest manifest at hand. It reads the saved one if the state's serial
-// shows that this or another process has seen a newer one.
+// shows that this or another process has seen a newer one. Open does not do this, because a large
+// manifest takes milliseconds to read.
 func (d *Device) loadManifest(serial uint64) *config.Manifest {
-	if !d.loaded && d.options.Manifest != nil {
+	if d.loadedFor == nil && d.options.Manifest != nil {
 		bundled, err := config.OpenManifest(d.options.Manifest, d.signer)
 		if err != nil {
 			d.bundleErr = fmt.Errorf("Options.Manifest: %w", err)
 		}
 		d.manifest = bundled
 	}
-	if (!d.loaded || d.loadedFor != serial) && (d.manifest == nil || d.manifest.Serial < serial) {
+	if (d.loadedFor == nil || *d.loadedFor != serial) && (d.manifest == nil || d.manifest.Serial < serial) {
 		// The saved copy is only a cache. If it is lost, the state's serial still keeps older manifests out.
 		signed, _ := d.folder.Manifest()
 		saved, err := config.OpenManifest(signed, d.signer)
@@ -118,14 +103,13 @@ func (d *Device) loadManifest(serial uint64) *config.Manifest {
 			d.manifest = saved
 		}
 	}
-	d.loaded, d.loadedFor = true, serial
+	d.loadedFor = &serial
 	return d.manifest
 }
 
-func (d *Device) saveManifest(fetched machine.Fetched) error {
-	err := d.folder.SaveManifest(fetched.Signed)
-	if err == nil {
-		d.manifest = fetched.Manifest
+// recoverAsError turns a panic into an error, so that a bug in the SDK does not end the app.
+func recoverAsError(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("internal fault in the Hushgram SDK; please report it: %v", cause)
 	}
-	return err
 }

@@ -17,28 +17,24 @@ const maxTextBytes = 4 * config.MaxValueBytes
 // The zero Value says that nothing happened, and counts as the metric's default.
 type Value struct{ raw machine.Value }
 
+func ofKind(k machine.Kind, text string) Value { return Value{machine.Value{Kind: k, Text: text}} }
+
 // Text is the value of an enum or string metric.
-func Text(text string) Value {
-	return Value{machine.Value{Kind: machine.Text, Text: clip(text, maxTextBytes)}}
-}
+func Text(text string) Value { return ofKind(machine.Text, clip(text, maxTextBytes)) }
 
 // Bool is the value of a boolean metric.
-func Bool(on bool) Value {
-	return Value{machine.Value{Kind: machine.Bool, Text: strconv.FormatBool(on)}}
-}
+func Bool(on bool) Value { return ofKind(machine.Bool, strconv.FormatBool(on)) }
 
 // Number is the value of a number metric.
 func Number(x float64) Value { return Value{machine.Value{Kind: machine.Number, Number: x}} }
 
 // Flags is the value of a set metric: the flags that are on.
 func Flags(flags ...string) Value {
-	return Value{machine.Value{Kind: machine.Flags, Text: clip(strings.Join(flags, ","), machine.MaxFlagsBytes)}}
+	return ofKind(machine.Flags, clip(strings.Join(flags, ","), machine.MaxFlagsBytes))
 }
 
 // Written is a value of any type as a person types it: "walking", "12.5", "wifi,gps" or "true;os=linux".
-func Written(text string) Value {
-	return Value{machine.Value{Kind: machine.Written, Text: clip(text, machine.MaxFlagsBytes)}}
-}
+func Written(text string) Value { return ofKind(machine.Written, clip(text, machine.MaxFlagsBytes)) }
 
 // By adds the device's value for one dimension of a breakdown. A metric has at most four, and a fifth is ignored.
 func (v Value) By(dimension, value string) Value {

@@ -13,59 +13,41 @@ import (
 // Carrier is the app's own way to the edge, such as its MQTT client. It sees only sealed reports
 // and the signed manifest. Both functions must return when their context ends.
 type Carrier struct {
-	// Publish delivers one report to its MQTT topic, reports/FINGERPRINT/WINDOW/KEY. After an error
-	// the same bytes come again. After nil they never do, even if the edge did not store them.
+	// Publish delivers one report to its MQTT topic, reports/FINGERPRINT/WINDOW/KEY. After an error the
+	// device tries the same bytes again. After nil it never does, even if the edge did not store them.
 	Publish func(ctx context.Context, topic string, report []byte) error
 	// Manifest gives the newest signed manifest that the app has, from any source.
 	Manifest func(ctx context.Context) ([]byte, error)
 }
 
-func (o Options) checkCarrier() error {
-	switch {
-	case o.URL != "":
-		return errors.New("the edge has both a URL and a Carrier; give one")
-	case o.Carrier.Publish == nil || o.Carrier.Manifest == nil:
-		return errors.New("the edge's Carrier needs both Publish and Manifest")
-	}
-	return nil
-}
-
-type carried struct {
+type carrierTransport struct {
+	lifetime
 	carrier  Carrier
 	progress func()
-	open     context.Context
-	close    context.CancelFunc
 }
 
-func carry(carrier Carrier, progress func()) Transport {
-	t := &carried{carrier: carrier, progress: progress}
-	t.open, t.close = context.WithCancel(context.Background())
-	return t
-}
-
-func (t *carried) Close() { t.close() }
-
-// call runs one of the app's functions for as long as an edge may stay silent.
-func (t *carried) call(ctx context.Context, do func(context.Context) error) error {
+// call runs one of the app's functions, with the same timeout as for a silent edge.
+func (t *carrierTransport) call(ctx context.Context, do func(context.Context) error) error {
 	if t.open.Err() != nil {
 		return ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
 	err := do(ctx)
-	if err == nil && t.progress != nil {
+	if err == nil {
 		t.progress()
 	}
 	return err
 }
 
-func (t *carried) Manifest(ctx context.Context) (signed []byte, _ error) {
+func (t *carrierTransport) Manifest(ctx context.Context) (signed []byte, _ error) {
 	err := t.call(ctx, func(ctx context.Context) (err error) {
-		if signed, err = t.carrier.Manifest(ctx); len(signed) > config.MaxManifestBytes {
+		signed, err = t.carrier.Manifest(ctx)
+		if len(signed) > config.MaxManifestBytes {
 			return errManifestTooLarge
 		}
 		return err
@@ -76,20 +58,32 @@ func (t *carried) Manifest(ctx context.Context) (signed []byte, _ error) {
 	return signed, nil
 }
 
-func (t *carried) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
-	acked := make([]bool, len(reports))
-	var rejected []int
-	for i, sealed := range reports {
+func (t *carrierTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
+	return sendEach(reports, func(sealed []byte) error {
 		route, err := report.ParseRoute(sealed)
 		if err != nil {
-			rejected = append(rejected, i)
-			continue
+			return &RejectedError{}
 		}
 		topic := strings.ReplaceAll(route.Subject(), ".", "/")
 		if err := t.call(ctx, func(ctx context.Context) error { return t.carrier.Publish(ctx, topic, sealed) }); err != nil {
-			return acked, withRejected(fmt.Errorf("publish a report: %w", err), rejected)
+			return fmt.Errorf("publish a report: %w", err)
 		}
-		acked[i] = true
+		return nil
+	})
+}
+
+// sendEach sends reports one at a time, and stops at the first error that is not a rejection.
+func sendEach(reports [][]byte, send func([]byte) error) ([]bool, error) {
+	acked := make([]bool, len(reports))
+	var rejected []int
+	for i, sealed := range reports {
+		err := send(sealed)
+		if _, refused := errors.AsType[*RejectedError](err); refused {
+			rejected = append(rejected, i)
+		} else if err != nil {
+			return acked, withRejected(err, rejected)
+		}
+		acked[i] = err == nil
 	}
 	return acked, withRejected(nil, rejected)
 }

@@ -19,7 +19,7 @@ var (
 
 // RejectedError lists reports that the edge will never take, so sending them again is useless.
 type RejectedError struct {
-	// Reports are positions in the call's list, in rising order.
+	// Reports are positions in the list given to Send, in ascending order.
 	Reports []int
 }
 
@@ -27,7 +27,7 @@ func (e *RejectedError) Error() string {
 	return fmt.Sprintf("the edge rejected %d of the reports as malformed or too large", len(e.Reports))
 }
 
-// UnsentError means that no connection was made, so the unacknowledged reports never left.
+// UnsentError means that no connection was made, so the unacknowledged reports were not sent.
 type UnsentError struct {
 	Cause error
 }

@@ -23,7 +23,7 @@ const (
 	maxRequestBytes   = 1 << 20
 	lengthSize        = 4
 
-	// A call sits out a few short waits itself, and leaves longer ones to its caller.
+	// When the edge is busy, a call retries after a few short waits. It leaves longer waits to its caller.
 	busyRetries   = 3
 	longestPause  = 2 * time.Second
 	maxRetryAfter = 24 * time.Hour
@@ -32,11 +32,10 @@ const (
 )
 
 type httpTransport struct {
+	lifetime
 	base   *url.URL
 	token  string
 	client *http.Client
-	open   context.Context
-	close  context.CancelFunc
 }
 
 func dialHTTP(_ context.Context, edge endpoint) (Transport, error) {
@@ -49,26 +48,25 @@ func directHTTP(edge endpoint) *http.Transport {
 		Proxy:                 http.ProxyFromEnvironment,
 		DialContext:           edge.dialClientFirst,
 		TLSClientConfig:       edge.tls,
-		TLSHandshakeTimeout:   patience,
-		ResponseHeaderTimeout: patience,
-		IdleConnTimeout:       patience,
+		TLSHandshakeTimeout:   answerTimeout,
+		ResponseHeaderTimeout: answerTimeout,
+		IdleConnTimeout:       answerTimeout,
 		MaxIdleConnsPerHost:   8,
 	}
 }
 
-// newHTTP speaks the HTTP conventions over any carrier of requests.
-func newHTTP(base *url.URL, token string, carrier http.RoundTripper) *httpTransport {
-	open, closeAll := context.WithCancel(context.Background())
-	return &httpTransport{base: base, token: token, open: open, close: closeAll, client: &http.Client{
-		Transport: carrier,
+// newHTTP returns a transport that makes the edge's HTTP requests through roundTripper.
+func newHTTP(base *url.URL, token string, roundTripper http.RoundTripper) *httpTransport {
+	return &httpTransport{lifetime: newLifetime(), base: base, token: token, client: &http.Client{
+		Transport: roundTripper,
 		Timeout:   requestLimit,
-		// A redirect could hand the device's address to the collector.
+		// Following a redirect could reveal the device's address to the collector.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
 func (t *httpTransport) Close() {
-	t.close()
+	t.cancel()
 	t.client.CloseIdleConnections()
 }
 
@@ -106,7 +104,7 @@ func (t *httpTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 			rejected = append(rejected, from)
 			return nil
 		}
-		// Halving finds the reports at fault, so that they do not hold up the others.
+		// Splitting the list in two isolates the bad reports, so that the others still get through.
 		middle := (from + to) / 2
 		if err := post(from, middle); err != nil {
 			return err
@@ -126,7 +124,7 @@ func (t *httpTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 	return acked, withRejected(nil, rejected)
 }
 
-// fitRequest says how many of the reports go in one request: at least one.
+// fitRequest returns how many of the reports go in one request, which is at least one.
 func fitRequest(reports [][]byte) int {
 	size := 0
 	for i, sealed := range reports {
@@ -191,7 +189,7 @@ func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType st
 	if err != nil {
 		return httpAnswer{}, err
 	}
-	request.Header.Set("User-Agent", "") // net/http then sends none
+	request.Header.Set("User-Agent", "") // An empty value stops net/http from sending this header.
 	if t.token != "" {
 		request.Header.Set("Authorization", "Bearer "+t.token)
 	}
@@ -214,7 +212,7 @@ func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType st
 	return answer, err
 }
 
-// parseRetryAfter reads seconds or a date, and takes a second for anything else.
+// parseRetryAfter reads a number of seconds or a date. Anything else counts as one second.
 func parseRetryAfter(header string) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
 		return min(time.Duration(seconds)*time.Second, maxRetryAfter)

@@ -14,7 +14,7 @@ import (
 	"github.com/hushgram/hushgram/internal/report"
 )
 
-// A Send keeps this much unacknowledged, well below what a stream's inbound queue holds.
+// Send has at most this much unacknowledged at once, which is well below the size of a stream's inbound queue.
 const (
 	maxFlightReports = 2048
 	maxFlightBytes   = 4 << 20
@@ -25,11 +25,11 @@ var errNoListener = errors.New("nothing at the edge takes the request; check tha
 func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
 	acked := make([]bool, len(reports))
 	var rejected []int
-	err := t.converse(ctx, func(conn *nats.Conn, replies *nats.Subscription, inbox string) error {
+	err := t.withInbox(ctx, func(conn *nats.Conn, replies *nats.Subscription, inbox string) error {
 		var refusal error
 		waiting := make(map[int]bool)
 		for next, flightBytes := 0, 0; ; {
-			// After a refusal, such as a full stream, only the answers still due are collected.
+			// After a refusal, such as a full stream, nothing more is published, and the loop only collects outstanding replies.
 			for ; refusal == nil && next < len(reports) && len(waiting) < maxFlightReports && flightBytes < maxFlightBytes; next++ {
 				route, err := report.ParseRoute(reports[next])
 				if err != nil || int64(len(reports[next])) > conn.MaxPayload() {
@@ -68,7 +68,7 @@ func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 	return acked, withRejected(err, rejected)
 }
 
-// checkAck accepts only JetStream's word that a stream holds the message.
+// checkAck returns nil only for JetStream's acknowledgement that a stream has stored the message.
 func checkAck(reply []byte) error {
 	var ack struct {
 		Stream   string `json:"stream"`
@@ -89,14 +89,14 @@ func checkAck(reply []byte) error {
 
 func (t *natsTransport) Manifest(ctx context.Context) ([]byte, error) {
 	var manifest []byte
-	err := t.converse(ctx, func(conn *nats.Conn, replies *nats.Subscription, inbox string) error {
+	err := t.withInbox(ctx, func(conn *nats.Conn, replies *nats.Subscription, inbox string) error {
 		for size := -1; len(manifest) != size; {
 			offset := strconv.Itoa(len(manifest))
 			if err := conn.PublishRequest(report.ManifestSubject, inbox+offset, []byte(offset)); err != nil {
 				return err
 			}
 			reply, err := nextReply(ctx, replies)
-			for err == nil && reply.Subject != inbox+offset { // a second relay answered the previous request too
+			for err == nil && reply.Subject != inbox+offset { // Skip any second answer to the previous request.
 				reply, err = nextReply(ctx, replies)
 			}
 			if err != nil {
@@ -125,7 +125,7 @@ func nextReply(ctx context.Context, replies *nats.Subscription) (*nats.Msg, erro
 	waiting := ctx
 	if ready, _, _ := replies.Pending(); ready == 0 {
 		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, patience)
+		waiting, cancel = context.WithTimeout(ctx, answerTimeout)
 		defer cancel()
 	}
 	reply, err := replies.NextMsgWithContext(waiting)
@@ -133,7 +133,7 @@ func nextReply(ctx context.Context, replies *nats.Subscription) (*nats.Msg, erro
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, errNoListener
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
-		return nil, fmt.Errorf("the edge gave no answer in %s", patience)
+		return nil, fmt.Errorf("the edge gave no answer in %s", answerTimeout)
 	}
 	return reply, err
 }

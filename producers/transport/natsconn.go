@@ -12,39 +12,34 @@ import (
 	"github.com/hushgram/hushgram/internal/report"
 )
 
-// natsTransport makes its own connections, because the library's reconnection would keep
-// the connection's name and so link a device's visits.
+// natsTransport reconnects by itself. The library's own reconnection would reuse the connection's
+// name, which would let the edge link a device's connections.
 type natsTransport struct {
-	edge  endpoint
-	open  context.Context
-	close context.CancelFunc
-
-	// current is a lock that a context can give up on. It holds the connection, or nil.
+	lifetime
+	edge endpoint
+	// current has the connection, or nil. It is a channel and not a mutex so that waiting for it can be canceled.
 	current chan *natsLink
 }
 
 type natsLink struct {
 	conn *nats.Conn
-	// hangUp closes the socket, which also frees a write that the edge is not reading.
+	// hangUp closes the socket, which also ends a write that is blocked because the edge does not read.
 	hangUp context.CancelFunc
 }
 
 func dialNATS(ctx context.Context, edge endpoint) (Transport, error) {
-	t := &natsTransport{edge: edge, current: make(chan *natsLink, 1)}
-	t.open, t.close = context.WithCancel(context.Background())
+	t := &natsTransport{lifetime: newLifetime(), edge: edge, current: make(chan *natsLink, 1)}
 	t.current <- nil
 	if _, err := t.link(ctx); err != nil {
-		t.close()
+		t.Close()
 		return nil, err
 	}
 	return t, nil
 }
 
-func (t *natsTransport) Close() { t.close() }
-
-// converse runs an exchange whose replies arrive under a fresh inbox, which ends in a dot.
-// A failure ends the connection, since it may be dead without knowing.
-func (t *natsTransport) converse(ctx context.Context, exchange func(*nats.Conn, *nats.Subscription, string) error) error {
+// withInbox subscribes to a new inbox, and calls exchange with the inbox's prefix, which ends in a dot.
+// After a failure it closes the connection, which may be broken without the client having noticed.
+func (t *natsTransport) withInbox(ctx context.Context, exchange func(*nats.Conn, *nats.Subscription, string) error) error {
 	link, err := t.link(ctx)
 	if err != nil {
 		return err
@@ -56,7 +51,7 @@ func (t *natsTransport) converse(ctx context.Context, exchange func(*nats.Conn, 
 		err = exchange(link.conn, replies, inbox)
 	}
 	if err == nil {
-		_ = replies.Unsubscribe() // it fails only when the connection, and the subscription with it, is gone
+		_ = replies.Unsubscribe() // This fails only if the connection, and so the subscription, is already gone.
 		return nil
 	}
 	link.hangUp()
@@ -95,14 +90,14 @@ func (t *natsTransport) connect(ctx context.Context) (*natsLink, error) {
 		nats.IgnoreDiscoveredServers(),
 		nats.SkipHostLookup(),
 		nats.SetCustomDialer(socketDialer{t.edge, alive}),
-		nats.Timeout(patience),
+		nats.Timeout(answerTimeout),
 		nats.ProxyPath(t.edge.url.Path),
 		nats.PermissionErrOnSubscribe(true),
 		// The default handler prints to the host program's standard error.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 		nats.ClosedHandler(func(*nats.Conn) { hangUp() }),
 	}
-	// A NATS server may ask for TLS on a nats:// URL, so whoever names authorities means to use them.
+	// A NATS server can use TLS on a nats:// URL, so an app that gives TLS settings or authorities gets TLS.
 	if t.edge.encrypted || t.edge.url.Scheme == "nats" && (t.edge.TLS != nil || t.edge.CAFile != "") {
 		options = append(options, nats.Secure(t.edge.tls))
 	}
@@ -120,7 +115,7 @@ func (t *natsTransport) connect(ctx context.Context) (*natsLink, error) {
 	return nil, fmt.Errorf("connect to the edge at %s: %w", t.edge.url.Host, err)
 }
 
-// socketDialer ties a socket's life to a context, which the library's handshake does not take.
+// socketDialer closes its socket when a context ends, because the library's handshake takes no context.
 type socketDialer struct {
 	edge  endpoint
 	alive context.Context

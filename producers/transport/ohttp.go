@@ -17,7 +17,7 @@ import (
 
 const (
 	obliviousPrefix = "ohttp+"
-	// The largest manifest, with room for fields and the encapsulation.
+	// An answer can be the largest manifest, plus its headers and encapsulation.
 	maxObliviousAnswer = config.MaxManifestBytes + 64<<10
 )
 
@@ -38,36 +38,28 @@ func dialOblivious(_ context.Context, edge endpoint) (Transport, error) {
 	}
 	relay := *edge.url
 	relay.Scheme = strings.TrimPrefix(relay.Scheme, obliviousPrefix)
-	carrier := &obliviousCarrier{Transport: directHTTP(edge), relay: relay.String(), token: edge.Token, key: key}
-	// The gateway has one target, so every device names it alike, whichever relay it uses.
-	return obliviousTransport{newHTTP(&url.URL{Scheme: "https", Host: "gateway.invalid", Path: "/"}, "", carrier)}, nil
+	roundTripper := &encapsulator{Transport: directHTTP(edge), relay: relay.String(), token: edge.Token, key: key}
+	// The gateway has one target, so all devices use the same host name, which then reveals nothing about their relay.
+	return obliviousTransport{newHTTP(&url.URL{Scheme: "https", Host: "gateway.invalid", Path: "/"}, "", roundTripper)}, nil
 }
 
 // Send gives each report a request of its own. The collector opens the requests, and would
 // otherwise learn which reports come from one device.
 func (t obliviousTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
-	acked := make([]bool, len(reports))
-	var rejected []int
-	for i := range reports {
-		_, err := t.httpTransport.Send(ctx, reports[i:i+1])
-		if _, refused := errors.AsType[*RejectedError](err); refused {
-			rejected = append(rejected, i)
-		} else if err != nil {
-			return acked, withRejected(err, rejected)
-		}
-		acked[i] = err == nil
-	}
-	return acked, withRejected(nil, rejected)
+	return sendEach(reports, func(sealed []byte) error {
+		_, err := t.httpTransport.Send(ctx, [][]byte{sealed})
+		return err
+	})
 }
 
-// obliviousCarrier seals each request to the gateway and posts it to the relay.
-type obliviousCarrier struct {
+// encapsulator seals each request to the gateway and posts it to the relay.
+type encapsulator struct {
 	*http.Transport
 	relay, token string
 	key          ohttp.Key
 }
 
-func (c *obliviousCarrier) RoundTrip(inner *http.Request) (*http.Response, error) {
+func (c *encapsulator) RoundTrip(inner *http.Request) (*http.Response, error) {
 	outer, exchange, err := c.encapsulate(inner)
 	if err != nil {
 		return nil, err
@@ -80,7 +72,7 @@ func (c *obliviousCarrier) RoundTrip(inner *http.Request) (*http.Response, error
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		return response, nil
 	}
-	// Only a sealed answer can acknowledge a report or reject it for good.
+	// Only the gateway's encrypted answer can acknowledge or reject a report. The relay's own cannot.
 	defer response.Body.Close()
 	answer, err := decapsulate(response, exchange)
 	if err != nil {
@@ -89,7 +81,7 @@ func (c *obliviousCarrier) RoundTrip(inner *http.Request) (*http.Response, error
 	return &http.Response{StatusCode: answer.Status, Header: answer.Header, ContentLength: -1, Body: io.NopCloser(bytes.NewReader(answer.Body))}, nil
 }
 
-func (c *obliviousCarrier) encapsulate(inner *http.Request) (*http.Request, ohttp.Exchange, error) {
+func (c *encapsulator) encapsulate(inner *http.Request) (*http.Request, ohttp.Exchange, error) {
 	defer inner.Body.Close()
 	body, err := io.ReadAll(inner.Body)
 	if err != nil {

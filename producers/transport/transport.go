@@ -20,11 +20,10 @@ import (
 	"github.com/hushgram/hushgram/internal/textfile"
 )
 
-// patience is how long an edge may stay silent before an attempt is given up.
-const patience = 15 * time.Second
+// answerTimeout is how long an edge may stay silent before an attempt fails.
+const answerTimeout = 15 * time.Second
 
-// Transport is a way to the edge. It is safe for concurrent use, and connects again by itself
-// on the call after a failure.
+// Transport talks to the edge. It is safe for concurrent use, and after a failure it reconnects on the next call.
 type Transport interface {
 	// Manifest fetches the signed manifest. The caller checks the signature.
 	Manifest(ctx context.Context) ([]byte, error)
@@ -54,9 +53,22 @@ type Options struct {
 	// AllowPlaintext permits a scheme without TLS beyond loopback, where anyone on the path
 	// can read the token and see which metrics a device reports.
 	AllowPlaintext bool
-	// Carrier takes the place of all the above.
+	// Carrier, if set, is used instead of all the fields above.
 	Carrier *Carrier
 }
+
+// lifetime ends a transport's calls when it is closed.
+type lifetime struct {
+	open   context.Context
+	cancel context.CancelFunc
+}
+
+func newLifetime() lifetime {
+	open, cancel := context.WithCancel(context.Background())
+	return lifetime{open, cancel}
+}
+
+func (l lifetime) Close() { l.cancel() }
 
 // endpoint is Options after checking.
 type endpoint struct {
@@ -67,12 +79,10 @@ type endpoint struct {
 	progress  func()
 }
 
-type scheme struct {
+var schemes = map[string]struct {
 	encrypted bool
 	dial      func(context.Context, endpoint) (Transport, error)
-}
-
-var schemes = map[string]scheme{
+}{
 	"nats":  {dial: dialNATS},
 	"tls":   {dial: dialNATS, encrypted: true},
 	"ws":    {dial: dialNATS},
@@ -86,31 +96,38 @@ var schemes = map[string]scheme{
 
 // Dial returns the transport for the URL's scheme. It contacts that address and never another.
 func Dial(ctx context.Context, options Options) (Transport, error) {
-	progress, _ := ctx.Value(progressKey{}).(func())
-	if options.Carrier != nil {
-		if err := options.checkCarrier(); err != nil {
-			return nil, err
-		}
-		return carry(*options.Carrier, progress), nil
-	}
-	address, err := options.parseURL()
-	if err != nil {
+	return DialWithProgress(ctx, options, func() {})
+}
+
+// DialWithProgress is like [Dial]. Its transport calls progress whenever it connects or receives
+// bytes, so that the caller can tell a slow edge from a silent one. progress must not block.
+func DialWithProgress(ctx context.Context, options Options, progress func()) (Transport, error) {
+	if err := options.Check(); err != nil {
 		return nil, err
 	}
+	if options.Carrier != nil {
+		return &carrierTransport{newLifetime(), *options.Carrier, progress}, nil
+	}
+	address, _ := options.parseURL() // Check has found the URL valid.
 	trust, err := options.trust()
 	if err != nil {
 		return nil, err
 	}
-	// An app that embeds device.token has the whole file.
+	// An app may embed the whole token file, with its byte-order mark and final newline.
 	options.Token = strings.TrimSpace(strings.TrimPrefix(options.Token, "\ufeff"))
 	chosen := schemes[address.Scheme]
 	return chosen.dial(ctx, endpoint{Options: options, url: address, tls: trust, encrypted: chosen.encrypted, progress: progress})
 }
 
-// Check finds the faults of the URL, the gateway's keys or the carrier without touching the network.
+// Check validates the URL, the gateway's keys or the carrier without touching the network.
 func (o Options) Check() error {
-	if o.Carrier != nil {
-		return o.checkCarrier()
+	switch {
+	case o.Carrier != nil && o.URL != "":
+		return errors.New("the edge has both a URL and a Carrier; give one")
+	case o.Carrier != nil && (o.Carrier.Publish == nil || o.Carrier.Manifest == nil):
+		return errors.New("the edge's Carrier needs both Publish and Manifest")
+	case o.Carrier != nil:
+		return nil
 	}
 	address, err := o.parseURL()
 	if err == nil && strings.HasPrefix(address.Scheme, obliviousPrefix) {
@@ -147,7 +164,7 @@ func (o Options) trust() (*tls.Config, error) {
 	if o.TLS != nil {
 		trust = o.TLS.Clone()
 	}
-	// A resumed session would link one connection to the next.
+	// Resuming a TLS session would let the edge link a device's connections.
 	trust.ClientSessionCache = nil
 	if o.CAFile == "" {
 		return trust, nil

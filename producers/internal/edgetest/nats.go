@@ -17,7 +17,7 @@ import (
 	"github.com/hushgram/hushgram/producers/internal/httpedge"
 )
 
-// These spare a test the import of httpedge.
+// Token, Must and Compile are those of package httpedge.
 var Token, Must, Compile = httpedge.Token, httpedge.Must, httpedge.Compile
 
 // Edge is an HTTP edge that can also serve NATS.

@@ -212,13 +212,3 @@ func Silent(t testing.TB) (string, <-chan struct{}) {
 	}()
 	return listener.Addr().String(), accepted
 }
-
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}

@@ -53,7 +53,9 @@ func TestTheSameInputsGiveTheSameStatesAndEffects(t *testing.T) {
 			must(t, err)
 			stored, err := json.Marshal(state)
 			must(t, err)
-			log = append(log, fmt.Sprint(string(stored), *run, effects))
+			saved := effects.Save != nil
+			effects.Save = nil // Its address differs between runs.
+			log = append(log, fmt.Sprint(string(stored), *run, effects, saved))
 		}
 		return log, len(state.Ledger.Accounts)
 	}

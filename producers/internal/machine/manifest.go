@@ -19,7 +19,7 @@ func (e Fetched) apply(s *step) error {
 		return err
 	}
 	if err == nil {
-		err = s.acceptManifest(e.Manifest)
+		err = s.acceptManifest(&e)
 	}
 	if err != nil {
 		s.backOff(&s.Fetch, err)
@@ -30,11 +30,12 @@ func (e Fetched) apply(s *step) error {
 }
 
 // acceptManifest switches to a fetched manifest, unless the device has seen a newer one.
-func (s *step) acceptManifest(m *config.Manifest) error {
+func (s *step) acceptManifest(e *Fetched) error {
+	m := e.Manifest
 	if seen := s.Serials[s.app.Signer]; m.Serial < seen {
 		return Errorf(ErrNoManifest, "the edge offers serial %d, and this device has seen %d; publish a newer one", m.Serial, seen)
 	}
-	s.Manifest, s.Fetched, s.effects.SaveManifest = m, s.Now, true
+	s.Manifest, s.Fetched, s.effects.Save = m, s.Now, e
 	s.checkManifest()
 	s.assignWindows()
 	s.submitDue()

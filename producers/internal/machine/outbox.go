@@ -42,11 +42,10 @@ func (s *step) expireReports() {
 	})
 }
 
-// SendStarted means that the device has connected to the edge, and asks for the reports to send.
+// SendStarted means that the device has connected to the edge, and asks for the reports to send. It erases their
+// payloads, because sealing a report again after the edge may have received it would count it twice and link the two.
 type SendStarted struct{}
 
-// The payloads are erased here, so that a report which the edge may have received can only be sent
-// again as the same bytes. Sealing it again would count it twice and link the two reports.
 func (SendStarted) apply(s *step) error {
 	// The edge can time this step, so it must change the state whether or not anything was observed.
 	s.SendAttempts++

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -221,12 +222,7 @@ func (s *step) isDue(p Pending) bool {
 }
 
 // happened returns a time in the window that the value belongs to.
-func (p Pending) happened() time.Time {
-	if p.Start.IsZero() {
-		return p.At
-	}
-	return p.Start
-}
+func (p Pending) happened() time.Time { return cmp.Or(p.Start, p.At) }
 
 // submit turns a value into a report in the outbox. Otherwise it returns a refusal or errWait.
 func (s *step) submit(p *Pending) error {

@@ -23,12 +23,8 @@ const (
 	day = 24 * time.Hour
 )
 
-// The levels of consent. Package producers documents them.
-const (
-	Off   = "off"
-	Local = "local"
-	On    = "on"
-)
+// These are the levels of consent, which package producers documents.
+const Off, Local, On = "off", "local", "on"
 
 // App is what the app has chosen, from producers.Options. No manifest overrides it.
 type App struct {
@@ -70,11 +66,8 @@ type Input struct {
 // An Event is something that the app or the edge did.
 type Event interface{ apply(*step) error }
 
-// Task is a reason to contact the edge.
-type Task struct {
-	// Needed means that a value or report is waiting for it. Due means that its time has come.
-	Needed, Due bool
-}
+// Task is a reason to contact the edge. It is Needed if a value or report waits for it, and Due once its time has come.
+type Task struct{ Needed, Due bool }
 
 // Effects say what the caller is to do after a step.
 type Effects struct {
@@ -91,8 +84,8 @@ type Effects struct {
 	ReportedUntil time.Time
 	// Batch is the reports to send after [SendStarted].
 	Batch []Entry
-	// SaveManifest means that the manifest of [Fetched] was accepted. Save it before the state.
-	SaveManifest bool
+	// Save is a manifest that was accepted. Store it before the state.
+	Save *Fetched
 	// Linger means that [Close] may wait for the edge.
 	Linger bool
 }

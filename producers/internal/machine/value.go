@@ -19,7 +19,7 @@ const MaxFlagsBytes = 64 << 10
 // Kind is the type of a value. The state stores these numbers.
 type Kind uint8
 
-// The kinds.
+// Each kind but Nothing has a constructor of that name in package producers.
 const (
 	Nothing Kind = iota
 	Text
@@ -124,7 +124,7 @@ func (v Value) parse(version *config.Version) (x config.Value, err error) {
 // Rule says how the observations of one window combine. The state stores these numbers.
 type Rule uint8
 
-// The rules. Package producers documents them.
+// Package producers documents these rules.
 const (
 	Latest Rule = iota
 	Any

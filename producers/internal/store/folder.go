@@ -54,7 +54,7 @@ func (f Folder) Read() (*machine.State, error) {
 	return decode(stored)
 }
 
-// Verify checks the state's format and checksum, which is much quicker than reading it.
+// Verify checks the state's format and checksum, which is much quicker than decoding it.
 func (f Folder) Verify() error {
 	stored, err := f.loadUnlocked()
 	if err == nil {
@@ -188,7 +188,8 @@ func (f Folder) SetConsent(text string, same func(stored string) bool) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := f.update(func(s *machine.State) error { s.Erase(); return nil }); err != nil || text == "" {
+	err = f.update(func(s *machine.State) error { s.Erase(); return nil })
+	if err != nil || text == "" {
 		return err
 	}
 	// This write is not synced, to keep the app's start fast. If a crash loses it, consent is off, which is safe.

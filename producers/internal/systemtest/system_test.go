@@ -11,10 +11,10 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
-	"github.com/hushgram/hushgram/producers/internal/httpedge"
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
@@ -97,7 +97,7 @@ func TestTheBackgroundSendsWithoutBeingAsked(t *testing.T) {
 	defer d.Close()
 	_, err = d.Report("activity", producers.Text("walking"))
 	must(t, err)
-	httpedge.Eventually(t, "both metrics have arrived", func() bool {
+	testbed.Eventually(t, "both metrics have arrived", func() bool {
 		d.Observe("used", producers.Bool(true))
 		arrived := map[config.Fingerprint]bool{}
 		for _, message := range server.Messages() {

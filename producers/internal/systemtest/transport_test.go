@@ -23,6 +23,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/internal/edgetest"
 	"github.com/hushgram/hushgram/producers/internal/httpedge"
 	"github.com/hushgram/hushgram/producers/transport"
@@ -93,7 +94,7 @@ func TestEverySchemeCarriesTheManifestAndReports(t *testing.T) {
 				options.CAFile = caFile
 			}
 			// A server may hang up before the client has read its reason.
-			httpedge.Eventually(t, "a wrong token is named as the cause", func() bool {
+			testbed.Eventually(t, "a wrong token is named as the cause", func() bool {
 				return errors.Is(tryManifest(t.Context(), options, "wrong"), transport.ErrUnauthorized)
 			})
 
@@ -157,7 +158,7 @@ func TestNATSMessagesAndConnectionsIdentifyNobody(t *testing.T) {
 	link := dial(t, transport.Options{URL: n.ClientURL()})
 	names := map[string]bool{}
 	for round := range 2 {
-		httpedge.Eventually(t, "the report is sent", func() bool {
+		testbed.Eventually(t, "the report is sent", func() bool {
 			_, err := link.Send(t.Context(), someReports(1, 80))
 			return err == nil
 		})
