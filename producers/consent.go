@@ -72,9 +72,9 @@ func (d *Device) SetConsent(c Consent) (err error) {
 	defer d.mu.Unlock()
 	err = d.writeConsent(c)
 	d.forcedOff = err != nil
-	var stored storedConsent
-	if err == nil {
-		stored, _ = d.readConsent() // Consent that cannot be read counts as off.
+	stored, _ := d.readConsent() // Consent that cannot be read counts as off.
+	if d.forcedOff {
+		stored = ""
 	}
 	d.applyConsent(stored)
 	signal(d.wake)

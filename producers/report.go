@@ -99,10 +99,10 @@ func (d *Device) Observe(metric string, value Value) {
 		return
 	}
 	d.undeclaredMu.Lock()
-	defer d.undeclaredMu.Unlock()
 	if len(d.undeclared) < maxObserved {
 		d.undeclared[clip(metric, 100)] = true
 	}
+	d.undeclaredMu.Unlock()
 }
 
 // observer has what one metric has observed since the last step. It never reads the clock or wakes

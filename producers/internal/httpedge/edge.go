@@ -59,12 +59,11 @@ func Compile(t testing.TB, metrics ...config.Metric) []*config.Version {
 // New starts an HTTP edge with a manifest issued at now.
 func New(t testing.TB, now time.Time, metrics ...config.Metric) *Edge {
 	t.Helper()
-	e := &Edge{t: t}
-	var err error
-	e.Signer, err = keystore.GenerateSigner()
+	signer, err := keystore.GenerateSigner()
 	Must(t, err)
-	e.Key, err = keystore.GenerateKey(1, config.X25519)
+	key, err := keystore.GenerateKey(1, config.X25519)
 	Must(t, err)
+	e := &Edge{t: t, Signer: signer, Key: key}
 	e.Publish(config.NewManifest(now, Compile(t, metrics...), e.Key.Public()))
 	server := httptest.NewServer(e)
 	t.Cleanup(server.Close)

@@ -51,10 +51,10 @@ func (s *step) checkManifest() {
 		return
 	}
 	s.Serials = put(s.Serials, s.app.Signer, m.Serial)
-	s.effects.NotReady = s.checkExpiry(m)
-	s.effects.Fetch.Needed = s.effects.NotReady != nil
+	s.effects.NotReady, s.effects.Fetch.Needed = s.checkExpiry(m), false
 	switch latest := s.Now.Add(config.ClockSlack); {
 	case s.effects.NotReady != nil:
+		s.effects.Fetch.Needed = true
 	case latest.Before(m.Issued), latest.Before(s.Ledger.Latest):
 		s.effects.NotReady = Errorf(ErrClock, "it says %s, which is before the manifest or the last report; values wait until it is right", FormatTime(s.Now))
 	default:
