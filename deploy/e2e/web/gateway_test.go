@@ -59,7 +59,7 @@ func TestReportsOfAGatewayThatWasTurnedOffStillCount(t *testing.T) {
 		return running
 	}
 
-	system, window := restart(), version.WindowAt(time.Now())
+	running, window := restart(), version.WindowAt(time.Now())
 	keys := fetch(t, http.DefaultClient, bearing(t, "", running.URL(system.Gateway)), http.StatusOK)
 	edge := must(transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + running.URL(system.Gateway), GatewayKeys: keys}))(t)
 	defer edge.Close()
@@ -69,7 +69,7 @@ func TestReportsOfAGatewayThatWasTurnedOffStillCount(t *testing.T) {
 	check(t, running.Stop())
 
 	home.Settings.GatewayListen = ""
-	system = restart()
+	running = restart()
 	authority, core, err := running.Home.Authority()
 	check(t, err)
 	defer core.Close()
