@@ -9,7 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/answer"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 // A preview shows this much of each table.
@@ -31,7 +31,7 @@ type rowJSON struct {
 
 func (p printer) release(plan *answer.Plan, r query.Release, synthetic, preview bool) error {
 	described := releaseJSON{plan.Query.Name, plan.Query.Title, synthetic, r.Stored, privacyOf(plan.Mechanism), []rowJSON{}}
-	if p.format == histogram.JSON {
+	if p.format == render.JSON {
 		for _, row := range r.Rows {
 			described.Rows = append(described.Rows, rowJSON{byName(r.Keys, row.Key), byName(r.Columns, row.Cells)})
 		}
@@ -46,7 +46,7 @@ func (p printer) release(plan *answer.Plan, r query.Release, synthetic, preview 
 	if preview {
 		shown.Rows, shown.Columns = r.Rows[:min(len(r.Rows), previewRows)], r.Columns[:min(len(r.Columns), previewColumns)]
 	}
-	if err := p.sheet(p.answerSheet(shown)); err != nil {
+	if err := render.Rows(p.results, p.format, p.answerSheet(shown)); err != nil {
 		return err
 	}
 	if len(shown.Rows) < len(r.Rows) || len(shown.Columns) < len(r.Columns) {
@@ -74,7 +74,7 @@ func byName[Value any](names []string, values []Value) map[string]Value {
 func (p printer) answerSheet(t answer.Table) sheet {
 	s := sheet{slices.Clone(t.Keys)}
 	for _, name := range t.Columns {
-		if s[0] = append(s[0], name); p.format == histogram.CSV {
+		if s[0] = append(s[0], name); p.format == render.CSV {
 			s[0] = append(s[0], name+"_low", name+"_high")
 		}
 	}
@@ -84,14 +84,14 @@ func (p printer) answerSheet(t answer.Table) sheet {
 			switch {
 			case value != nil:
 				cells = append(cells, *value)
-			case p.format == histogram.CSV:
+			case p.format == render.CSV:
 				cells = append(cells, "")
 			default:
 				cells = append(cells, "(missing)")
 			}
 		}
 		for _, c := range row.Cells[:len(t.Columns)] {
-			if p.format == histogram.CSV {
+			if p.format == render.CSV {
 				cells = append(cells, p.number(c.Value), p.number(c.Low), p.number(c.High))
 			} else {
 				cells = append(cells, cellText(c))

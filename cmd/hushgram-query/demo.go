@@ -7,7 +7,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/example"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -23,7 +23,7 @@ The folder keeps the data set file and the queries, to read and to change.`,
   hushgram-query demo bsd --hardware ~/bsd-hardware`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if a.out.format == histogram.CSV {
+			if a.out.format == render.CSV {
 				return errOneCSV
 			}
 			folder, files := append(args, "query-demo")[0], example.Files{}

@@ -8,7 +8,7 @@ import (
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/central"
 	"github.com/hushgram/hushgram/internal/query/evaluate"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 func (a *app) evaluateCommand() *cobra.Command {
@@ -61,7 +61,7 @@ func (p printer) evaluation(r evaluate.Report) error {
 	if r.Synthetic {
 		p.notef("The data is synthetic.")
 	}
-	if p.format != histogram.Table {
+	if p.format != render.Table {
 		return emit(p, r, p.evaluationRecords(r))
 	}
 	scores := sheet{{"query", "metric", "epsilon", "laplace", "gaussian", "auto", "noise_only", "pass_rate", "utility_kept"}}
@@ -81,7 +81,7 @@ func (p printer) evaluation(r evaluate.Report) error {
 		totals = append(totals, []string{p.number(s.Epsilon), string(s.Noise), fmt.Sprint(s.Passing, " of ", s.Queries), percent(s.PassRate), percent(s.Kept)})
 	}
 	for _, s := range []sheet{scores, totals} {
-		if err := p.sheet(s); err != nil {
+		if err := render.Rows(p.results, p.format, s); err != nil {
 			return err
 		}
 		p.notef("")

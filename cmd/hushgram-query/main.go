@@ -17,7 +17,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/interrupt"
 	"github.com/hushgram/hushgram/internal/query"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 // version is set with -ldflags "-X main.version=v1.2.3".
@@ -32,9 +32,7 @@ func main() {
 		return
 	}
 	err = interrupt.Explain(ctx, err)
-	for line := range strings.Lines("hushgram-query: " + err.Error()) {
-		fmt.Fprintln(os.Stderr, histogram.EscapeTerminal(strings.Trim(line, "\t\n")))
-	}
+	render.Error(os.Stderr, "hushgram-query", err)
 	if errors.Is(err, query.ErrOverBudget) {
 		os.Exit(exitOverBudget)
 	}
@@ -95,7 +93,7 @@ Each query is a file too, such as by-country.yaml:
 				}
 			}
 			a.out = printer{results: cmd.OutOrStdout(), progress: cmd.ErrOrStderr()}
-			a.out.format, err = histogram.ParseFormat(format)
+			a.out.format, err = render.ParseFormat(format)
 			return err
 		},
 	}

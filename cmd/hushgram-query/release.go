@@ -9,7 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/central"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -68,7 +68,7 @@ var errOneCSV = errors.New("CSV holds one table; release one query at a time, or
 
 func (a *app) release(ctx context.Context, dataset *query.Dataset, queries []*query.Query, preview bool) error {
 	if len(queries) > 1 {
-		if a.out.format == histogram.CSV {
+		if a.out.format == render.CSV {
 			return errOneCSV
 		}
 		if _, err := dataset.Quote(ctx, queries); err != nil {

@@ -6,8 +6,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/system"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func backupCommand() *cobra.Command {
@@ -50,7 +50,7 @@ collector folder has survived. Leave the edge and Redis as they are.`,
   hushgram restore /backups/monday.tar.gz --core-url tls://core.example.com:4223 --replicas 3`,
 		Args: arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	project := addProject(cmd, only("core-url", "tls-ca", "data-dir", "replicas", "max-stream-gb"))
 	addFormat(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

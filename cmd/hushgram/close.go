@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -23,7 +24,7 @@ are not counted, and it cannot be opened again. It needs the collector folder.`,
   hushgram close activity --at 2027-01-31 --no-wait`,
 		Args: arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	var noWait bool
 	at, project := time.Now(), addProject(cmd, coreClient)
 	addFormat(cmd, &format)
@@ -46,7 +47,7 @@ are not counted, and it cannot be opened again. It needs the collector folder.`,
 			if err != nil {
 				return err
 			}
-			return histogram.Write(os.Stdout, format, results...)
+			return render.Write(os.Stdout, format, results...)
 		})
 	}
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -33,7 +34,7 @@ truth at the end.`,
   hushgram demo --duration 5s --format json`,
 		Args: arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	var rate int64
 	var duration time.Duration
 	demo, flags := simulation.Demo{Epsilon: defaultEpsilon}, cmd.Flags()
@@ -63,7 +64,7 @@ truth at the end.`,
 	return cmd
 }
 
-func present(demo *simulation.Demo, format histogram.Format, keepPage bool) {
+func present(demo *simulation.Demo, format render.Format, keepPage bool) {
 	demo.Started = func(link string) {
 		say("%d sports trackers each randomize one value at ε = %g, seal it, and send it through\nedge, relay and aggregator. In truth about 60%% walk, 30%% run and 10%% sleep.\n", demo.Devices, demo.Epsilon)
 		if keepPage = keepPage && link != ""; link != "" {
@@ -74,14 +75,14 @@ func present(demo *simulation.Demo, format histogram.Format, keepPage bool) {
 	last := demo.Live
 	if format == "" {
 		if !isTerminal(os.Stdout) {
-			demo.Live = func(h *histogram.Histogram) error { return histogram.Bars(os.Stdout, h, 80, 0) }
+			demo.Live = func(h *histogram.Histogram) error { return render.Bars(os.Stdout, h, 80, 0) }
 		}
 		last = func(h *histogram.Histogram) error {
 			if err := demo.Live(h); err != nil {
 				return err
 			}
 			say("")
-			return histogram.Write(os.Stdout, histogram.Table, h)
+			return render.Write(os.Stdout, render.Table, h)
 		}
 	}
 	demo.Final = func(ctx context.Context, h *histogram.Histogram) error {

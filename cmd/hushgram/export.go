@@ -12,13 +12,14 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/projectfile"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 type export struct {
-	format         histogram.Format
+	format         render.Format
 	from, to       time.Time
 	last           string
 	sum, finalOnly bool
@@ -136,7 +137,7 @@ func finalWindows(ctx context.Context, analyst *streams.Client, windows []stream
 }
 
 func (e *export) print(ctx context.Context, analyst *streams.Client, windows []streams.Window) error {
-	out, step := histogram.NewWriter(os.Stdout, e.format), 1
+	out, step := render.NewWriter(os.Stdout, e.format), 1
 	if e.sum {
 		step = len(windows)
 	}
@@ -168,7 +169,7 @@ func (e *export) printList(ctx context.Context, analyst *streams.Client, windows
 	for _, version := range h.Omitted {
 		say("Version %s does not fit the others and is left out; list it with --fingerprint.", version.Fingerprint)
 	}
-	leftOut, err := histogram.WriteList(os.Stdout, h)
+	leftOut, err := render.WriteList(os.Stdout, h)
 	if leftOut > 0 {
 		say("Values left out for control characters, or for spaces at an end: %d. --format json shows them.", leftOut)
 	}

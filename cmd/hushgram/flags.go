@@ -15,7 +15,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/projectfile"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 // applyVariables gives each flag that was not passed the value of its variable, if that has one.
@@ -99,9 +99,9 @@ func timeFlag(target *time.Time) pflag.Value {
 }
 
 // addFormat adds --format. The target stays empty, which prints as a table, unless it is given.
-func addFormat(cmd *cobra.Command, target *histogram.Format) {
-	cmd.Flags().Var(parsed(target, "format", histogram.ParseFormat), "format", "table, json or csv")
-	offer(cmd, "format", string(histogram.Table), string(histogram.JSON), string(histogram.CSV))
+func addFormat(cmd *cobra.Command, target *render.Format) {
+	cmd.Flags().Var(parsed(target, "format", render.ParseFormat), "format", "table, json or csv")
+	offer(cmd, "format", string(render.Table), string(render.JSON), string(render.CSV))
 }
 
 func addKEM(cmd *cobra.Command, target *config.KEM, usage string) {

@@ -3,13 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 func keysCommand() *cobra.Command {
@@ -36,7 +37,7 @@ windows that start by LISTED_UNTIL, and is destroyed when the last is final.`,
 	})
 }
 
-func printKeys(format histogram.Format, manifest *config.Manifest) error {
+func printKeys(format render.Format, manifest *config.Manifest) error {
 	type record struct {
 		ID    uint8  `json:"id"`
 		KEM   string `json:"kem"`
@@ -53,7 +54,7 @@ func printKeys(format histogram.Format, manifest *config.Manifest) error {
 		}
 		records = append(records, r)
 	}
-	return printRecords(format, records...)
+	return render.Records(os.Stdout, format, records...)
 }
 
 func rotateKeysCommand() *cobra.Command {
@@ -67,7 +68,7 @@ own folder. No report is lost. It needs the collector folder.`,
   hushgram keys rotate --kem xwing --no-wait`,
 		Args: arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	var kem config.KEM
 	project := addProject(cmd, coreClient)
 	addFormat(cmd, &format)

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/internal/interrupt"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 // version is set with -ldflags "-X main.version=v1.2.3".
@@ -34,10 +34,7 @@ func main() {
 	if errors.Is(err, syscall.EPIPE) {
 		os.Exit(1)
 	}
-	err = interrupt.Explain(ctx, err)
-	for line := range strings.Lines("hushgram: " + err.Error()) {
-		fmt.Fprintln(os.Stderr, histogram.EscapeTerminal(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
-	}
+	render.Error(os.Stderr, "hushgram", interrupt.Explain(ctx, err))
 	os.Exit(1)
 }
 

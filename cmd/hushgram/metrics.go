@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/render"
 )
 
 func metricsCommand() *cobra.Command {
@@ -27,8 +28,8 @@ devices that hold an older manifest, for windows that start by LISTED_UNTIL.`,
 }
 
 // listCommand prints a part of the current manifest.
-func listCommand(list func(histogram.Format, *config.Manifest) error, cmd *cobra.Command) *cobra.Command {
-	var format histogram.Format
+func listCommand(list func(render.Format, *config.Manifest) error, cmd *cobra.Command) *cobra.Command {
+	var format render.Format
 	project := addProject(cmd, only("core-url", "edge-url", "tls-ca"))
 	cmd.Args = arguments
 	addFormat(cmd, &format)
@@ -42,7 +43,7 @@ func listCommand(list func(histogram.Format, *config.Manifest) error, cmd *cobra
 	return cmd
 }
 
-func printVersions(format histogram.Format, manifest *config.Manifest) error {
+func printVersions(format render.Format, manifest *config.Manifest) error {
 	type record struct {
 		Metric      string             `json:"metric"`
 		Fingerprint config.Fingerprint `json:"fingerprint"`
@@ -67,7 +68,7 @@ func printVersions(format histogram.Format, manifest *config.Manifest) error {
 		records = append(records, record{v.Name, v.Fingerprint, state, v.Type, len(v.Labels()), v.MechanismName(), v.Epsilon(), window, v.Until.Format(time.RFC3339)})
 	}
 	slices.SortStableFunc(records, func(a, b record) int { return strings.Compare(a.Metric, b.Metric) })
-	return printRecords(format, records...)
+	return render.Records(os.Stdout, format, records...)
 }
 
 func publishCommand() *cobra.Command {
@@ -80,7 +81,7 @@ longer declares is retired. No report is lost. It needs the collector folder.`,
 		Example: `  hushgram publish`,
 		Args:    arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	project := addProject(cmd, coreClient)
 	addFormat(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -119,7 +120,7 @@ collector folder.`,
 		Example: `  hushgram retire 3fa91c`,
 		Args:    arguments,
 	}
-	var format histogram.Format
+	var format render.Format
 	project := addProject(cmd, coreClient)
 	addFormat(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/privacy"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 type plan struct {
-	format  histogram.Format
+	format  render.Format
 	strings bool
 	// asked holds the flags, which override what hushgram.yaml says.
 	asked simulation.Question
@@ -152,8 +153,8 @@ func (p *plan) override(m config.Metric) (_ answer, err error) {
 // answer tells a program too what would do, when the goal is out of reach.
 func (p *plan) answer(q simulation.Question) (answer, error) {
 	forecast, err := q.Answer()
-	if impossible, ok := errors.AsType[*privacy.Impossible](err); ok && p.format != "" && p.format != histogram.Table {
-		err = errors.Join(err, printRecords(p.format, struct {
+	if impossible, ok := errors.AsType[*privacy.Impossible](err); ok && p.format != "" && p.format != render.Table {
+		err = errors.Join(err, render.Records(os.Stdout, p.format, struct {
 			Possible bool `json:"possible"`
 			privacy.Impossible
 		}{false, *impossible}))

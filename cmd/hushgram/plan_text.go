@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/producers"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // answer is the plan of one metric. Its fields are what JSON and CSV print.
@@ -42,8 +42,8 @@ func (p *plan) print(answers []answer, wholeProject bool) error {
 		a.setTotal(daily)
 		sections = append(sections, a.describe())
 	}
-	if p.format == histogram.JSON || p.format == histogram.CSV {
-		return printRecords(p.format, answers...)
+	if p.format == render.JSON || p.format == render.CSV {
+		return render.Records(os.Stdout, p.format, answers...)
 	}
 	if wholeProject {
 		sections = append(sections, fmt.Sprintf("Over all metrics, a device spends at most ε = %.4g a day.\n", daily))

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // deviceState is where `send` keeps its ledger unless told otherwise.
@@ -25,7 +25,7 @@ const deviceState system.File = "device/state"
 
 type send struct {
 	metric, value string
-	format        histogram.Format
+	format        render.Format
 	newDevice     bool
 	timeout       time.Duration
 	options       producers.Options

@@ -3,12 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/producers"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func (s *send) refused(cause error) error {
@@ -66,12 +67,12 @@ func (s *send) print(record producers.Record) error {
 	if s.format == "" {
 		deed := "The edge acknowledged"
 		if s.via != "" {
-			deed = histogram.EscapeTerminal(s.via) + " published"
+			deed = render.EscapeTerminal(s.via) + " published"
 		}
 		_, err := fmt.Printf("%s a report of %s at ε = %g, for the window %s to %s.\n", deed, record.Metric, record.Epsilon, start, end)
 		return err
 	}
-	return printRecords(s.format, struct {
+	return render.Records(os.Stdout, s.format, struct {
 		Metric      string            `json:"metric"`
 		Outcome     producers.Outcome `json:"outcome"`
 		Epsilon     float64           `json:"epsilon"`

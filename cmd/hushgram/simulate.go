@@ -14,6 +14,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/interrupt"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -22,7 +23,7 @@ import (
 const defaultEpsilon = 2
 
 type simulate struct {
-	format              histogram.Format
+	format              render.Format
 	column, countColumn string
 	devices             int64
 	options             simulation.Options
@@ -74,7 +75,7 @@ func (s *simulate) run(ctx context.Context, path string) error {
 		return err
 	}
 	work = startProgress("Reports", prepared.Reports())
-	out, last := histogram.NewWriter(os.Stdout, s.format), new(histogram.Histogram)
+	out, last := render.NewWriter(os.Stdout, s.format), new(histogram.Histogram)
 	interrupt.AllowShutdown()
 	err = prepared.Run(ctx, func(h *histogram.Histogram) error {
 		last = h

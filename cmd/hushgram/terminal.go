@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -34,9 +35,9 @@ func newLog(level zerolog.Level) zerolog.Logger {
 
 // follow returns a way to show histograms as they arrive: bars that move in a terminal, unless a
 // format is asked for, and otherwise one histogram after another.
-func follow(format histogram.Format) func(*histogram.Histogram) error {
+func follow(format render.Format) func(*histogram.Histogram) error {
 	if format != "" || !isTerminal(os.Stdout) {
-		out := histogram.NewWriter(os.Stdout, format)
+		out := render.NewWriter(os.Stdout, format)
 		return func(h *histogram.Histogram) error { return out.Write(h) }
 	}
 	var drawn int
@@ -56,7 +57,7 @@ func follow(format histogram.Format) func(*histogram.Histogram) error {
 			fmt.Fprintf(&frame, "\x1b[%dF\x1b[J", drawn)
 		}
 		const otherLines = 5
-		if err := histogram.Bars(&frame, h, min(width-1, 100), max(height-otherLines, 1)); err != nil {
+		if err := render.Bars(&frame, h, min(width-1, 100), max(height-otherLines, 1)); err != nil {
 			return err
 		}
 		drawn = bytes.Count(frame.Bytes(), []byte("\n"))

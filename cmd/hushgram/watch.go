@@ -8,12 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 type watch struct {
-	format histogram.Format
+	format render.Format
 	once   bool
 	count  int
 }

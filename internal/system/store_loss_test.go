@@ -11,6 +11,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -93,9 +94,9 @@ func (p *pipeline) requireIncomplete(final *histogram.Histogram) {
 	if !tally.Incomplete || !final.Incomplete || !sum.Incomplete {
 		p.t.Fatalf("incomplete is %v in the tally, %v in the histogram and %v in a sum", tally.Incomplete, final.Incomplete, sum.Incomplete)
 	}
-	for _, format := range []histogram.Format{histogram.Table, histogram.JSON, histogram.CSV} {
+	for _, format := range []render.Format{render.Table, render.JSON, render.CSV} {
 		var printed strings.Builder
-		testbed.Check(p.t, histogram.Write(&printed, format, final))
+		testbed.Check(p.t, render.Write(&printed, format, final))
 		if !strings.Contains(strings.ToLower(printed.String()), "incomplete") {
 			p.t.Errorf("the %s does not say that it is incomplete:\n%s", format, &printed)
 		}

@@ -1,9 +1,7 @@
 package histogram
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -11,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/numfmt"
 )
 
 // AddFound adds the forwarded counts of one release. A window has one for each of the collector's
@@ -92,32 +91,6 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 	return nil
 }
 
-// marshalWithoutCensoredCounts gives a histogram's JSON, in which censored values have no unbiased
-// count. A MarshalJSON method on Value would make every other histogram several times slower to encode.
-func marshalWithoutCensoredCounts(h Histogram) ([]byte, error) {
-	if !slices.ContainsFunc(h.Values, func(v Value) bool { return v.Censored }) {
-		return json.Marshal(&h)
-	}
-	type censoredValue struct {
-		Value
-		Unbiased *float64 `json:"unbiased,omitempty"`
-	}
-	values := make([]any, len(h.Values))
-	for i, v := range h.Values {
-		values[i] = v
-		if v.Censored {
-			values[i] = censoredValue{Value: v}
-		}
-	}
-	list, err := json.Marshal(values)
-	if err != nil {
-		return nil, err
-	}
-	h.Values = nil
-	rest, err := json.Marshal(&h)
-	return bytes.Replace(rest, []byte(`"values":null`), append([]byte(`"values":`), list...), 1), err
-}
-
 func (g *Guarantee) describeCrowds(sources []*source) {
 	g.MinCrowd, g.Assumes = math.MaxInt, assumedOfAnalysts
 	if g.Apart {
@@ -133,7 +106,7 @@ func (g *Guarantee) describeCrowds(sources []*source) {
 func (g *Guarantee) crowdText() string {
 	text := fmt.Sprintf("Reports carry no local noise. A value appears only if at least %d of its reports remain after a random drop, "+
 		"which gives ε = %g at δ = %g for adding or removing one report, and ε = %s at δ = %s for changing one device's value.",
-		g.MinCrowd, g.Epsilon, g.Delta, upward(g.ChangeEpsilon), upward(g.ChangeDelta))
+		g.MinCrowd, g.Epsilon, g.Delta, numfmt.RoundUp(g.ChangeEpsilon), numfmt.RoundUp(g.ChangeDelta))
 	if g.Fragments > 1 {
 		text += fmt.Sprintf(" That covers all %d fragments that a device sends.", g.Fragments)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -88,7 +89,7 @@ func TestSamplingScalesACrowdAndItsInterval(t *testing.T) {
 func TestFoundValuesReadBackAsAList(t *testing.T) {
 	h := crowdDays(t, 0, map[string]int64{`a,"b"`: 9, "value": 10, "=1+1": 8, "two\nlines": 7, " spaced": 6, "\x1b[2J": 5})
 	var list strings.Builder
-	leftOut, err := histogram.WriteList(&list, h)
+	leftOut, err := render.WriteList(&list, h)
 	path := filepath.Join(t.TempDir(), "found.txt")
 	if err != nil || os.WriteFile(path, []byte(list.String()), 0o600) != nil {
 		t.Fatal(err)
@@ -103,7 +104,7 @@ func TestOnlyAValueThatNoDropCouldHideHasAnUnbiasedCount(t *testing.T) {
 	large := map[string]int64{"large": 500, "near": 18, "missed": 500}
 	h := crowdDays(t, 0, large, map[string]int64{"large": 19, "near": 500})
 	var printed strings.Builder
-	if err := errors.Join(histogram.Write(&printed, histogram.JSON, h), histogram.Write(&printed, histogram.CSV, h)); err != nil {
+	if err := errors.Join(render.Write(&printed, render.JSON, h), render.Write(&printed, render.CSV, h)); err != nil {
 		t.Fatal(err)
 	}
 	text := printed.String()

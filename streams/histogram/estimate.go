@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
@@ -76,7 +77,7 @@ func (h *Histogram) collect(tallies []Tally, only config.Fingerprint) ([]*source
 				continue
 			}
 			if seen[id] {
-				return nil, fmt.Errorf("the window from %s is given twice; give each once", timeText(t.Start))
+				return nil, fmt.Errorf("the window from %s is given twice; give each once", t.Start.UTC().Format(time.RFC3339))
 			}
 			seen[id] = true
 			h.describe(p.Version)

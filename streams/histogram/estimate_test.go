@@ -111,14 +111,14 @@ func TestBreakdownsOfAnyVersionsLineUp(t *testing.T) {
 			if !slices.Contains(m.Values, value) {
 				value = ""
 			}
-			truth[fmt.Sprint(group, kindTotal)] += float64(int(10) << i)
+			truth[fmt.Sprint(group, "total")] += float64(int(10) << i)
 			truth[fmt.Sprint(group, value)] += float64(int(10) << i)
 			truth[value] += float64(int(10) << i)
 		}
 		for r := range estimate(parts...).rows() {
 			key := r.Value.Value
-			if r.kind == kindTotal {
-				key = kindTotal
+			if r.total {
+				key = "total"
 			}
 			if r.group != nil {
 				key = fmt.Sprint(r.group.Dimensions, key)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/numfmt"
 	"github.com/hushgram/hushgram/privacy"
 )
 
@@ -121,10 +122,10 @@ func (g *Guarantee) String() string {
 		return g.crowdText()
 	}
 	sentences := []string{fmt.Sprintf("Whoever sees it, one report shifts the odds between any two values by at most %s to 1 (local ε = %g).",
-		upward(math.Exp(g.Epsilon)), g.Epsilon)}
+		numfmt.RoundUp(math.Exp(g.Epsilon)), g.Epsilon)}
 	if g.EpsilonInf > 0 {
 		sentences = append(sentences, fmt.Sprintf("All of a device's reports of one value stay within ε = %g, and of any values within ε = %s.",
-			g.EpsilonInf, upward(g.LifetimeEpsilon)))
+			g.EpsilonInf, numfmt.RoundUp(g.LifetimeEpsilon)))
 	} else {
 		sentences = append(sentences, "Each further report of a device adds to that.")
 	}
@@ -139,7 +140,7 @@ func (g *Guarantee) String() string {
 		if audience.Shuffled != nil && audience.Epsilon < 0.99*g.Epsilon {
 			amplified = true
 			sentences = append(sentences, fmt.Sprintf("%s can isolate no fewer than %s reports, which gives a central ε of %s at δ = %g in each window.",
-				audience.name, grouped(float64(audience.Reports)), upward(audience.Epsilon), audience.Delta))
+				audience.name, numfmt.Grouped(float64(audience.Reports)), numfmt.RoundUp(audience.Epsilon), audience.Delta))
 		}
 	}
 	if amplified {
@@ -149,16 +150,4 @@ func (g *Guarantee) String() string {
 		}
 	}
 	return strings.Join(sentences, " ")
-}
-
-// upward rounds up to three digits, so that a bound is never printed as better than it is.
-func upward(x float64) string {
-	if x <= 0 {
-		return "0"
-	}
-	if x >= 100 {
-		return grouped(math.Ceil(x))
-	}
-	unit := math.Pow(10, math.Floor(math.Log10(x))-2)
-	return fmt.Sprintf("%.3g", math.Ceil(x/unit-1e-9)*unit)
 }

@@ -1,7 +1,6 @@
 // Package histogram turns stored counters into the results that analysts read.
 //
 // Begin at [Estimate], which makes a [Histogram] from the [Tally] of one window or of a range.
-// [Write] prints histograms as a table, JSON or CSV, and [Bars] draws one in a terminal.
 package histogram
 
 import (
@@ -119,4 +118,12 @@ func Parse(data []byte) (*Histogram, error) {
 	}
 	h.completeShares()
 	return h, nil
+}
+
+// OmittedReports is the number of reports of the versions in Omitted.
+func (h *Histogram) OmittedReports() (reports int64) {
+	for _, v := range h.Omitted {
+		reports += v.Reports
+	}
+	return reports
 }

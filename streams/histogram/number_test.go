@@ -74,13 +74,13 @@ func TestAStatisticShowsOnlyWhatBucketsKnow(t *testing.T) {
 		{tens, fleet{"-7": 5000}, "mean", "at most 0"},
 		{tens, fleet{"100": 5000}, "p5", "at least 100"},
 		{tens, fleet{"-1e6": 2500, "1e9": 2500}, "mean", "unknown"},
-		{powers, fleet{"100": 4750, "24500": 250}, "p99", "at least 4,096"},
+		{powers, fleet{"100": 4750, "24500": 250}, "p99", "at least 4096"},
 		{powers, fleet{"100": 4750, "24500": 250}, "p50", "64 to 128"},
 		{powers, fleet{"100": 4750, "24500": 250}, "mean", "at least 26"},
 	} {
 		// At the largest ε there is next to no noise.
 		h := estimate(c.fleet.on(compile(config.Metric{Buckets: c.buckets, Epsilon: 20, Mechanism: "grr"})).report())
-		if got := statisticNamed(h, c.name).text(); !strings.HasPrefix(got, c.want) {
+		if got := describe(statisticNamed(h, c.name)); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s of %v reads %q, want %q", c.name, c.fleet, got, c.want)
 		}
 	}
@@ -134,4 +134,19 @@ func TestMeanOfRealDrives(t *testing.T) {
 	if math.Abs(mean-truth) > 0.02*truth+sigmas*standardError || misses > mostMisses {
 		t.Errorf("the mean is biased, or its interval missed too often (%d times)", misses)
 	}
+}
+
+// describe gives a coarse statistic's interval in words.
+func describe(s Statistic) string {
+	switch {
+	case s.AtLeast && s.AtMost:
+		return "unknown"
+	case !s.Coarse:
+		return fmt.Sprintf("about %.4g", s.Estimate)
+	case s.AtLeast:
+		return fmt.Sprintf("at least %.4g", s.Low)
+	case s.AtMost:
+		return fmt.Sprintf("at most %.4g", s.High)
+	}
+	return fmt.Sprintf("%.4g to %.4g", s.Low, s.High)
 }

@@ -32,9 +32,6 @@ func newShare(estimate, low, high float64, of Base) Share {
 	return Share{estimate, clamp(math.Floor(low*scale)/scale, 0, estimate), clamp(math.Ceil(high*scale)/scale, estimate, 1), of}
 }
 
-// unknown reports whether the interval rules nothing out, as in a group that may be empty.
-func (s Share) unknown() bool { return s.Low == 0 && s.High == 1 }
-
 // completeShares gives a share to each value that has none yet. Estimating gives one only to the
 // values of groups, and the first release stored none at all.
 func (h *Histogram) completeShares() {

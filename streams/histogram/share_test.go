@@ -2,6 +2,7 @@ package histogram
 
 import (
 	"bytes"
+	"encoding/json"
 	"math"
 	"os"
 	"strings"
@@ -109,7 +110,7 @@ func TestEveryFigureStaysWithinItsBase(t *testing.T) {
 			base, s := float64(h.Reports), r.Share
 			if r.OutOf > 0 {
 				base = float64(r.OutOf)
-			} else if r.kind != kindTotal {
+			} else if !r.total {
 				unmarked[r.group] += s.Estimate
 			}
 			if r.group != nil {
@@ -131,7 +132,7 @@ func TestResultsWithoutSharesGainThem(t *testing.T) {
 
 	h = estimate(fleet{"true;os=linux": 4000, "false;os=linux": 6000, "false;os=windows": 20_000}.on(compile(crashes(2))).report())
 	want := h.Groups[0].Values[1].Share
-	got := must(Parse([]byte(strings.ReplaceAll(render(JSON, h), `"share"`, `"unread"`)))).Groups[0].Values[1].Share
+	got := must(Parse([]byte(strings.ReplaceAll(string(must(json.Marshal(h))), `"share"`, `"unread"`)))).Groups[0].Values[1].Share
 	if math.Abs(got.Estimate-want.Estimate) > 1e-6 || math.Abs(got.Low-want.Low) > 0.003 || math.Abs(got.High-want.High) > 0.003 || got.Of != OfGroup {
 		t.Errorf("the share is %+v, and %+v from the counters", got, want)
 	}

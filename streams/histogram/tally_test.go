@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -96,10 +95,8 @@ func FuzzTally(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, format := range []Format{Table, JSON, CSV} {
-			if err := Write(io.Discard, format, h); err != nil {
-				t.Error(err)
-			}
+		if _, err := json.Marshal(h); err != nil {
+			t.Error(err)
 		}
 	})
 }

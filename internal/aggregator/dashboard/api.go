@@ -11,8 +11,8 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // metricInfo describes the newest version of a metric.
@@ -130,7 +130,7 @@ func (d *dashboard) serveHistogram(w http.ResponseWriter, r *http.Request) error
 		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%s.csv"`, whole.Metric, whole.WindowStart.Format("20060102T150405Z")))
 		// Without a byte-order mark, Excel reads UTF-8 as its local code page.
 		_, _ = fmt.Fprint(w, "\ufeff")
-		_ = histogram.Write(w, histogram.CSV, whole) // fails only if the client has gone
+		_ = render.Write(w, render.CSV, whole) // fails only if the client has gone
 		return nil
 	}
 	part, err := selectGroup(whole, query.Get("group"))

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/cases"
 
+	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -32,7 +33,7 @@ func windowOf(h *histogram.Histogram) streams.Window {
 // a top other than math.MaxInt it also keeps that many groups, with their totals alone.
 func newExcerpt(whole *histogram.Histogram, search string, top int) excerpt {
 	e := excerpt{Histogram: *whole, Window: windowOf(whole).Period(), Listed: len(whole.Values), GuaranteeText: whole.Guarantee.String()}
-	e.Notes = whole.Notes()
+	e.Notes = render.Notes(whole)
 	if search != "" {
 		fold := cases.Fold()
 		search = fold.String(search)

@@ -1,4 +1,4 @@
-package histogram
+package render
 
 import (
 	"fmt"
@@ -10,12 +10,11 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/numfmt"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-const (
-	maxColumnWidth = 60 // a longer value pushes only its own row out of line
-	noteWidth      = 100
-)
+const noteWidth = 100
 
 // column is one column of a table. It is left out if all its cells are empty.
 type column struct {
@@ -24,19 +23,19 @@ type column struct {
 	cell  func(row) string
 }
 
-func (h *Histogram) columns() []column {
+func columns(h *histogram.Histogram) []column {
 	return []column{
 		{"GROUP", true, func(r row) string { return EscapeTerminal(h.GroupName(r.group)) }},
 		{"VALUE", true, row.label},
-		{"ESTIMATE", false, func(r row) string { return grouped(r.Estimate) }},
-		{"SHARE", false, func(r row) string { return r.Share.text() }},
-		{"LOW", false, func(r row) string { return grouped(r.Low) }},
-		{"HIGH", false, func(r row) string { return grouped(r.High) }},
+		{"ESTIMATE", false, func(r row) string { return numfmt.Grouped(r.Estimate) }},
+		{"SHARE", false, func(r row) string { return shareText(r.Share) }},
+		{"LOW", false, func(r row) string { return numfmt.Grouped(r.Low) }},
+		{"HIGH", false, func(r row) string { return numfmt.Grouped(r.High) }},
 		{"TRUE", false, func(r row) string {
 			if r.True == nil {
 				return ""
 			}
-			return grouped(float64(*r.True))
+			return numfmt.Grouped(float64(*r.True))
 		}},
 		{"SHARE INTERVAL", false, func(r row) string { return percent(r.Share.Low) + " to " + percent(r.Share.High) }},
 		{"NOTE", true, func(r row) string {
@@ -48,15 +47,15 @@ func (h *Histogram) columns() []column {
 				notes = append(notes, "the threshold may hide some")
 			}
 			if r.OutOf > 0 {
-				notes = append(notes, "out of the "+grouped(float64(r.OutOf))+" reports whose version lists it")
+				notes = append(notes, "out of the "+numfmt.Grouped(float64(r.OutOf))+" reports whose version lists it")
 			}
 			return strings.Join(notes, "; ")
 		}},
 	}
 }
 
-func (s Share) text() string {
-	if s.unknown() {
+func shareText(s histogram.Share) string {
+	if s.Low == 0 && s.High == 1 {
 		return "unknown"
 	}
 	return percent(s.Estimate)
@@ -72,54 +71,45 @@ func (r row) label() string {
 	return display(r.Value.Value)
 }
 
-func writeTable(w io.Writer, h *Histogram) {
-	fmt.Fprintf(w, "%s\n%s\n", h.title(), h.status())
+func writeTable(w io.Writer, h *histogram.Histogram) {
+	fmt.Fprintf(w, "%s\n%s\n", title(h), status(h))
 	if h.Incomplete {
 		fmt.Fprintln(w, "Storage lost data, so reports may be missing and counts may be too low.")
 	}
 	if h.TooSmall {
 		return
 	}
-	rows := slices.Collect(h.rows())
+	rows := slices.Collect(histogramRows(h))
 	lines := make([][]string, len(rows)+1)
-	for _, c := range h.columns() {
-		cells, width := []string{c.title}, 0
-		for _, r := range rows {
-			cell := c.cell(r)
-			cells, width = append(cells, cell), max(width, uniseg.StringWidth(cell))
-		}
-		if width == 0 {
+	var alignRight []bool
+	for _, c := range columns(h) {
+		if !slices.ContainsFunc(rows, func(r row) bool { return c.cell(r) != "" }) {
 			continue
 		}
-		pad := padLeft
-		if c.text {
-			pad = padRight
-		}
-		for i, cell := range cells {
-			lines[i] = append(lines[i], pad(cell, min(max(width, len(c.title)), maxColumnWidth)))
+		alignRight = append(alignRight, !c.text)
+		lines[0] = append(lines[0], c.title)
+		for i, r := range rows {
+			lines[i+1] = append(lines[i+1], c.cell(r))
 		}
 	}
-	for _, line := range lines {
-		fmt.Fprint(w, "\n", strings.TrimRight(strings.Join(line, "  "), " "))
-	}
-	fmt.Fprint(w, "\n\n")
-	for group, summary := range h.summaries() {
+	fmt.Fprintf(w, "\n%s\n", alignColumns(lines, alignRight))
+	for group, summary := range summaries(h) {
 		if group != "" {
 			fmt.Fprintf(w, "\n%s\n", EscapeTerminal(group))
 		}
 		for name, s := range summary.All() {
-			fmt.Fprintf(w, "%-4s  %s\n", name, s.text())
+			fmt.Fprintf(w, "%-4s  %s\n", name, statisticText(s))
 		}
 	}
-	for _, note := range append(h.Notes(), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
+	for _, note := range append(Notes(h), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
 		writeWrapped(w, EscapeTerminal(note), noteWidth)
 	}
 }
 
-func (s Statistic) text() string {
+func statisticText(s histogram.Statistic) string {
 	number := func(x float64) string {
 		if math.Abs(x) >= 1000 && math.Abs(x) < 1e15 {
-			return grouped(x)
+			return numfmt.Grouped(x)
 		}
 		return fmt.Sprintf("%.4g", x)
 	}
@@ -138,7 +128,7 @@ func (s Statistic) text() string {
 	return number(s.Estimate) + " (" + interval + ")"
 }
 
-func (h *Histogram) title() string {
+func title(h *histogram.Histogram) string {
 	state := "live"
 	if h.Final {
 		state = "final"
@@ -149,52 +139,44 @@ func (h *Histogram) title() string {
 	return fmt.Sprintf("%s  %s to %s  %s", EscapeTerminal(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), state)
 }
 
-func (h *Histogram) status() string {
+func status(h *histogram.Histogram) string {
 	if h.TooSmall {
 		text := "Too few reports to publish yet"
 		if h.Final {
 			text = "Too few reports to publish"
 		}
 		if h.MinBatch > 0 {
-			text += ": a window needs " + grouped(float64(h.MinBatch))
+			text += ": a window needs " + numfmt.Grouped(float64(h.MinBatch))
 		}
 		if h.MinBatch > 1 && !h.Final {
 			text += ", and twice that for a live result"
 		}
 		return text + "."
 	}
-	text := grouped(float64(h.Reports)) + " reports"
+	text := numfmt.Grouped(float64(h.Reports)) + " reports"
 	if h.Sent != nil {
-		text += " of " + grouped(float64(*h.Sent)) + " sent"
+		text += " of " + numfmt.Grouped(float64(*h.Sent)) + " sent"
 	}
 	if omitted := h.OmittedReports(); omitted > 0 {
-		text += " (" + grouped(float64(omitted)) + " more left out)"
+		text += " (" + numfmt.Grouped(float64(omitted)) + " more left out)"
 	} else if h.Withheld > 0 {
 		text += " (some left out)"
 	}
 	text = fmt.Sprintf("%s, %s at ε = %g", text, EscapeTerminal(h.Mechanism), h.Epsilon)
 	if g := h.Guarantee; g != nil && g.ChangeEpsilon > 0 {
-		text += " to add a report, " + upward(g.ChangeEpsilon) + " to change a value"
+		text += " to add a report, " + numfmt.RoundUp(g.ChangeEpsilon) + " to change a value"
 	}
 	return text
 }
 
-// OmittedReports is the number of reports of the versions in Omitted.
-func (h *Histogram) OmittedReports() (reports int64) {
-	for _, v := range h.Omitted {
-		reports += v.Reports
-	}
-	return reports
-}
-
 // Notes says in sentences what the shares are shares of, and what the result leaves out.
-func (h *Histogram) Notes() (notes []string) {
+func Notes(h *histogram.Histogram) (notes []string) {
 	if len(h.Groups) > 0 {
 		notes = append(notes, "In a group, a value's share is of that group. A group's own share is of all reports.")
 	}
 	if h.Type == config.TypeSet {
 		notes = append(notes, "A report can hold several flags, so shares can sum past 100%.")
-	} else if slices.ContainsFunc(h.Values, func(v Value) bool { return v.OutOf > 0 }) {
+	} else if slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.OutOf > 0 }) {
 		notes = append(notes, "Some values are listed by only some versions. Their shares are of those versions' reports, "+
 			"so shares can sum past 100%. The other versions count them in (other).")
 	}
@@ -209,7 +191,7 @@ func (h *Histogram) Notes() (notes []string) {
 	}
 	for _, v := range h.Omitted {
 		notes = append(notes, fmt.Sprintf("Version %v (%s reports) is left out, because it does not fit the others. "+
-			"Export it alone with --fingerprint.", v.Fingerprint, grouped(float64(v.Reports))))
+			"Export it alone with --fingerprint.", v.Fingerprint, numfmt.Grouped(float64(v.Reports))))
 	}
 	return notes
 }

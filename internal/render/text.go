@@ -1,7 +1,6 @@
-package histogram
+package render
 
 import (
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -13,9 +12,9 @@ import (
 
 const otherLabel = "(other)"
 
-// steersTerminal reports whether a character could move the cursor, reorder a line or hide in it.
+// controlsTerminal reports whether a character could move the cursor, reorder a line or hide in it.
 // Joiners and tags pass, because Persian, Indic scripts and emoji need them.
-func steersTerminal(r rune) bool {
+func controlsTerminal(r rune) bool {
 	if r < utf8.RuneSelf {
 		return r < ' ' || r == 0x7f
 	}
@@ -26,13 +25,13 @@ func steersTerminal(r rune) bool {
 // EscapeTerminal writes control characters, direction overrides and invalid bytes as Go escapes,
 // so that the text is shown and never obeyed.
 func EscapeTerminal(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, steersTerminal) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, controlsTerminal) {
 		return text
 	}
 	var b strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
-		if steersTerminal(r) || r == utf8.RuneError && size == 1 {
+		if controlsTerminal(r) || r == utf8.RuneError && size == 1 {
 			b.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
 		} else {
 			b.WriteString(text[:size])
@@ -79,24 +78,13 @@ func clip(text string, width int) string {
 	}
 	end, used := 0, 1
 	for characters := uniseg.NewGraphemes(text); characters.Next(); {
-		if used += characters.Width(); used > width {
+		used += characters.Width()
+		if used > width {
 			break
 		}
 		_, end = characters.Positions()
 	}
 	return text[:end] + "…"
-}
-
-// grouped rounds to a whole number, with commas between thousands.
-func grouped(x float64) string {
-	digits := strconv.FormatFloat(math.Abs(math.Round(x)), 'f', 0, 64)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	if math.Round(x) < 0 {
-		return "-" + digits
-	}
-	return digits
 }
 
 func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 1, 64) + "%" }

@@ -1,15 +1,17 @@
-package histogram
+package render
 
 import (
 	"bufio"
 	"io"
 	"strings"
 	"unicode"
+
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // WriteList prints the values that a histogram detected, one a line, as a metric's values_file or
 // candidates_file takes them. It leaves out, and counts, those that a line cannot hold as they are.
-func WriteList(w io.Writer, h *Histogram) (leftOut int, err error) {
+func WriteList(w io.Writer, h *histogram.Histogram) (leftOut int, err error) {
 	out := bufio.NewWriter(w)
 	for _, value := range h.Values {
 		switch text := value.Value; {

@@ -1,6 +1,7 @@
-package histogram
+package render
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/numfmt"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 const (
@@ -22,17 +25,17 @@ const (
 //	walking  ██████████████████▓▓░░   60.1% ±1.2
 //
 // A bar is solid up to the low end of its interval, dark to the estimate, and light to the high end.
-func Bars(w io.Writer, h *Histogram, width, rows int) error {
+func Bars(w io.Writer, h *histogram.Histogram, width, rows int) error {
 	width = min(max(width, minBarsWidth), maxBarsWidth)
-	lines := []string{h.title(), h.status()}
-	shown, hidden := h.barRows(rows)
+	lines := []string{title(h), status(h)}
+	shown, hidden := barRows(h, rows)
 	labelWidth, figureWidth, fullShare := 0, 0, 1e-9
 	figures := make([]string, len(shown))
 	for i, r := range shown {
 		margin := max(r.Share.High-r.Share.Estimate, r.Share.Estimate-r.Share.Low)
 		figures[i] = padLeft(percent(r.Share.Estimate), len("100.0%")) + " ±" + strings.TrimSuffix(percent(margin), "%")
 		if r.OutOf > 0 {
-			figures[i] += " of " + grouped(float64(r.OutOf))
+			figures[i] += " of " + numfmt.Grouped(float64(r.OutOf))
 		}
 		labelWidth = max(labelWidth, min(uniseg.StringWidth(r.label()), width/3))
 		figureWidth = max(figureWidth, uniseg.StringWidth(figures[i]))
@@ -43,12 +46,12 @@ func Bars(w io.Writer, h *Histogram, width, rows int) error {
 		lines = append(lines, padRight(clip(r.label(), labelWidth), labelWidth)+"  "+bar(r.Share, fullShare, barWidth)+" "+figures[i])
 	}
 	if hidden > 0 {
-		lines = append(lines, "and "+grouped(float64(hidden))+" more")
+		lines = append(lines, "and "+numfmt.Grouped(float64(hidden))+" more")
 	} else if h.Truncated {
 		lines = append(lines, "and more")
 	}
 	if h.Summary != nil {
-		lines = append(lines, "mean "+h.Summary.Mean.text())
+		lines = append(lines, "mean "+statisticText(h.Summary.Mean))
 	}
 	for i, line := range lines {
 		lines[i] = clip(line, width)
@@ -58,15 +61,19 @@ func Bars(w io.Writer, h *Histogram, width, rows int) error {
 }
 
 // barRows keeps the dictionary's order while all values fit, so that live bars do not swap places.
-func (h *Histogram) barRows(rows int) (shown []row, hidden int) {
-	n, other := len(h.Values), h.Other != nil && rows != 1
-	if rows > 0 {
-		if n = rows; other {
-			n--
-		}
+func barRows(h *histogram.Histogram, rows int) (shown []row, hidden int) {
+	room, other := cmp.Or(max(rows, 0), math.MaxInt), h.Other != nil && rows != 1
+	if other {
+		room--
 	}
-	order := ranking(h.Values, n, estimateOf)
-	if hidden = len(h.Values) - len(order); hidden == 0 || h.Type == config.TypeNumber {
+	order := make([]int, len(h.Values))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(h.Values[b].Estimate, h.Values[a].Estimate), a-b) })
+	order = order[:min(room, len(order))]
+	hidden = len(h.Values) - len(order)
+	if hidden == 0 || h.Type == config.TypeNumber {
 		slices.Sort(order)
 	}
 	for _, i := range order {
@@ -78,7 +85,7 @@ func (h *Histogram) barRows(rows int) (shown []row, hidden int) {
 	return shown, hidden
 }
 
-func bar(v Share, scale float64, width int) string {
+func bar(v histogram.Share, scale float64, width int) string {
 	cells := func(share float64, least int) int {
 		return min(max(int(math.Round(min(share/scale, 1)*float64(width))), least), width)
 	}

@@ -1,57 +1,74 @@
-package histogram
+package render
 
 import (
 	"bytes"
 	"encoding/csv"
+	"encoding/json"
 	"io"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
-	"pgregory.net/rapid"
+
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-func sampleHistogram() *Histogram {
+var newYear = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func sampleHistogram() *histogram.Histogram {
 	truth := int64(27_000)
-	other := &Value{Estimate: 0, Unbiased: -12.5, Low: -300, High: 275}
-	h := &Histogram{
-		Format: FormatVersion, Metric: "activity", Type: "enum", WindowStart: newYear, WindowEnd: newYear.AddDate(0, 0, 1),
+	other := &histogram.Value{Estimate: 0, Unbiased: -12.5, Low: -300, High: 275}
+	h := &histogram.Histogram{
+		Format: histogram.FormatVersion, Metric: "activity", Type: "enum", WindowStart: newYear, WindowEnd: newYear.AddDate(0, 0, 1),
 		MinBatch: 100, Reports: 45_222, Mechanism: "ss", Epsilon: 2,
-		Values: []Value{
+		Values: []histogram.Value{
 			{Value: "walking", Estimate: 27101.4, Unbiased: 27113.9, Low: 26790.2, High: 27437.6, Detected: true, True: &truth},
 			{Value: "走る", Estimate: 13000, Unbiased: 13000, Low: 11000, High: 15000, Detected: true},
 			{Value: "(other)", Estimate: 5000, Unbiased: 5000, Low: 4700, High: 5300, Detected: true, OutOf: 20_000},
 			{Value: "=1+1\x1b[2J\u202e\u009b", Estimate: 120.6, Unbiased: 120.6, Low: -170, High: 410},
 		},
 		Other: other,
-		Summary: &Summary{Mean: Statistic{Estimate: 1.5, Low: 1, High: 2}, Quantiles: []Quantile{
-			{0.5, Statistic{Estimate: 1200, Low: 1000, High: 2000, Coarse: true}},
-			{0.99, Statistic{Estimate: 4096, Low: 4096, High: 4096, AtLeast: true, Coarse: true}},
+		Summary: &histogram.Summary{Mean: histogram.Statistic{Estimate: 1.5, Low: 1, High: 2}, Quantiles: []histogram.Quantile{
+			{Rank: 0.5, Statistic: histogram.Statistic{Estimate: 1200, Low: 1000, High: 2000, Coarse: true}},
+			{Rank: 0.99, Statistic: histogram.Statistic{Estimate: 4096, Low: 4096, High: 4096, AtLeast: true, Coarse: true}},
 		}},
 		Dimensions: []string{"os", "version"},
-		Groups:     []Group{{map[string]string{"os": "linux"}, Value{Estimate: 900, Unbiased: 900, Low: 500, High: 1300, Detected: true}, []Value{{Value: "walking", Estimate: 900, Unbiased: 912.5, Low: 600, High: 1225, Detected: true}}, new(*other), &Summary{Statistic{Estimate: 3, Low: 2, High: 4}, []Quantile{}}}},
-		Guarantee:  &Guarantee{Epsilon: 2, Analyst: &Shuffled{0.1612, 1e-6, 10_000}, Assumes: "honest, distinct senders"},
+		Groups: []histogram.Group{{
+			Dimensions: map[string]string{"os": "linux"},
+			Total:      histogram.Value{Estimate: 900, Unbiased: 900, Low: 500, High: 1300, Detected: true},
+			Values:     []histogram.Value{{Value: "walking", Estimate: 900, Unbiased: 912.5, Low: 600, High: 1225, Detected: true}},
+			Other:      new(*other),
+			Summary:    &histogram.Summary{Mean: histogram.Statistic{Estimate: 3, Low: 2, High: 4}, Quantiles: []histogram.Quantile{}},
+		}},
+		Guarantee: &histogram.Guarantee{Epsilon: 2, Analyst: &histogram.Shuffled{Epsilon: 0.1612, Delta: 1e-6, Reports: 10_000}, Assumes: "honest, distinct senders"},
 	}
-	h.Omitted, h.Withheld = []VersionCount{{Reports: 150}}, 1
-	h.completeShares()
-	return h
+	h.Omitted, h.Withheld = []histogram.VersionCount{{Reports: 150}}, 1
+	// Parsing fills in the shares.
+	return must(histogram.Parse(must(json.Marshal(h))))
 }
 
-func tooSmall() *Histogram {
-	return &Histogram{Metric: "rare", WindowStart: newYear, WindowEnd: newYear.AddDate(0, 0, 1), TooSmall: true, MinBatch: 100, Mechanism: "grr", Epsilon: 1}
+func tooSmall() *histogram.Histogram {
+	return &histogram.Histogram{Metric: "rare", WindowStart: newYear, WindowEnd: newYear.AddDate(0, 0, 1), TooSmall: true, MinBatch: 100, Mechanism: "grr", Epsilon: 1}
 }
 
-func render(format Format, histograms ...*Histogram) string {
+func render(format Format, histograms ...*histogram.Histogram) string {
 	var out strings.Builder
 	must(0, Write(&out, format, histograms...))
 	return out.String()
 }
 
-func bars(h *Histogram, width, rows int) string {
+func bars(h *histogram.Histogram, width, rows int) string {
 	var out strings.Builder
 	must(0, Bars(&out, h, width, rows))
 	return out.String()
@@ -77,10 +94,10 @@ func TestOutputIsStable(t *testing.T) {
 
 func TestJSONReadsBack(t *testing.T) {
 	want := sampleHistogram()
-	if got := must(Parse([]byte(render(JSON, want)))); !reflect.DeepEqual(got, want) {
+	if got := must(histogram.Parse([]byte(render(JSON, want)))); !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v", got)
 	}
-	if _, err := Parse([]byte(`{"format":2,"values":{}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := histogram.Parse([]byte(`{"format":2,"values":{}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer format: %v", err)
 	}
 }
@@ -122,7 +139,7 @@ func FuzzAnyValueStaysText(f *testing.F) {
 		h.Values[0].Value = value
 		drawn := bars(h, width, 0)
 		for _, out := range []string{drawn, render(Table, h), render(CSV, h), render(JSON, h)} {
-			if !utf8.ValidString(out) || strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), steersTerminal) {
+			if !utf8.ValidString(out) || strings.ContainsFunc(strings.ReplaceAll(out, "\n", ""), controlsTerminal) {
 				t.Errorf("printed %q", out)
 			}
 		}
@@ -134,37 +151,22 @@ func FuzzAnyValueStaysText(f *testing.F) {
 		if cell := must(csv.NewReader(strings.NewReader(render(CSV, h))).ReadAll())[1][9]; strings.IndexAny(cell, "=+@") == 0 {
 			t.Errorf("the cell %q is a formula", cell)
 		}
-		if got := must(Parse([]byte(render(JSON, h)))).Values[0].Value; got != value && utf8.ValidString(value) {
+		if got := must(histogram.Parse([]byte(render(JSON, h)))).Values[0].Value; got != value && utf8.ValidString(value) {
 			t.Errorf("JSON changed the value to %q", got)
 		}
 	})
 }
 
-func TestTopKeepsTheLargest(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		h, n := new(Histogram), rapid.IntRange(0, 12).Draw(t, "n")
-		for _, estimate := range rapid.SliceOfDistinct(rapid.Float64Range(1, 99), rapid.ID).Draw(t, "estimates") {
-			h.Values = append(h.Values, Value{Estimate: estimate})
+func TestStatisticsSayWhatIsKnown(t *testing.T) {
+	for want, s := range map[string]histogram.Statistic{
+		"1.5 (1 to 2)":   {Estimate: 1.5, Low: 1, High: 2},
+		"0 to 10":        {Estimate: 5, High: 10, Coarse: true},
+		"at most 0":      {AtMost: true, Coarse: true},
+		"at least 4,096": {Low: 4096, High: 4096, AtLeast: true, Coarse: true},
+		"unknown":        {AtLeast: true, AtMost: true},
+	} {
+		if got := statisticText(s); got != want {
+			t.Errorf("%+v reads %q, want %q", s, got, want)
 		}
-		want := slices.DeleteFunc(slices.Clone(h.Values), func(v Value) bool {
-			return len(slices.DeleteFunc(slices.Clone(h.Values), func(w Value) bool { return w.Estimate <= v.Estimate })) >= n
-		})
-		if top := h.Top(n); !slices.Equal(top.Values, want) || top.Values == nil || top.Truncated != (len(h.Values) > n) || h.Truncated {
-			t.Fatalf("got %+v", top)
-		}
-	})
-}
-
-func TestTopFitsInAMessage(t *testing.T) {
-	h := sampleHistogram()
-	// JSON writes each of these bytes as six.
-	h.Values = slices.Repeat([]Value{{Value: strings.Repeat("<", 1024), Estimate: 1}}, 2000)
-	h.Groups = slices.Repeat([]Group{{Values: h.Values[:3]}}, 2000)
-	h.Omitted = make([]VersionCount, 20_000)
-	if top := h.Top(1000); jsonSize(top) > MaxTopBytes || len(top.Values) < 50 || !top.Truncated {
-		t.Errorf("%d values take %d bytes", len(top.Values), jsonSize(top))
-	}
-	if top := sampleHistogram().Top(1000); !reflect.DeepEqual(top, sampleHistogram()) {
-		t.Errorf("a small histogram became %+v", top)
 	}
 }

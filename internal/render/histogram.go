@@ -1,0 +1,147 @@
+package render
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+// Write prints histograms. Use a [Writer] for ones that arrive over time.
+func Write(w io.Writer, format Format, histograms ...*histogram.Histogram) error {
+	return NewWriter(w, format).Write(histograms...)
+}
+
+// Writer prints a series of histograms, with one CSV header for them all.
+type Writer struct {
+	out     *bufio.Writer
+	format  Format
+	started bool
+}
+
+// NewWriter prints to w.
+func NewWriter(w io.Writer, format Format) *Writer {
+	return &Writer{out: bufio.NewWriter(w), format: format}
+}
+
+// Write prints histograms and flushes them.
+func (w *Writer) Write(histograms ...*histogram.Histogram) error {
+	format, err := ParseFormat(string(w.format))
+	if err != nil {
+		return err
+	}
+	if format == CSV && !w.started {
+		fmt.Fprintln(w.out, csvHeader)
+		w.started = true
+	}
+	for _, h := range histograms {
+		switch format {
+		case JSON:
+			err = writeHistogramJSON(w.out, h)
+		case CSV:
+			err = writeCSV(w.out, h)
+		default:
+			if w.started {
+				fmt.Fprintln(w.out)
+			}
+			writeTable(w.out, h)
+		}
+		w.started = true
+		if err != nil {
+			return err
+		}
+	}
+	return w.out.Flush()
+}
+
+// What a row counts.
+const (
+	kindValue = "value"
+	kindOther = "other"
+	kindTotal = "total"
+)
+
+type row struct {
+	histogram.Value
+	kind  string
+	group *histogram.Group // nil for all groups together
+}
+
+func histogramRows(h *histogram.Histogram) iter.Seq[row] {
+	return func(yield func(row) bool) {
+		each := func(values []histogram.Value, other *histogram.Value, group *histogram.Group) bool {
+			for _, v := range values {
+				if !yield(row{v, kindValue, group}) {
+					return false
+				}
+			}
+			return other == nil || yield(row{*other, kindOther, group})
+		}
+		if !each(h.Values, h.Other, nil) {
+			return
+		}
+		for i := range h.Groups {
+			if g := &h.Groups[i]; !yield(row{g.Total, kindTotal, g}) || !each(g.Values, g.Other, g) {
+				return
+			}
+		}
+	}
+}
+
+// summaries gives the overall summary under an empty name, and then those of groups.
+func summaries(h *histogram.Histogram) iter.Seq2[string, *histogram.Summary] {
+	return func(yield func(string, *histogram.Summary) bool) {
+		if !yield("", h.Summary) {
+			return
+		}
+		for i := range h.Groups {
+			if g := &h.Groups[i]; g.Summary != nil && !yield(h.GroupName(g), g.Summary) {
+				return
+			}
+		}
+	}
+}
+
+func writeHistogramJSON(w io.Writer, h *histogram.Histogram) error {
+	complete := *h
+	complete.Format = histogram.FormatVersion
+	if h.Values == nil {
+		complete.Values = []histogram.Value{}
+	}
+	data, err := marshalWithoutCensoredCounts(complete)
+	if err != nil {
+		return err
+	}
+	return writeJSONLine(w, data)
+}
+
+// marshalWithoutCensoredCounts gives a histogram's JSON, in which censored values have no unbiased
+// count. A MarshalJSON method on Value would make every other histogram several times slower to encode.
+func marshalWithoutCensoredCounts(h histogram.Histogram) ([]byte, error) {
+	if !slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.Censored }) {
+		return json.Marshal(&h)
+	}
+	type censoredValue struct {
+		histogram.Value
+		Unbiased *float64 `json:"unbiased,omitempty"`
+	}
+	values := make([]any, len(h.Values))
+	for i, v := range h.Values {
+		values[i] = v
+		if v.Censored {
+			values[i] = censoredValue{Value: v}
+		}
+	}
+	list, err := json.Marshal(values)
+	if err != nil {
+		return nil, err
+	}
+	h.Values = nil
+	rest, err := json.Marshal(&h)
+	return bytes.Replace(rest, []byte(`"values":null`), append([]byte(`"values":`), list...), 1), err
+}

@@ -1,0 +1,63 @@
+package render
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true," +
+	"share,share_low,share_high,share_of,censored,at_least,at_most,coarse,omitted_reports,withheld,change_epsilon"
+
+func writeCSV(w io.Writer, h *histogram.Histogram) error {
+	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+	reports := strconv.FormatInt(h.Reports, 10)
+	if h.TooSmall {
+		reports = ""
+	}
+	start := []string{EscapeSpreadsheet(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), strconv.FormatBool(h.Final),
+		reports, EscapeSpreadsheet(h.Mechanism), number(h.Epsilon)}
+	end := []string{strconv.FormatInt(h.OmittedReports(), 10), strconv.Itoa(h.Withheld), ""}
+	if g := h.Guarantee; g != nil && g.ChangeEpsilon > 0 {
+		end[len(end)-1] = number(g.ChangeEpsilon)
+	}
+	out, record := csv.NewWriter(w), make([]string, strings.Count(csvHeader, ",")+1)
+	write := func(cells ...string) {
+		clear(record)
+		copy(record[copy(record, start):], cells)
+		copy(record[len(record)-len(end):], end)
+		_ = out.Write(record) // reported by Error below
+	}
+	if h.Incomplete {
+		write("incomplete")
+	}
+	if h.TooSmall {
+		write("too_small")
+	}
+	for r := range histogramRows(h) {
+		var unbiased, outOf, truth string
+		if !r.Censored {
+			unbiased = number(r.Unbiased)
+		}
+		if r.OutOf > 0 {
+			outOf = strconv.FormatInt(r.OutOf, 10)
+		}
+		if r.True != nil {
+			truth = strconv.FormatInt(*r.True, 10)
+		}
+		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
+			number(r.Estimate), unbiased, number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
+			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
+	}
+	for group, summary := range summaries(h) {
+		for name, s := range summary.All() {
+			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", "",
+				"", "", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
+		}
+	}
+	out.Flush()
+	return out.Error()
+}
