@@ -83,7 +83,7 @@ type Aggregator struct {
 	batches bus.Stream
 	status  bus.DocumentStore
 	results bus.DocumentStore
-	stale   staleSpans
+	stale   staleWindows
 	health  health
 }
 
@@ -105,7 +105,7 @@ func New(options Options) (*Aggregator, error) {
 		status:  options.Core.Documents(bus.StatusStream),
 		results: options.Core.Documents(bus.ResultsStream),
 	}
-	_ = worker.health.note(startingUp, errors.New("the aggregator is starting"))
+	_ = worker.health.record(startingUp, errors.New("the aggregator is starting"))
 	return worker, nil
 }
 
@@ -113,7 +113,7 @@ func New(options Options) (*Aggregator, error) {
 // outage of the core or the store.
 func (a *Aggregator) Run(ctx context.Context) error {
 	started := bus.RepeatUntil(ctx, a.log, "start", 250*time.Millisecond, func(ctx context.Context) (bool, error) {
-		err := a.health.note(startingUp, a.setUp(ctx))
+		err := a.health.record(startingUp, a.setUp(ctx))
 		return err == nil, err
 	})
 	if !started {
@@ -124,7 +124,7 @@ func (a *Aggregator) Run(ctx context.Context) error {
 	jobs.Go(func() { bus.Repeat(ctx, a.log, "read batches", 250*time.Millisecond, a.consume) })
 	jobs.Go(func() { a.publishLive(ctx) })
 	jobs.Go(func() { a.sweep(ctx) })
-	jobs.Go(func() { a.keepHouse(ctx) })
+	jobs.Go(func() { a.runMaintenance(ctx) })
 	jobs.Wait()
 	return nil
 }
@@ -137,7 +137,7 @@ func (a *Aggregator) setUp(ctx context.Context) error {
 		return err
 	}
 	if a.options.Signer != nil {
-		err := a.authority().listStrayKeys(ctx)
+		err := a.authority().listMissingKeys(ctx)
 		if errors.Is(err, bus.ErrNoManifest) {
 			_, err = a.authority().Publish(ctx, a.options.Versions)
 		}
@@ -155,36 +155,36 @@ func (a *Aggregator) authority() *Authority {
 
 // Ready returns nil while the worker can reach the core and the store, holds every key in use,
 // and can finish the windows that are due.
-func (a *Aggregator) Ready() error { return a.health.worst() }
+func (a *Aggregator) Ready() error { return a.health.failure() }
 
-type concern int
+type healthCheck int
 
 const (
-	startingUp concern = iota
+	startingUp healthCheck = iota
 	reachingCore
 	reachingStore
 	holdingKeys
 	finishingWindows
-	concerns
+	healthChecks
 )
 
 // health keeps the latest outcome of each thing that a worker needs.
 type health struct {
 	mu       sync.Mutex
-	troubles [concerns]error
+	failures [healthChecks]error
 }
 
-func (h *health) note(about concern, err error) error {
+func (h *health) record(check healthCheck, err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.troubles[about] = err
+	h.failures[check] = err
 	return err
 }
 
-func (h *health) worst() error {
+func (h *health) failure() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := errors.Join(h.troubles[:]...); err != nil {
+	if err := errors.Join(h.failures[:]...); err != nil {
 		return fmt.Errorf("not ready: %w", err)
 	}
 	return nil

@@ -16,15 +16,15 @@ import (
 // Authority edits the manifest of a running system. Edits from several processes at once
 // are applied one after the other.
 type Authority struct {
-	shelf   bus.DocumentStore
-	control *bus.Control
-	signer  *keystore.Signer
-	keyDir  string
+	documents bus.DocumentStore
+	control   *bus.Control
+	signer    *keystore.Signer
+	keyDir    string
 }
 
 // NewAuthority needs the collector's connection to the core, its signer and its folder of keys.
 func NewAuthority(core *bus.Conn, signer *keystore.Signer, keyDir string) *Authority {
-	return &Authority{shelf: core.Documents(bus.ControlStream), control: bus.NewControl(core, signer.Public()), signer: signer, keyDir: keyDir}
+	return &Authority{documents: core.Documents(bus.ControlStream), control: bus.NewControl(core, signer.Public()), signer: signer, keyDir: keyDir}
 }
 
 // Publish makes each version the newest of its metric, and stops offering metrics that are
@@ -35,7 +35,7 @@ func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*c
 			return first, err
 		}
 	}
-	if err := a.listStrayKeys(ctx); err != nil {
+	if err := a.listMissingKeys(ctx); err != nil {
 		return nil, err
 	}
 	return a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
@@ -47,7 +47,7 @@ func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*c
 // publishFirst continues from the copy of the last manifest, if the core has lost that.
 func (a *Authority) publishFirst(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
 	copies := a.readCopies()
-	restoring, core, err := a.shelf.Keys(ctx, RestoringKey)
+	restoring, core, err := a.documents.Keys(ctx, RestoringKey)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (a *Authority) Retire(ctx context.Context, version config.Fingerprint) (*co
 // StageKey saves a new key and lists it. Workers offer it to devices once all of them hold
 // it, and destroy the old one when its last window is final.
 func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.PublicKey, error) {
-	orders, err := a.control.Refresh(ctx)
+	control, err := a.control.Refresh(ctx)
 	if err != nil {
 		return config.PublicKey{}, err
 	}
@@ -88,10 +88,10 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 	if err != nil {
 		return config.PublicKey{}, err
 	}
-	id := orders.Manifest.Keys[len(orders.Manifest.Keys)-1].ID
+	id := control.Manifest.Keys[len(control.Manifest.Keys)-1].ID
 	for range 255 {
 		id++
-		_, listed := orders.Manifest.Key(id)
+		_, listed := control.Manifest.Key(id)
 		if listed || slices.ContainsFunc(saved, func(key *keystore.PrivateKey) bool { return key.Public().ID == id }) {
 			continue
 		}
@@ -117,25 +117,25 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 // Close ends early the windows of a metric that hold a time, and returns them. They become
 // final by the usual path, once the reports that have reached the edge are counted.
 func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]bus.MetricWindow, error) {
-	orders, err := a.control.Refresh(ctx)
+	control, err := a.control.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var spans []bus.MetricWindow
-	for _, listed := range orders.Manifest.Versions {
-		if span := bus.MetricWindowOf(listed.Version, listed.WindowAt(at)); listed.Name == metric && !slices.Contains(spans, span) {
-			spans = append(spans, span)
+	var closed []bus.MetricWindow
+	for _, listed := range control.Manifest.Versions {
+		if metricWindow := bus.MetricWindowOf(listed.Version, listed.WindowAt(at)); listed.Name == metric && !slices.Contains(closed, metricWindow) {
+			closed = append(closed, metricWindow)
 		}
 	}
-	if len(spans) == 0 {
-		return nil, bus.UnknownMetric(orders.Manifest, metric)
+	if len(closed) == 0 {
+		return nil, bus.UnknownMetric(control.Manifest, metric)
 	}
-	for _, span := range spans {
-		if _, err := bus.PutRecord(ctx, a.shelf, bus.CloseKey(span.Metric, span.Period()), 0, span); err != nil && !errors.Is(err, bus.ErrConflict) {
+	for _, metricWindow := range closed {
+		if _, err := bus.PutRecord(ctx, a.documents, bus.CloseKey(metricWindow.Metric, metricWindow.Period()), 0, metricWindow); err != nil && !errors.Is(err, bus.ErrConflict) {
 			return nil, err
 		}
 	}
-	return spans, nil
+	return closed, nil
 }
 
 // amend applies an edit to the newest manifest. An edit that changes nothing returns its argument.
@@ -145,22 +145,22 @@ func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]b
 func (a *Authority) amend(ctx context.Context, edit func(*config.Manifest, time.Time) (*config.Manifest, error)) (*config.Manifest, error) {
 	for {
 		copies := a.readCopies()
-		orders, err := a.control.Refresh(ctx)
+		control, err := a.control.Refresh(ctx)
 		if err != nil {
 			return nil, err
 		}
-		current := orders.Manifest
+		current := control.Manifest
 		if copies.newerOf(current) != current {
-			current, err = a.recover(ctx, orders.Time, copies, current)
+			current, err = a.recover(ctx, control.Time, copies, current)
 			if err != nil {
 				return nil, err
 			}
 		}
-		next, err := edit(current, orders.Time)
-		if err != nil || next == orders.Manifest {
+		next, err := edit(current, control.Time)
+		if err != nil || next == control.Manifest {
 			return next, err
 		}
-		if err := a.store(ctx, next, orders.Revision, copies); !errors.Is(err, bus.ErrConflict) {
+		if err := a.store(ctx, next, control.Revision, copies); !errors.Is(err, bus.ErrConflict) {
 			return next, err
 		}
 	}
@@ -171,7 +171,7 @@ func (a *Authority) store(ctx context.Context, manifest *config.Manifest, revisi
 	if err != nil {
 		return err
 	}
-	if _, err := a.shelf.Swap(ctx, bus.ManifestKey, revision, signed, nil); err != nil {
+	if _, err := a.documents.Swap(ctx, bus.ManifestKey, revision, signed, nil); err != nil {
 		return err
 	}
 	a.replaceCopies(older, manifest.Serial, signed)

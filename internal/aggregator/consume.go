@@ -17,9 +17,9 @@ import (
 const (
 	consumerName = "aggregators"
 	// ackWait is how long a dead worker's batches wait for another.
-	ackWait      = 15 * time.Second
-	handBackRest = time.Second
-	drainGrace   = 10 * time.Second
+	ackWait         = 15 * time.Second
+	redeliveryDelay = time.Second
+	drainGrace      = 10 * time.Second
 )
 
 // consumer joins the workers' consumer. One that exists keeps its settings, which an operator may have raised.
@@ -49,19 +49,19 @@ func (a *Aggregator) consume(ctx context.Context) error {
 		return err
 	}
 	// One more than the cores, since a hand is idle while it waits for the store.
-	hands := runtime.GOMAXPROCS(0) + 1
-	deliveries, err := consumer.Messages(jetstream.PullMaxMessages(2*hands),
+	concurrency := runtime.GOMAXPROCS(0) + 1
+	deliveries, err := consumer.Messages(jetstream.PullMaxMessages(2*concurrency),
 		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
 	if err != nil {
 		return err
 	}
-	defer handBackUnread(deliveries)
+	defer nakUnread(deliveries)
 	defer context.AfterFunc(ctx, deliveries.Drain)()
 	draining, cancel := bus.Draining(ctx, drainGrace)
 	defer cancel()
 
 	var working errgroup.Group
-	working.SetLimit(hands)
+	working.SetLimit(concurrency)
 	for {
 		delivery, err := deliveries.Next(jetstream.NextContext(draining))
 		if err != nil {
@@ -77,13 +77,13 @@ func (a *Aggregator) consume(ctx context.Context) error {
 	}
 }
 
-// handBackUnread spares the batches that came but were never read from waiting out ackWait,
+// nakUnread spares the batches that came but were never read from waiting out ackWait,
 // as when a stall has made the worker miss the server's heartbeats.
-func handBackUnread(deliveries jetstream.MessagesContext) {
+func nakUnread(deliveries jetstream.MessagesContext) {
 	defer deliveries.Stop()
 	deliveries.Drain()
 	for {
-		delivery, err := deliveries.Next(jetstream.NextMaxWait(handBackRest))
+		delivery, err := deliveries.Next(jetstream.NextMaxWait(redeliveryDelay))
 		if err != nil {
 			return
 		}
@@ -98,12 +98,12 @@ func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
 	if err == nil {
 		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, a.store, false)
 	}
-	// Whoever sealed the shard replays what it lacks.
-	if err == nil || errors.Is(err, store.ErrSealed) {
+	// Whoever froze the shard replays what it lacks.
+	if err == nil || errors.Is(err, store.ErrFrozen) {
 		_ = delivery.Ack()
 		return
 	}
 	a.log.Warn().Err(err).Msg("handing a batch back")
-	_ = delivery.NakWithDelay(handBackRest)
-	bus.Sleep(ctx, handBackRest/4)
+	_ = delivery.NakWithDelay(redeliveryDelay)
+	bus.Sleep(ctx, redeliveryDelay/4)
 }

@@ -150,7 +150,7 @@ func (an *analysis) releaseOf(record []byte) (*release, error) {
 	listed, _ := an.manifest.Key(route.Key)
 	key, err := an.keys.find(listed.PublicKey)
 	if err != nil {
-		return nil, an.health.note(holdingKeys, err)
+		return nil, an.health.record(holdingKeys, err)
 	}
 	an.releases[route.Key] = &release{layers: shape.Layers(), key: key, analyzer: crowd.NewAnalyzer(shape.Layers().Scheme, an.rule)}
 	return an.releases[route.Key], nil

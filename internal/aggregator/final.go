@@ -9,17 +9,17 @@ import (
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// finish makes a span final and frees what it held. Every step can be repeated, by several
+// finish makes a window final and frees what it held. Every step can be repeated, by several
 // workers at once. The batches go last, since they are what brings a sweep here again.
-func (a *Aggregator) finish(ctx context.Context, span bus.MetricWindow, seen overview) error {
-	windows := windowsOf(seen.orders.Manifest, span)
+func (a *Aggregator) finish(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) error {
+	windows := versionWindows(snapshot.control.Manifest, metricWindow)
 	if len(windows) == 0 {
 		return nil
 	}
-	key := bus.FinalKey(span.Metric, span.Period())
+	key := bus.FinalKey(metricWindow.Metric, metricWindow.Period())
 	final, err := a.readTally(ctx, key)
 	if err == nil && final.revision == 0 {
-		if final, err = a.storeFinal(ctx, span, windows, seen); err != nil {
+		if final, err = a.storeFinal(ctx, metricWindow, windows, snapshot); err != nil {
 			// Whatever went wrong does not matter if another worker got there first.
 			if theirs, _ := a.readTally(ctx, key); theirs.revision != 0 {
 				final, err = theirs, nil
@@ -29,11 +29,11 @@ func (a *Aggregator) finish(ctx context.Context, span bus.MetricWindow, seen ove
 	if err != nil {
 		return err
 	}
-	latest, err := a.readAnnouncement(ctx, span)
+	latest, err := a.readPublication(ctx, metricWindow)
 	if err != nil {
 		return err
 	}
-	if err := a.announce(ctx, span, final, latest); err != nil {
+	if err := a.publish(ctx, metricWindow, final, latest); err != nil {
 		return err
 	}
 	for _, window := range windows {
@@ -44,28 +44,28 @@ func (a *Aggregator) finish(ctx context.Context, span bus.MetricWindow, seen ove
 		}
 	}
 	for _, window := range windows {
-		if err := a.batches.Purge(ctx, bus.WindowSubjects(window.version, window.window), seen.batches.Last); err != nil {
+		if err := a.batches.Purge(ctx, bus.WindowSubjects(window.version, window.window), snapshot.batches.Last); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// storeFinal seals a span, checks it against the core, and stores it by a create-only write.
-func (a *Aggregator) storeFinal(ctx context.Context, span bus.MetricWindow, windows []versionWindow, seen overview) (storedTally, error) {
-	if err := a.batches.Confirm(ctx, seen.batches); err != nil {
+// storeFinal freezes a window, checks it against the core, and stores it by a create-only write.
+func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot) (storedTally, error) {
+	if err := a.batches.Confirm(ctx, snapshot.batches); err != nil {
 		return storedTally{}, err
 	}
-	parts, incomplete, err := a.sealSpan(ctx, span, windows, seen)
+	parts, incomplete, err := a.freezeWindow(ctx, metricWindow, windows, snapshot)
 	if err != nil {
 		return storedTally{}, err
 	}
-	published, err := a.freezeLive(ctx, span)
+	published, err := a.freezeLive(ctx, metricWindow)
 	if err != nil {
 		return storedTally{}, err
 	}
 
-	final := emptyTally(span, true)
+	final := emptyTally(metricWindow, true)
 	final.Parts, final.Incomplete = publishable(parts, published), incomplete
 	for i := range final.Parts {
 		final.Parts[i].Apart = a.options.Apart
@@ -78,23 +78,23 @@ func (a *Aggregator) storeFinal(ctx context.Context, span bus.MetricWindow, wind
 		// Too small: the record names the metric's newest version, and holds no count.
 		final.Parts = []histogram.Part{{Version: windows[len(windows)-1].version}}
 	}
-	stored, err := a.writeTally(ctx, bus.FinalKey(span.Metric, span.Period()), 0, final)
+	stored, err := a.writeTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()), 0, final)
 	if err == nil {
 		a.meters.finals.Inc()
-		a.log.Info().Str("metric", span.Metric).Time("window", span.StartTime()).Msg("a window is final")
+		a.log.Info().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).Msg("a window is final")
 	}
 	return stored, err
 }
 
-// freezeLive stops live updates of a span, and returns the counts of the last one.
-func (a *Aggregator) freezeLive(ctx context.Context, span bus.MetricWindow) (histogram.Tally, error) {
-	key := bus.LiveKey(span.Metric, span.Period())
+// freezeLive stops live updates of a window, and returns the counts of the last one.
+func (a *Aggregator) freezeLive(ctx context.Context, metricWindow bus.MetricWindow) (histogram.Tally, error) {
+	key := bus.LiveKey(metricWindow.Metric, metricWindow.Period())
 	for {
 		last, err := a.readTally(ctx, key)
 		if err != nil || last.Final {
 			return last.Tally, err
 		}
-		frozen := emptyTally(span, true)
+		frozen := emptyTally(metricWindow, true)
 		frozen.Parts = slices.Clone(last.Parts)
 		for i, part := range frozen.Parts {
 			// Only a part that held nothing back may have to stand in for the final one.

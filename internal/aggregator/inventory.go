@@ -9,7 +9,7 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
-// inventoryRecord holds the inventory on the status shelf.
+// inventoryRecord holds the inventory on the status stream.
 const inventoryRecord = "inventory"
 
 // inventory counts the batches of each version's window that is not final. Until then that
@@ -18,9 +18,9 @@ const inventoryRecord = "inventory"
 type inventory map[string]batchCount
 
 type batchCount struct {
-	// Held is what the core had at the last census, and Lost what it had earlier and has no more.
-	Held uint64 `json:"held"`
-	Lost uint64 `json:"lost,omitempty"`
+	// Present is what the core had at the last snapshot, and Lost what it had earlier and has no more.
+	Present uint64 `json:"held"`
+	Lost    uint64 `json:"lost,omitempty"`
 }
 
 // inventoryKey names a version's window by the subject of its first shard.
@@ -29,8 +29,8 @@ func inventoryKey(shard bus.Shard) string {
 	return shard.Subject()
 }
 
-func inventorySpan(manifest *config.Manifest, key string) (span bus.MetricWindow, listed bool) {
-	shard, version, err := placeShard(manifest, key)
+func inventoryWindow(manifest *config.Manifest, key string) (metricWindow bus.MetricWindow, listed bool) {
+	shard, version, err := findShard(manifest, key)
 	if err != nil {
 		return bus.MetricWindow{}, false
 	}
@@ -46,18 +46,18 @@ func (a *Aggregator) readInventory(ctx context.Context) (inventory, uint64, erro
 }
 
 // updateInventory adds to seen.inventory what has been lost, by comparing it with one that was
-// read before the census, and stores it.
-func (a *Aggregator) updateInventory(ctx context.Context, seen overview, earlier inventory, revision uint64) error {
+// read before the snapshot, and stores it.
+func (a *Aggregator) updateInventory(ctx context.Context, snapshot coreSnapshot, earlier inventory, revision uint64) error {
 	var shrunk []bus.MetricWindow
 	for key, before := range earlier {
-		span, listed := inventorySpan(seen.orders.Manifest, key)
+		metricWindow, listed := inventoryWindow(snapshot.control.Manifest, key)
 		if !listed {
 			continue
 		}
-		now := batchCount{Held: seen.inventory[key].Held, Lost: before.Lost}
-		if now.Held < before.Held || now.Lost > 0 {
+		now := batchCount{Present: snapshot.inventory[key].Present, Lost: before.Lost}
+		if now.Present < before.Present || now.Lost > 0 {
 			// Batches are purged only after the final result is stored.
-			final, err := a.isFinal(ctx, span)
+			final, err := a.isFinal(ctx, metricWindow)
 			if err != nil {
 				return err
 			}
@@ -65,32 +65,32 @@ func (a *Aggregator) updateInventory(ctx context.Context, seen overview, earlier
 				continue
 			}
 		}
-		if now.Held < before.Held && seen.batches.Paged {
-			now.Held = before.Held // A census in pages can miss subjects.
+		if now.Present < before.Present && snapshot.batches.Paged {
+			now.Present = before.Present // A snapshot in pages can miss subjects.
 		}
-		if now.Held < before.Held {
-			now.Lost += before.Held - now.Held
-			shrunk = append(shrunk, span)
+		if now.Present < before.Present {
+			now.Lost += before.Present - now.Present
+			shrunk = append(shrunk, metricWindow)
 		}
-		seen.inventory[key] = now
+		snapshot.inventory[key] = now
 	}
-	if maps.Equal(earlier, seen.inventory) {
+	if maps.Equal(earlier, snapshot.inventory) {
 		return nil
 	}
 	if len(shrunk) > 0 {
-		if err := a.batches.Confirm(ctx, seen.batches); err != nil {
+		if err := a.batches.Confirm(ctx, snapshot.batches); err != nil {
 			return err
 		}
 	}
-	_, err := bus.PutRecord(ctx, a.status, inventoryRecord, revision, seen.inventory)
+	_, err := bus.PutRecord(ctx, a.status, inventoryRecord, revision, snapshot.inventory)
 	if errors.Is(err, bus.ErrConflict) && len(shrunk) == 0 {
 		return nil // Another worker has just done the same.
 	}
 	if err != nil {
 		return err
 	}
-	for _, span := range shrunk {
-		a.log.Error().Str("metric", span.Metric).Time("window", span.StartTime()).
+	for _, metricWindow := range shrunk {
+		a.log.Error().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).
 			Msg("the core has lost batches that it acknowledged; check the disks of its NATS servers")
 	}
 	return nil

@@ -13,19 +13,19 @@ import (
 
 // keyring is the private keys in a folder. It is safe for concurrent use.
 type keyring struct {
-	dir  string
-	held atomic.Pointer[[]*keystore.PrivateKey]
+	dir    string
+	loaded atomic.Pointer[[]*keystore.PrivateKey]
 }
 
 func (k *keyring) reload() error {
 	keys, err := keystore.LoadKeys(k.dir)
 	if err == nil {
-		k.held.Store(&keys)
+		k.loaded.Store(&keys)
 	}
 	return err
 }
 
-func (k *keyring) all() []*keystore.PrivateKey { return *k.held.Load() }
+func (k *keyring) all() []*keystore.PrivateKey { return *k.loaded.Load() }
 
 // find returns the private half of a listed key, looking in the folder again if need be.
 func (k *keyring) find(listed config.PublicKey) (*keystore.PrivateKey, error) {

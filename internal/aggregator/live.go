@@ -15,41 +15,41 @@ import (
 
 const (
 	liveTick = 50 * time.Millisecond
-	// A span is updated at most once in shortestPause, and more rarely if estimating it would
+	// A window is updated at most once in shortestPause, and more rarely if estimating it would
 	// take more than one part in estimateShare of a core.
 	shortestPause = time.Second
 	longestPause  = time.Minute
 	estimateShare = 20
 	// costPerBatch allows for reading one batch's sequence from the store.
 	costPerBatch = 100 * time.Nanosecond
-	// estimatorPatience is how long a tally waits for the worker that wrote it to announce it.
-	estimatorPatience = 10 * time.Second
+	// estimateTimeout is how long a tally waits for the worker that wrote it to publish it.
+	estimateTimeout = 10 * time.Second
 )
 
-// staleSpans are those whose sketches may be ahead of their histograms.
-type staleSpans struct {
-	mu    sync.Mutex
-	spans map[bus.MetricWindow]struct{}
+// staleWindows are those whose sketches may be ahead of their histograms.
+type staleWindows struct {
+	mu      sync.Mutex
+	windows map[bus.MetricWindow]struct{}
 }
 
-func (s *staleSpans) mark(span bus.MetricWindow) {
+func (s *staleWindows) mark(metricWindow bus.MetricWindow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.spans == nil {
-		s.spans = map[bus.MetricWindow]struct{}{}
+	if s.windows == nil {
+		s.windows = map[bus.MetricWindow]struct{}{}
 	}
-	s.spans[span] = struct{}{}
+	s.windows[metricWindow] = struct{}{}
 }
 
-// take removes and returns the spans that are not paused.
-func (s *staleSpans) take(paused map[bus.MetricWindow]time.Time) []bus.MetricWindow {
+// take removes and returns the windows that are not paused.
+func (s *staleWindows) take(paused map[bus.MetricWindow]time.Time) []bus.MetricWindow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var due []bus.MetricWindow
-	for span := range s.spans {
-		if _, waits := paused[span]; !waits {
-			due = append(due, span)
-			delete(s.spans, span)
+	for metricWindow := range s.windows {
+		if _, waits := paused[metricWindow]; !waits {
+			due = append(due, metricWindow)
+			delete(s.windows, metricWindow)
 		}
 	}
 	return due
@@ -70,55 +70,55 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 		maps.DeleteFunc(paused, func(_ bus.MetricWindow, until time.Time) bool { return time.Now().After(until) })
 		maps.DeleteFunc(p.reserves, func(_ reserveKey, r *reserve) bool { return time.Since(r.used) > 2*longestPause })
 		maps.DeleteFunc(p.behindSince, func(_ versionWindow, since time.Time) bool { return time.Since(since) > longestPause })
-		for _, span := range a.stale.take(paused) {
+		for _, metricWindow := range a.stale.take(paused) {
 			began := time.Now()
-			wait, err := p.refresh(ctx, span)
+			wait, err := p.refresh(ctx, metricWindow)
 			if err != nil && !errors.Is(err, bus.ErrConflict) && !errors.Is(err, store.ErrDropped) {
 				failure, wait = err, shortestPause
 			}
 			if wait > 0 {
-				a.stale.mark(span)
+				a.stale.mark(metricWindow)
 			}
-			paused[span] = began.Add(max(wait, 4*liveTick))
+			paused[metricWindow] = began.Add(max(wait, 4*liveTick))
 		}
 		return failure
 	})
 }
 
-// refresh publishes a span if it has grown enough. If it is too soon to tell, it says
+// refresh publishes a window if it has grown enough. If it is too soon to tell, it says
 // how long to wait.
 //
 // The last tally is read before the sketches and replaced by compare-and-swap, so each
 // publication is checked against the one before, whichever workers wrote them.
-func (p *livePublisher) refresh(ctx context.Context, span bus.MetricWindow) (time.Duration, error) {
-	windows := slices.DeleteFunc(windowsOf(p.control.Known().Manifest, span), func(w versionWindow) bool {
+func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWindow) (time.Duration, error) {
+	windows := slices.DeleteFunc(versionWindows(p.control.Known().Manifest, metricWindow), func(w versionWindow) bool {
 		return w.version.Release != config.ReleaseLive
 	})
 	if len(windows) == 0 {
 		return 0, nil
 	}
-	key := bus.LiveKey(span.Metric, span.Period())
+	key := bus.LiveKey(metricWindow.Metric, metricWindow.Period())
 	last, err := p.readTally(ctx, key)
 	if err != nil || last.Final {
 		return 0, err
 	}
-	latest, err := p.readAnnouncement(ctx, span)
+	latest, err := p.readPublication(ctx, metricWindow)
 	if err != nil || latest.Final {
 		return 0, err
 	}
 	// Abs keeps a clock that differs from the core's from stopping updates.
 	age := time.Since(last.written).Abs()
-	if latest.yieldsTo(last) {
-		if age < estimatorPatience {
+	if latest.isOlderThan(last) {
+		if age < estimateTimeout {
 			return shortestPause / 4, nil
 		}
-		return shortestPause, p.announce(ctx, span, last, latest)
+		return shortestPause, p.publish(ctx, metricWindow, last, latest)
 	}
 	if pause := pauseAfter(last, latest); age < pause {
 		return pause - age, nil
 	}
 
-	next, grown, wait := emptyTally(span, false), false, time.Duration(0)
+	next, grown, wait := emptyTally(metricWindow, false), false, time.Duration(0)
 	for _, window := range windows {
 		published := partOf(last.Tally, window.version)
 		part, err := p.grownPart(ctx, window, published, last.written)
@@ -139,11 +139,11 @@ func (p *livePublisher) refresh(ctx context.Context, span bus.MetricWindow) (tim
 	if err != nil {
 		return shortestPause, err
 	}
-	return shortestPause, p.announce(ctx, span, stored, latest)
+	return shortestPause, p.publish(ctx, metricWindow, stored, latest)
 }
 
 // pauseAfter is how long the next update waits, which grows with what the last one cost.
-func pauseAfter(last storedTally, latest announcement) time.Duration {
+func pauseAfter(last storedTally, latest publication) time.Duration {
 	cost := latest.Time.Sub(last.written)
 	for _, part := range last.Parts {
 		if part.Checkpoint != nil {

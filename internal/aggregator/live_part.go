@@ -65,20 +65,20 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 		return histogram.Part{}, errBehind
 	}
 
-	held, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
+	reserved, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
 	if err != nil {
 		return histogram.Part{}, err
 	}
-	if len(missing(held.sequences, merged)) > 0 {
+	if len(missing(reserved.sequences, merged)) > 0 {
 		return histogram.Part{}, errBehind
 	}
-	held.subtractFrom(&part)
+	reserved.subtractFrom(&part)
 	current.ReserveAfter = earlier.ReserveAfter
 	part.Checkpoint, part.Apart = &current, p.options.Apart
 	return follow(published, part), nil
 }
 
-// checkpoint counts a window's batches on the core. A census does not say which batches it counted,
+// checkpoint counts a window's batches on the core. A snapshot does not say which batches it counted,
 // so it is good only if none arrived meanwhile.
 func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (histogram.Checkpoint, error) {
 	subjects := bus.WindowSubjects(window.version, window.window)
@@ -90,7 +90,7 @@ func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (h
 		if err != nil {
 			return histogram.Checkpoint{}, err
 		}
-		census, err := p.batches.State(ctx, subjects)
+		state, err := p.batches.State(ctx, subjects)
 		if err != nil {
 			return histogram.Checkpoint{}, err
 		}
@@ -101,7 +101,7 @@ func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (h
 		}
 		counted := histogram.Checkpoint{Through: newest.Sequence}
 		for _, shard := range window.shards() {
-			counted.Batches += census.Counts[shard.Subject()]
+			counted.Batches += state.Counts[shard.Subject()]
 		}
 		return counted, nil
 	}

@@ -69,9 +69,9 @@ func (a *Aggregator) merge(ctx context.Context, message bus.Message, into store.
 		case errors.Is(err, store.ErrDropped):
 			a.meters.reject(report.Late, int64(len(batch.Reports)))
 			return nil
-		case errors.Is(err, store.ErrSealed), errors.Is(err, store.ErrChanged):
+		case errors.Is(err, store.ErrFrozen), errors.Is(err, store.ErrChanged):
 			return err
-		case a.health.note(reachingStore, err) != nil:
+		case a.health.record(reachingStore, err) != nil:
 			return err
 		case len(duplicates) == 0:
 			a.meters.merged.Add(float64(len(commit.IDs)))
@@ -123,24 +123,24 @@ func (o *opener) lookUp(search func() error) error {
 	if err == nil || o.refreshed {
 		return err
 	}
-	orders, err := o.worker.control.Refresh(o.ctx)
+	control, err := o.worker.control.Refresh(o.ctx)
 	if err != nil {
 		return err
 	}
-	o.manifest, o.refreshed = orders.Manifest, true
+	o.manifest, o.refreshed = control.Manifest, true
 	return search()
 }
 
 func (o *opener) place(subject string) (shard bus.Shard, version *config.Version, err error) {
 	err = o.lookUp(func() error {
-		shard, version, err = placeShard(o.manifest, subject)
+		shard, version, err = findShard(o.manifest, subject)
 		return err
 	})
 	return shard, version, err
 }
 
-// placeShard finds the shard that a subject names. Its error is a [report.Reason].
-func placeShard(manifest *config.Manifest, subject string) (bus.Shard, *config.Version, error) {
+// findShard finds the shard that a subject names. Its error is a [report.Reason].
+func findShard(manifest *config.Manifest, subject string) (bus.Shard, *config.Version, error) {
 	shard, ok := bus.ParseShard(subject)
 	if !ok {
 		return bus.Shard{}, nil, report.Misrouted
@@ -195,7 +195,7 @@ func (o *opener) admit(route report.Route) error {
 	listed, _ := o.manifest.Key(route.Key)
 	key, err := o.worker.keys.find(listed.PublicKey)
 	if err != nil {
-		return o.worker.health.note(holdingKeys, err)
+		return o.worker.health.record(holdingKeys, err)
 	}
 	o.shape, o.key = shape, key
 	return nil

@@ -19,7 +19,7 @@ import (
 // manifest that it signed. Devices keep using that manifest when the core goes back to a back-up.
 const ManifestCopies = "manifests"
 
-// RestoringKey is on the control shelf while a back-up is being restored.
+// RestoringKey is on the control stream while a back-up is being restored.
 const RestoringKey = "restoring"
 
 // manifestCopies is what that folder holds.
@@ -82,7 +82,7 @@ func (a *Authority) usableKeys(ctx context.Context) ([]config.PublicKey, error) 
 		if err != nil {
 			return nil, err
 		}
-		_, err = a.shelf.Peek(ctx, destroyedKey(name))
+		_, err = a.documents.Peek(ctx, destroyedKey(name))
 		if errors.Is(err, bus.ErrNotFound) {
 			keys = append(keys, key.Public())
 		} else if err != nil {
@@ -100,9 +100,9 @@ func (a *Authority) recover(ctx context.Context, now time.Time, copies manifestC
 	return copies.newerOf(restored).Recover(now, restored, keys), nil
 }
 
-// listStrayKeys lists the keys that are in the folder and not in the manifest. They were made after
+// listMissingKeys lists the keys that are in the folder and not in the manifest. They were made after
 // the back-up that the core went back to, and devices may be sealing reports to them.
-func (a *Authority) listStrayKeys(ctx context.Context) error {
+func (a *Authority) listMissingKeys(ctx context.Context) error {
 	keys, err := a.usableKeys(ctx)
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (a *Authority) CheckKeys(manifest *config.Manifest) error {
 // the back-up's manifest did, and the versions and keys that came later.
 func (a *Authority) Resume(ctx context.Context, restored *config.Manifest) (*config.Manifest, error) {
 	copies := a.readCopies()
-	core, err := a.shelf.State(ctx, "")
+	core, err := a.documents.State(ctx, "")
 	if err != nil {
 		return nil, err
 	}

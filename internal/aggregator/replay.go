@@ -15,34 +15,34 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
-// audit replays a live span if the store has certainly lost some of its batches: a shard has
+// audit replays a live window if the store has certainly lost some of its batches: a shard has
 // fewer than the core, by more than all that workers have yet to finish.
-func (a *Aggregator) audit(ctx context.Context, span bus.MetricWindow, seen overview) error {
-	for _, window := range windowsOf(seen.orders.Manifest, span) {
+func (a *Aggregator) audit(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) error {
+	for _, window := range versionWindows(snapshot.control.Manifest, metricWindow) {
 		if window.version.Crowd != nil {
 			continue
 		}
 		shards := window.shards()
 		progress, err := a.store.Progress(ctx, shards)
-		if a.health.note(reachingStore, err) != nil {
+		if a.health.record(reachingStore, err) != nil {
 			return err
 		}
 		var lacking []bus.Shard
 		for i, shard := range shards {
-			if uint64(progress[i].Batches)+seen.backlog < seen.batches.Counts[shard.Subject()] {
+			if uint64(progress[i].Batches)+snapshot.backlog < snapshot.batches.Counts[shard.Subject()] {
 				lacking = append(lacking, shard)
 			}
 		}
 		for _, shard := range lacking {
-			held, err := a.sequencesOnCore(ctx, shard, seen.batches)
+			onCore, err := a.sequencesOnCore(ctx, shard, snapshot.batches)
 			if err != nil {
 				return err
 			}
-			sketch, err := a.readSketch(ctx, span, shard, store.Sequences)
+			sketch, err := a.readSketch(ctx, metricWindow, shard, store.Sequences)
 			if err == nil {
-				_, err = a.replay(ctx, missing(held, sketch.Sequences), a.store, false)
+				_, err = a.replay(ctx, missing(onCore, sketch.Sequences), a.store, false)
 			}
-			if err != nil && !errors.Is(err, store.ErrDropped) && !errors.Is(err, store.ErrSealed) {
+			if err != nil && !errors.Is(err, store.ErrDropped) && !errors.Is(err, store.ErrFrozen) {
 				return err
 			}
 		}
@@ -50,14 +50,14 @@ func (a *Aggregator) audit(ctx context.Context, span bus.MetricWindow, seen over
 	return nil
 }
 
-// readSketch reads a shard, and gives store.ErrDropped only if its span is final. A shard is
+// readSketch reads a shard, and gives store.ErrDropped only if its window is final. A shard is
 // dropped after its result is stored, so a tombstone with no result means that the core was restored.
-func (a *Aggregator) readSketch(ctx context.Context, span bus.MetricWindow, shard bus.Shard, mode store.Mode) (store.Sketch, error) {
+func (a *Aggregator) readSketch(ctx context.Context, metricWindow bus.MetricWindow, shard bus.Shard, mode store.Mode) (store.Sketch, error) {
 	sketch, err := a.store.Read(ctx, shard, mode)
 	if !errors.Is(err, store.ErrDropped) {
 		return sketch, err
 	}
-	if final, err := a.isFinal(ctx, span); final || err != nil {
+	if final, err := a.isFinal(ctx, metricWindow); final || err != nil {
 		return store.Sketch{}, cmp.Or(err, store.ErrDropped)
 	}
 	if err := a.store.Reopen(ctx, shard); err != nil {
@@ -66,19 +66,19 @@ func (a *Aggregator) readSketch(ctx context.Context, span bus.MetricWindow, shar
 	return a.store.Read(ctx, shard, mode)
 }
 
-func (a *Aggregator) isFinal(ctx context.Context, span bus.MetricWindow) (bool, error) {
-	_, err := a.results.Peek(ctx, bus.FinalKey(span.Metric, span.Period()))
+func (a *Aggregator) isFinal(ctx context.Context, metricWindow bus.MetricWindow) (bool, error) {
+	_, err := a.results.Peek(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()))
 	if errors.Is(err, bus.ErrNotFound) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// sequencesOnCore lists a shard's batches. It lists fewer than the census counted only if the
+// sequencesOnCore lists a shard's batches. It lists fewer than the snapshot counted only if the
 // stream's leader cannot read the rest.
-func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, census bus.StreamState) ([]uint64, error) {
-	counted := census.Counts[shard.Subject()]
-	if counted == 0 && !census.Paged {
+func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, state bus.StreamState) ([]uint64, error) {
+	counted := state.Counts[shard.Subject()]
+	if counted == 0 && !state.Paged {
 		return nil, nil
 	}
 	var sequences []uint64
@@ -120,16 +120,16 @@ func (a *Aggregator) fetchBatch(ctx context.Context, fetch func() (bus.Message, 
 	return fetch()
 }
 
-func missing(held, committed []uint64) []uint64 {
+func missing(onCore, committed []uint64) []uint64 {
 	slices.Sort(committed)
-	return slices.DeleteFunc(slices.Clone(held), func(sequence uint64) bool {
+	return slices.DeleteFunc(slices.Clone(onCore), func(sequence uint64) bool {
 		_, found := slices.BinarySearch(committed, sequence)
 		return found
 	})
 }
 
 // replay merges batches again from the core, and returns those that the core cannot read.
-func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.Committer, sealed bool) (unreadable []uint64, err error) {
+func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.Committer, frozen bool) (unreadable []uint64, err error) {
 	var mu sync.Mutex
 	replaying, ctx := errgroup.WithContext(ctx)
 	replaying.SetLimit(runtime.GOMAXPROCS(0))
@@ -147,7 +147,7 @@ func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.
 			}
 			a.meters.replayed.Inc()
 			// A batch that meets a loss in the store stays missing, and the next check finds that.
-			if err := a.merge(ctx, message, into, sealed); !errors.Is(err, store.ErrChanged) {
+			if err := a.merge(ctx, message, into, frozen); !errors.Is(err, store.ErrChanged) {
 				return err
 			}
 			return nil

@@ -11,8 +11,8 @@ import (
 // A window's counters and its histogram are two messages, and often only one is lost. Handled is
 // the number of losses that an earlier call returned.
 func (a *Aggregator) republishAfterLoss(ctx context.Context, handled int) (int, error) {
-	census, err := a.results.State(ctx, "")
-	if err != nil || len(census.Losses) == handled {
+	state, err := a.results.State(ctx, "")
+	if err != nil || len(state.Losses) == handled {
 		return handled, err
 	}
 	keys, _, err := a.results.Keys(ctx, bus.FinalKey("*", "*"))
@@ -21,24 +21,24 @@ func (a *Aggregator) republishAfterLoss(ctx context.Context, handled int) (int, 
 	}
 	var failures []error
 	for _, key := range keys {
-		if span, ok := bus.ParseMetricWindow(key); ok {
-			failures = append(failures, a.republish(ctx, span))
+		if metricWindow, ok := bus.ParseMetricWindow(key); ok {
+			failures = append(failures, a.republish(ctx, metricWindow))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {
 		return handled, err
 	}
-	return len(census.Losses), nil
+	return len(state.Losses), nil
 }
 
-func (a *Aggregator) republish(ctx context.Context, span bus.MetricWindow) error {
-	latest, err := a.readAnnouncement(ctx, span)
+func (a *Aggregator) republish(ctx context.Context, metricWindow bus.MetricWindow) error {
+	latest, err := a.readPublication(ctx, metricWindow)
 	if err != nil || latest.Final {
 		return err
 	}
-	final, err := a.readTally(ctx, bus.FinalKey(span.Metric, span.Period()))
+	final, err := a.readTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()))
 	if err != nil || final.revision == 0 {
 		return err
 	}
-	return a.announce(ctx, span, final, latest)
+	return a.publish(ctx, metricWindow, final, latest)
 }

@@ -51,13 +51,13 @@ func (p *livePublisher) reserveOf(ctx context.Context, key reserveKey) (*reserve
 
 // readReserve opens a window's first batches again. It returns errBehind if they hold too few reports.
 func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve, error) {
-	held, size := new(reserve), key.version.HeldBack()
+	reserved, size := new(reserve), key.version.HeldBack()
 	opener := opener{ctx: ctx, worker: a, manifest: a.control.Known().Manifest}
 	partial := newPartial(key.version.Mechanism)
 	defer partial.release()
 	seen := map[report.ID]bool{}
 
-	for sequence := uint64(0); held.reports < size; {
+	for sequence := uint64(0); reserved.reports < size; {
 		message, err := a.batches.Next(ctx, bus.WindowSubjects(key.version, key.window), sequence)
 		if errors.Is(err, bus.ErrNotFound) {
 			return nil, errBehind
@@ -70,7 +70,7 @@ func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve,
 		if errors.Is(err, bus.ErrNewerBatch) {
 			return nil, err
 		}
-		shard, _, misplaced := placeShard(opener.manifest, message.Subject)
+		shard, _, misplaced := findShard(opener.manifest, message.Subject)
 		if err != nil || misplaced != nil {
 			continue
 		}
@@ -80,23 +80,23 @@ func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve,
 			continue
 		}
 
-		before := held.reports
-		for i := 0; i < len(batch.Reports) && held.reports < size; i++ {
+		before := reserved.reports
+		for i := 0; i < len(batch.Reports) && reserved.reports < size; i++ {
 			id, payload, err := opener.open(shard, batch.Reports[i])
 			if _, rejected := errors.AsType[report.Reason](err); err != nil && !rejected {
 				return nil, err
 			}
 			if err == nil && !seen[id] && partial.add(payload) == nil {
 				seen[id] = true
-				held.reports++
+				reserved.reports++
 			}
 		}
-		if held.reports > before {
-			held.sequences = append(held.sequences, sequence)
+		if reserved.reports > before {
+			reserved.sequences = append(reserved.sequences, sequence)
 		}
 	}
-	held.sum = partial.take()
-	return held, nil
+	reserved.sum = partial.take()
+	return reserved, nil
 }
 
 // noteIDs records the ids of well-formed reports, without the cost of opening them.

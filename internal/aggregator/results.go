@@ -14,7 +14,7 @@ import (
 // previewValues is how many values the subject carries when a histogram is too large for one message.
 const previewValues = 1000
 
-// storedTally is a tally with its place on the results shelf. Revision is zero if there is none.
+// storedTally is a tally with its place on the results stream. Revision is zero if there is none.
 type storedTally struct {
 	histogram.Tally
 	revision uint64
@@ -46,39 +46,39 @@ func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64
 	return storedTally{Tally: tally, revision: revision}, err
 }
 
-func emptyTally(span bus.MetricWindow, final bool) histogram.Tally {
-	return histogram.Tally{Metric: span.Metric, Start: span.StartTime(), End: span.EndTime(), Final: final}
+func emptyTally(metricWindow bus.MetricWindow, final bool) histogram.Tally {
+	return histogram.Tally{Metric: metricWindow.Metric, Start: metricWindow.StartTime(), End: metricWindow.EndTime(), Final: final}
 }
 
-// announcement is the histogram that subscribers have for a span.
-type announcement struct {
+// publication is the histogram that subscribers have for a window.
+type publication struct {
 	bus.Document `json:"-"`
 	// Source is the revision of the tally that it was estimated from.
 	Source uint64 `json:"revision"`
 	Final  bool   `json:"final"`
 }
 
-// yieldsTo reports whether a tally's histogram should replace this one. A final one always
+// isOlderThan reports whether a tally's histogram should replace this one. A final one always
 // does, and is never replaced.
-func (a announcement) yieldsTo(tally storedTally) bool {
+func (a publication) isOlderThan(tally storedTally) bool {
 	return !a.Final && (tally.Final || a.Source < tally.revision)
 }
 
-func (a *Aggregator) readAnnouncement(ctx context.Context, span bus.MetricWindow) (announcement, error) {
-	document, err := a.results.Peek(ctx, bus.HistogramKey(span.Metric, span.Period()))
+func (a *Aggregator) readPublication(ctx context.Context, metricWindow bus.MetricWindow) (publication, error) {
+	document, err := a.results.Peek(ctx, bus.HistogramKey(metricWindow.Metric, metricWindow.Period()))
 	if errors.Is(err, bus.ErrNotFound) {
-		return announcement{}, nil
+		return publication{}, nil
 	}
 	if err != nil {
-		return announcement{}, err
+		return publication{}, err
 	}
-	latest := announcement{Document: document}
+	latest := publication{Document: document}
 	return latest, json.Unmarshal(document.Body, &latest)
 }
 
-// announce estimates a tally and publishes its histogram, unless that of a later tally is out.
-func (a *Aggregator) announce(ctx context.Context, span bus.MetricWindow, tally storedTally, latest announcement) error {
-	if !latest.yieldsTo(tally) {
+// publish estimates a tally and publishes its histogram, unless that of a later tally is out.
+func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow, tally storedTally, latest publication) error {
+	if !latest.isOlderThan(tally) {
 		return nil
 	}
 	estimated, err := histogram.Estimate([]histogram.Tally{tally.Tally}, histogram.Options{})
@@ -96,12 +96,12 @@ func (a *Aggregator) announce(ctx context.Context, span bus.MetricWindow, tally 
 			return err
 		}
 	}
-	for latest.yieldsTo(tally) {
-		_, err := a.results.Swap(ctx, bus.HistogramKey(span.Metric, span.Period()), latest.Revision, body, preview)
+	for latest.isOlderThan(tally) {
+		_, err := a.results.Swap(ctx, bus.HistogramKey(metricWindow.Metric, metricWindow.Period()), latest.Revision, body, preview)
 		if !errors.Is(err, bus.ErrConflict) {
 			return err
 		}
-		if latest, err = a.readAnnouncement(ctx, span); err != nil {
+		if latest, err = a.readPublication(ctx, metricWindow); err != nil {
 			return err
 		}
 	}

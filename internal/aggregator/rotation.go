@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	heartbeatEvery = 5 * time.Second
+	heartbeatInterval = 5 * time.Second
 	// A worker that is silent for this long no longer holds up a new key.
-	heartbeatLife = 30 * time.Second
+	heartbeatTimeout = 30 * time.Second
 )
 
 // heartbeat tells the others which keys a worker holds.
@@ -22,7 +22,7 @@ type heartbeat struct {
 	Keys []string `json:"keys"`
 }
 
-// destroyedKey marks on the control shelf that every copy of a key is to be destroyed.
+// destroyedKey marks on the control stream that every copy of a key is to be destroyed.
 func destroyedKey(digest string) string { return "destroyed." + digest }
 
 // checkKeys loads the listed keys, destroys the spent ones, and returns what the worker then holds.
@@ -34,7 +34,7 @@ func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (
 			lacking = append(lacking, err)
 		}
 	}
-	_ = a.health.note(holdingKeys, errors.Join(lacking...))
+	_ = a.health.record(holdingKeys, errors.Join(lacking...))
 
 	var beat heartbeat
 	for _, key := range a.keys.all() {
@@ -68,7 +68,7 @@ func (a *Aggregator) offerStagedKey(ctx context.Context, manifest *config.Manife
 	if err != nil {
 		return err
 	}
-	beats, err := a.livingWorkers(ctx)
+	beats, err := a.activeWorkers(ctx)
 	if err != nil || len(beats) == 0 || slices.ContainsFunc(beats, func(beat heartbeat) bool { return !slices.Contains(beat.Keys, name) }) {
 		return err
 	}
@@ -81,9 +81,9 @@ func (a *Aggregator) offerStagedKey(ctx context.Context, manifest *config.Manife
 	return err
 }
 
-// livingWorkers returns the fresh heartbeats, and removes the others.
-func (a *Aggregator) livingWorkers(ctx context.Context) ([]heartbeat, error) {
-	keys, census, err := a.status.Keys(ctx, bus.WorkerKey("*"))
+// activeWorkers returns the fresh heartbeats, and removes the others.
+func (a *Aggregator) activeWorkers(ctx context.Context) ([]heartbeat, error) {
+	keys, state, err := a.status.Keys(ctx, bus.WorkerKey("*"))
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (a *Aggregator) livingWorkers(ctx context.Context) ([]heartbeat, error) {
 		case errors.Is(err, bus.ErrNotFound):
 		case err != nil:
 			return nil, err
-		case census.Time.Sub(record.Time) < heartbeatLife:
+		case state.Time.Sub(record.Time) < heartbeatTimeout:
 			living = append(living, beat)
 		default:
 			if err := a.status.Remove(ctx, key, record.Revision); err != nil {
@@ -105,13 +105,13 @@ func (a *Aggregator) livingWorkers(ctx context.Context) ([]heartbeat, error) {
 	return living, nil
 }
 
-// dropSpent takes out of the manifest the versions and keys whose last windows are final.
-func (a *Aggregator) dropSpent(ctx context.Context, seen overview) error {
-	manifest := seen.orders.Manifest
-	versions, keys := manifest.Spent(seen.settled())
+// dropFinishedVersionsAndKeys takes out of the manifest the versions and keys whose last windows are final.
+func (a *Aggregator) dropFinishedVersionsAndKeys(ctx context.Context, snapshot coreSnapshot) error {
+	manifest := snapshot.control.Manifest
+	versions, keys := manifest.Spent(snapshot.settled())
 	stillOpen := func(metric string, until time.Time) bool {
-		for span := range seen.spans {
-			if (metric == "" || span.Metric == metric) && !span.StartTime().After(until) {
+		for metricWindow := range snapshot.open {
+			if (metric == "" || metricWindow.Metric == metric) && !metricWindow.StartTime().After(until) {
 				return true
 			}
 		}
@@ -135,7 +135,7 @@ func (a *Aggregator) dropSpent(ctx context.Context, seen overview) error {
 		if err != nil {
 			return err
 		}
-		if _, err := bus.PutRecord(ctx, authority.shelf, destroyedKey(name), bus.AnyRevision, id); err != nil {
+		if _, err := bus.PutRecord(ctx, authority.documents, destroyedKey(name), bus.AnyRevision, id); err != nil {
 			return err
 		}
 	}

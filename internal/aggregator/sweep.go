@@ -12,217 +12,219 @@ import (
 )
 
 const (
-	sweepRest = 200 * time.Millisecond
+	sweepInterval = 200 * time.Millisecond
 	// A sweep that finds nothing ended early looks at the batches only this often.
-	censusEvery = time.Second
-	auditEvery  = 5 * time.Second
+	snapshotInterval = time.Second
+	auditInterval    = 5 * time.Second
 )
 
-// overview is the core at one moment. The order of reading matters: watermarks, the inventory,
-// batches, then the manifest. So a span that the watermarks have passed has all of its batches
-// here, a batch that the inventory counts and the census does not is gone,
+// coreSnapshot is the core at one moment. The order of reading matters: watermarks, the inventory,
+// batches, then the manifest. So a window that the watermarks have passed has all of its batches
+// here, a batch that the inventory counts and the snapshot does not is gone,
 // and a batch is unlisted only by a manifest newer than itself.
-type overview struct {
+type coreSnapshot struct {
 	watermarks []bus.Watermark
 	// complete says that every required source has a watermark.
 	complete bool
 	batches  bus.StreamState
-	orders   *bus.ControlState
+	control  *bus.ControlState
 	// inventory says how many batches each window should have.
 	inventory inventory
-	// spans counts the batches of each open span, those that the core has lost included.
-	spans    map[bus.MetricWindow]uint64
+	// windows counts the batches of each open window, those that the core has lost included.
+	open     map[bus.MetricWindow]uint64
 	unlisted []string
 	// delivered and acked are the consumer's floors, and backlog what lies above them.
 	delivered, acked, backlog uint64
 }
 
-func (a *Aggregator) survey(ctx context.Context) (overview, error) {
-	seen := overview{spans: map[bus.MetricWindow]uint64{}}
+func (a *Aggregator) takeSnapshot(ctx context.Context) (coreSnapshot, error) {
+	snapshot := coreSnapshot{open: map[bus.MetricWindow]uint64{}}
 	sources, _, err := a.status.Keys(ctx, bus.WatermarkKey("*"))
 	if err != nil {
-		return overview{}, err
+		return coreSnapshot{}, err
 	}
 	for _, key := range sources {
 		mark, _, err := bus.GetRecord[bus.Watermark](ctx, a.status, key)
 		if err != nil {
-			return overview{}, err
+			return coreSnapshot{}, err
 		}
-		seen.watermarks = append(seen.watermarks, mark)
+		snapshot.watermarks = append(snapshot.watermarks, mark)
 	}
-	seen.complete = len(sources) > 0 && !slices.ContainsFunc(a.options.Sources, func(source string) bool {
+	snapshot.complete = len(sources) > 0 && !slices.ContainsFunc(a.options.Sources, func(source string) bool {
 		return !slices.Contains(sources, bus.WatermarkKey(source))
 	})
 
 	earlier, revision, err := a.readInventory(ctx)
 	if err != nil {
-		return overview{}, err
+		return coreSnapshot{}, err
 	}
-	if seen.batches, err = a.batches.State(ctx, bus.BatchSubjects); err != nil {
-		return overview{}, err
+	if snapshot.batches, err = a.batches.State(ctx, bus.BatchSubjects); err != nil {
+		return coreSnapshot{}, err
 	}
 	// An edge whose clock jumps ahead must not end windows that are still running.
-	for i, mark := range seen.watermarks {
-		if mark.Time.After(seen.batches.Time) {
-			seen.watermarks[i].Time = seen.batches.Time
+	for i, mark := range snapshot.watermarks {
+		if mark.Time.After(snapshot.batches.Time) {
+			snapshot.watermarks[i].Time = snapshot.batches.Time
 		}
 	}
 	consumer, err := a.options.Core.JetStream.Consumer(ctx, bus.BatchesStream, consumerName)
 	if err != nil {
-		return overview{}, err
+		return coreSnapshot{}, err
 	}
 	info := consumer.CachedInfo()
-	seen.delivered, seen.acked, seen.backlog = info.Delivered.Stream, info.AckFloor.Stream, info.NumPending+uint64(info.NumAckPending)
-	if seen.orders, err = a.control.Refresh(ctx); err != nil {
-		return overview{}, err
+	snapshot.delivered, snapshot.acked, snapshot.backlog = info.Delivered.Stream, info.AckFloor.Stream, info.NumPending+uint64(info.NumAckPending)
+	if snapshot.control, err = a.control.Refresh(ctx); err != nil {
+		return coreSnapshot{}, err
 	}
-	seen.inventory = inventory{}
-	for subject, batches := range seen.batches.Counts {
-		if shard, _, err := placeShard(seen.orders.Manifest, subject); err == nil {
+	snapshot.inventory = inventory{}
+	for subject, batches := range snapshot.batches.Counts {
+		if shard, _, err := findShard(snapshot.control.Manifest, subject); err == nil {
 			key := inventoryKey(shard)
-			seen.inventory[key] = batchCount{Held: seen.inventory[key].Held + batches}
+			snapshot.inventory[key] = batchCount{Present: snapshot.inventory[key].Present + batches}
 		} else {
-			seen.unlisted = append(seen.unlisted, subject)
+			snapshot.unlisted = append(snapshot.unlisted, subject)
 		}
 	}
-	if err := a.updateInventory(ctx, seen, earlier, revision); err != nil {
-		return overview{}, err
+	if err := a.updateInventory(ctx, snapshot, earlier, revision); err != nil {
+		return coreSnapshot{}, err
 	}
-	for key, count := range seen.inventory {
-		if span, listed := inventorySpan(seen.orders.Manifest, key); listed {
-			seen.spans[span] += count.Held + count.Lost
+	for key, count := range snapshot.inventory {
+		if metricWindow, listed := inventoryWindow(snapshot.control.Manifest, key); listed {
+			snapshot.open[metricWindow] += count.Present + count.Lost
 		}
 	}
-	return seen, nil
+	return snapshot, nil
 }
 
-// passed reports whether every source has forwarded all that a span will ever count.
-func (o overview) passed(span bus.MetricWindow) bool {
-	deadline := span.Deadline(o.orders.Manifest)
-	return o.complete && !slices.ContainsFunc(o.watermarks, func(mark bus.Watermark) bool { return !mark.Passed(span, deadline) })
+// passed reports whether every source has forwarded all that a window will ever count.
+func (o coreSnapshot) passed(metricWindow bus.MetricWindow) bool {
+	deadline := metricWindow.Deadline(o.control.Manifest)
+	return o.complete && !slices.ContainsFunc(o.watermarks, func(mark bus.Watermark) bool { return !mark.Passed(metricWindow, deadline) })
 }
 
 // settled is a time before which no source holds anything that is due. It is zero if there is none.
-func (o overview) settled() time.Time {
+func (o coreSnapshot) settled() time.Time {
 	if !o.complete || slices.ContainsFunc(o.watermarks, func(mark bus.Watermark) bool { return len(mark.Pending) > 0 }) {
 		return time.Time{}
 	}
 	return slices.MinFunc(o.watermarks, func(a, b bus.Watermark) int { return a.Time.Compare(b.Time) }).Time
 }
 
-// sweeper does for every open span what no single batch prompts: it makes spans final,
+// sweeper does for every open window what no single batch prompts: it makes windows final,
 // repairs what the store lost, and picks up after workers that died.
 type sweeper struct {
 	*Aggregator
 	known     map[bus.MetricWindow]uint64
 	delivered uint64
-	// finished holds the spans that were ended early and are final.
+	// finished holds the windows that were ended early and are final.
 	finished map[bus.MetricWindow]bool
-	// passedAt is when each span was first seen to be over.
-	passedAt              map[bus.MetricWindow]time.Time
-	nextCensus, nextAudit time.Time
+	// passedAt is when each window was first seen to be over.
+	passedAt                map[bus.MetricWindow]time.Time
+	nextSnapshot, nextAudit time.Time
 }
 
 func (a *Aggregator) sweep(ctx context.Context) {
 	s := &sweeper{Aggregator: a, finished: map[bus.MetricWindow]bool{}, passedAt: map[bus.MetricWindow]time.Time{}}
-	bus.Repeat(ctx, a.log, "finish windows", sweepRest, s.step)
+	bus.Repeat(ctx, a.log, "finish windows", sweepInterval, s.step)
 }
 
 func (s *sweeper) step(ctx context.Context) error {
-	orders, err := s.control.Refresh(ctx)
-	if s.health.note(reachingCore, err) != nil {
+	control, err := s.control.Refresh(ctx)
+	if s.health.record(reachingCore, err) != nil {
 		return err
 	}
-	maps.DeleteFunc(s.finished, func(span bus.MetricWindow, _ bool) bool { return !slices.Contains(orders.Closing, span) })
-	if len(orders.Closing) == len(s.finished) && time.Now().Before(s.nextCensus) {
+	maps.DeleteFunc(s.finished, func(metricWindow bus.MetricWindow, _ bool) bool {
+		return !slices.Contains(control.Closing, metricWindow)
+	})
+	if len(control.Closing) == len(s.finished) && time.Now().Before(s.nextSnapshot) {
 		return nil
 	}
 	began := time.Now()
-	seen, err := s.survey(ctx)
+	snapshot, err := s.takeSnapshot(ctx)
 	if err != nil {
-		return s.health.note(finishingWindows, err)
+		return s.health.record(finishingWindows, err)
 	}
-	// With thousands of subjects a census is dear, so it gets a fixed share of the time.
-	s.nextCensus = time.Now().Add(min(max(censusEvery, 100*time.Since(began)), auditEvery))
-	s.meters.backlog.Set(float64(seen.backlog))
-	if settled := seen.settled(); !settled.IsZero() {
+	// With thousands of subjects a snapshot is dear, so it gets a fixed share of the time.
+	s.nextSnapshot = time.Now().Add(min(max(snapshotInterval, 100*time.Since(began)), auditInterval))
+	s.meters.backlog.Set(float64(snapshot.backlog))
+	if settled := snapshot.settled(); !settled.IsZero() {
 		s.meters.watermark.Set(float64(settled.Unix()))
 	}
 
-	open := maps.Clone(seen.spans)
-	for _, span := range seen.orders.Closing {
-		if !s.finished[span] {
-			open[span] += 0
+	open := maps.Clone(snapshot.open)
+	for _, metricWindow := range snapshot.control.Closing {
+		if !s.finished[metricWindow] {
+			open[metricWindow] += 0
 		}
 	}
 	audit := time.Now().After(s.nextAudit)
 	var failures []error
-	for _, span := range slices.SortedFunc(maps.Keys(open), func(a, b bus.MetricWindow) int { return strings.Compare(a.Key(), b.Key()) }) {
-		if seen.passed(span) {
-			failures = append(failures, s.finishWhenMerged(ctx, span, seen))
+	for _, metricWindow := range slices.SortedFunc(maps.Keys(open), func(a, b bus.MetricWindow) int { return strings.Compare(a.Key(), b.Key()) }) {
+		if snapshot.passed(metricWindow) {
+			failures = append(failures, s.finishWhenMerged(ctx, metricWindow, snapshot))
 			continue
 		}
-		if open[span] != s.known[span] {
-			s.stale.mark(span)
+		if open[metricWindow] != s.known[metricWindow] {
+			s.stale.mark(metricWindow)
 		}
 		if audit {
-			failures = append(failures, s.audit(ctx, span, seen))
+			failures = append(failures, s.audit(ctx, metricWindow, snapshot))
 		}
 	}
 	if audit {
-		s.nextAudit = time.Now().Add(auditEvery)
+		s.nextAudit = time.Now().Add(auditInterval)
 	}
-	s.known, s.delivered = open, seen.delivered
-	failures = append(failures, s.reserveRoom(ctx, seen))
-	maps.DeleteFunc(s.passedAt, func(span bus.MetricWindow, _ time.Time) bool { _, isOpen := open[span]; return !isOpen })
+	s.known, s.delivered = open, snapshot.delivered
+	failures = append(failures, s.reserveRoom(ctx, snapshot))
+	maps.DeleteFunc(s.passedAt, func(metricWindow bus.MetricWindow, _ time.Time) bool { _, isOpen := open[metricWindow]; return !isOpen })
 	// Workers have counted the unlisted batches below the floor.
-	_, err = s.batches.Discard(ctx, seen.unlisted, min(seen.acked, seen.batches.Last))
-	return s.health.note(finishingWindows, errors.Join(append(failures, err)...))
+	_, err = s.batches.Discard(ctx, snapshot.unlisted, min(snapshot.acked, snapshot.batches.Last))
+	return s.health.record(finishingWindows, errors.Join(append(failures, err)...))
 }
 
 // reserveRoom keeps the last fifth of the batch stream for windows that have closed. Finishing
 // those is the only thing that frees any of it.
-func (s *sweeper) reserveRoom(ctx context.Context, seen overview) error {
-	control, crowded := s.options.Core.Documents(bus.ControlStream), seen.batches.Fullness > 0.8
+func (s *sweeper) reserveRoom(ctx context.Context, snapshot coreSnapshot) error {
+	documents, crowded := s.options.Core.Documents(bus.ControlStream), snapshot.batches.Fullness > 0.8
 	switch {
-	case crowded == seen.orders.ClosedOnly:
+	case crowded == snapshot.control.ClosedOnly:
 		return nil
 	case !crowded:
-		return control.Remove(ctx, bus.ClosedOnlyKey, bus.AnyRevision)
+		return documents.Remove(ctx, bus.ClosedOnlyKey, bus.AnyRevision)
 	}
 	s.log.Warn().Msg("the batch stream is nearly full, so reports of open windows wait at the edge; raise max_stream_gb")
-	_, err := bus.PutRecord(ctx, control, bus.ClosedOnlyKey, bus.AnyRevision, true)
+	_, err := bus.PutRecord(ctx, documents, bus.ClosedOnlyKey, bus.AnyRevision, true)
 	return err
 }
 
-// stragglerPatience is how long a span waits for batches that a worker took and has not
+// stragglerTimeout is how long a window waits for batches that a worker took and has not
 // acknowledged. After that, replaying them is quicker than waiting for a dead worker's.
-const stragglerPatience = 2 * time.Second
+const stragglerTimeout = 2 * time.Second
 
-// finishWhenMerged lets all workers merge a span's backlog before one of them seals it, for as
+// finishWhenMerged lets all workers merge a window's backlog before one of them freezes it, for as
 // long as they get on with it.
-func (s *sweeper) finishWhenMerged(ctx context.Context, span bus.MetricWindow, seen overview) error {
+func (s *sweeper) finishWhenMerged(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) error {
 	var newest uint64
-	for _, window := range windowsOf(seen.orders.Manifest, span) {
+	for _, window := range versionWindows(snapshot.control.Manifest, metricWindow) {
 		last, err := s.batches.Last(ctx, bus.WindowSubjects(window.version, window.window))
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return err
 		}
 		newest = max(newest, last.Sequence)
 	}
-	if seen.acked < newest && seen.backlog > 0 {
-		if _, waiting := s.passedAt[span]; !waiting || seen.delivered < newest && seen.delivered != s.delivered {
-			s.passedAt[span] = time.Now()
+	if snapshot.acked < newest && snapshot.backlog > 0 {
+		if _, waiting := s.passedAt[metricWindow]; !waiting || snapshot.delivered < newest && snapshot.delivered != s.delivered {
+			s.passedAt[metricWindow] = time.Now()
 		}
-		if time.Since(s.passedAt[span]) < stragglerPatience {
+		if time.Since(s.passedAt[metricWindow]) < stragglerTimeout {
 			return nil
 		}
 	}
-	if err := s.finish(ctx, span, seen); err != nil {
+	if err := s.finish(ctx, metricWindow, snapshot); err != nil {
 		return err
 	}
-	if slices.Contains(seen.orders.Closing, span) {
-		s.finished[span] = true
+	if slices.Contains(snapshot.control.Closing, metricWindow) {
+		s.finished[metricWindow] = true
 	}
 	return nil
 }

@@ -31,10 +31,10 @@ const Path = "/.well-known/ohttp-gateway"
 
 const (
 	// The largest list of reports, with room for fields, padding and the encapsulation.
-	maxRequestBytes   = 1<<20 + 64<<10
-	maxRequestsInHand = 1024
+	maxRequestBytes     = 1<<20 + 64<<10
+	maxRequestsInFlight = 1024
 	// Each response is sealed apart, so slow readers of a large manifest each hold a copy.
-	maxResponseBytesInHand = 256 << 20
+	maxResponseBytesInFlight = 256 << 20
 
 	keyProblem = `{"type":"https://iana.org/assignments/http-problem-types#ohttp-key","title":"the key configuration is unknown or outdated"}`
 )
@@ -70,8 +70,8 @@ func New(options Options) (*Gateway, error) {
 		options:   options,
 		keyList:   keyList,
 		limiter:   rate.NewLimiter(rate.Limit(options.RateLimit), options.RateLimit),
-		requests:  semaphore.NewWeighted(maxRequestsInHand),
-		responses: semaphore.NewWeighted(maxResponseBytesInHand),
+		requests:  semaphore.NewWeighted(maxRequestsInFlight),
+		responses: semaphore.NewWeighted(maxResponseBytesInFlight),
 		refused: promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "hushgram_gateway_refused_requests_total", Help: "Requests that the gateway refused in the clear, by status."}, []string{"status"}),
 	}, err

@@ -46,10 +46,10 @@ func (s *boltStore) use(shard bus.Shard, writable bool, act func(*boltShard) err
 
 func (s *boltStore) Commit(_ context.Context, shard bus.Shard, commit Commit) (duplicates []int, err error) {
 	err = s.use(shard, true, func(stored *boltShard) (err error) {
-		if stored.sealed && !commit.Replay {
-			return ErrSealed
+		if stored.frozen && !commit.Replay {
+			return ErrFrozen
 		}
-		duplicates, err = commit.check(stored.totals.Reports, stored.holds)
+		duplicates, err = commit.check(stored.totals.Reports, stored.contains)
 		if err != nil || len(duplicates) > 0 {
 			return err
 		}
@@ -73,9 +73,9 @@ func (s *boltStore) Progress(_ context.Context, shards []bus.Shard) ([]Progress,
 }
 
 func (s *boltStore) Read(_ context.Context, shard bus.Shard, mode Mode) (sketch Sketch, err error) {
-	err = s.use(shard, mode == Seal, func(stored *boltShard) (err error) {
-		if mode == Seal {
-			if err := stored.seal(); err != nil {
+	err = s.use(shard, mode == Freeze, func(stored *boltShard) (err error) {
+		if mode == Freeze {
+			if err := stored.freeze(); err != nil {
 				return err
 			}
 		}
@@ -131,7 +131,7 @@ func (t *tombstones) has(shard bus.Shard) bool {
 }
 
 func (t *tombstones) add(shard bus.Shard, now time.Time) {
-	for len(t.oldestFirst) > 0 && now.Sub(t.since[t.oldestFirst[0]]) > tombstoneLife {
+	for len(t.oldestFirst) > 0 && now.Sub(t.since[t.oldestFirst[0]]) > tombstoneLifetime {
 		delete(t.since, t.oldestFirst[0])
 		t.oldestFirst = t.oldestFirst[1:]
 	}

@@ -190,7 +190,7 @@ func transact(db *bolt.DB, writable bool, act func(root *bolt.Bucket) error) err
 			return fmt.Errorf("%w: it has no list of shards", errDamaged)
 		}
 		switch err := act(root); {
-		case errors.Is(err, ErrSealed), errors.Is(err, ErrFull), errors.Is(err, ErrChanged):
+		case errors.Is(err, ErrFrozen), errors.Is(err, ErrFull), errors.Is(err, ErrChanged):
 			return err
 		case err != nil:
 			return asDamage(err)

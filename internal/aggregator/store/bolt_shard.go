@@ -43,7 +43,7 @@ type boltMeta struct {
 	Batches  int64                   `json:"batches"`
 	Pool     int64                   `json:"pool"`
 	Rejected map[report.Reason]int64 `json:"rejected"`
-	Sealed   bool                    `json:"sealed"`
+	Frozen   bool                    `json:"sealed"`
 	// Dropped marks a tombstone. Only files without checksums have any.
 	Dropped time.Time `json:"dropped,omitzero"`
 }
@@ -56,7 +56,7 @@ type boltShard struct {
 	bucket *bolt.Bucket
 	// totals has neither counters nor sequences.
 	totals Sketch
-	sealed bool
+	frozen bool
 	// sums holds, by tag, the sum of the entries' CRCs, since bbolt checks no data itself.
 	// A commit can update such a sum without reading the other entries.
 	sums map[byte]uint32
@@ -98,7 +98,7 @@ func loadShard(root *bolt.Bucket, name []byte) (*boltShard, error) {
 func (s *boltShard) readMeta() (dropped bool, err error) {
 	meta := boltMeta{Rejected: s.totals.Rejected}
 	err = json.Unmarshal(s.bucket.Get(metaKey), &meta)
-	s.totals.Reports, s.totals.Batches, s.totals.SmallestPool, s.sealed = meta.Reports, meta.Batches, meta.Pool, meta.Sealed
+	s.totals.Reports, s.totals.Batches, s.totals.SmallestPool, s.frozen = meta.Reports, meta.Batches, meta.Pool, meta.Frozen
 	return !meta.Dropped.IsZero(), err
 }
 
@@ -119,7 +119,7 @@ func (s *boltShard) create() (err error) {
 
 func (s *boltShard) save() error {
 	meta, err := json.Marshal(boltMeta{
-		Reports: s.totals.Reports, Batches: s.totals.Batches, Pool: s.totals.SmallestPool, Rejected: s.totals.Rejected, Sealed: s.sealed})
+		Reports: s.totals.Reports, Batches: s.totals.Batches, Pool: s.totals.SmallestPool, Rejected: s.totals.Rejected, Frozen: s.frozen})
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (s *boltShard) has(key []byte) bool {
 
 func idKey(id report.ID) []byte { return append([]byte{idTag}, id[:]...) }
 
-func (s *boltShard) holds(id report.ID) bool { return s.has(idKey(id)) }
+func (s *boltShard) contains(id report.ID) bool { return s.has(idKey(id)) }
 
 // add merges a commit whose ids are all new.
 func (s *boltShard) add(commit Commit) error {
@@ -171,8 +171,8 @@ func (s *boltShard) addCounters(increments []Increment) error {
 	pages := map[uint32][]byte{}
 	for _, increment := range increments {
 		number := increment.Counter / pageCounters
-		page, held := pages[number]
-		if !held {
+		page, loaded := pages[number]
+		if !loaded {
 			page = s.bucket.Get(pageKey(number))
 			if len(page) > 4*pageCounters {
 				return errChecksum
@@ -194,7 +194,7 @@ func (s *boltShard) addCounters(increments []Increment) error {
 }
 
 // walk visits the entries with a tag, and returns their number and the sum of their CRCs.
-func (s *boltShard) walk(tag byte, visit func(key, value []byte) error) (entries int64, sum uint32, err error) {
+func (s *boltShard) walk(tag byte, each func(key, value []byte) error) (entries int64, sum uint32, err error) {
 	if s.bucket == nil {
 		return 0, 0, nil
 	}
@@ -204,7 +204,7 @@ func (s *boltShard) walk(tag byte, visit func(key, value []byte) error) (entries
 		if len(key) != keySize || len(value) > 4*pageCounters || bytes.Compare(previous, key) >= 0 {
 			return 0, 0, errors.New("a shard has a malformed or misplaced entry")
 		}
-		if err := visit(key, value); err != nil {
+		if err := each(key, value); err != nil {
 			return 0, 0, err
 		}
 		previous, entries, sum = key, entries+1, sum+crc(key, value)
@@ -221,12 +221,12 @@ func (s *boltShard) verify(tag byte) error {
 	return err
 }
 
-// seal is the one time that the ids are checked, since there are so many.
-func (s *boltShard) seal() error {
+// freeze is the one time that the ids are checked, since there are so many.
+func (s *boltShard) freeze() error {
 	if err := errors.Join(s.verify(idTag), s.create()); err != nil {
 		return err
 	}
-	s.sealed = true
+	s.frozen = true
 	return s.save()
 }
 
@@ -267,7 +267,7 @@ func copyShard(sourceRoot, targetRoot *bolt.Bucket, name []byte) (err error) {
 	}
 
 	target := newShard(targetRoot, name)
-	target.totals, target.sealed = source.totals, source.sealed
+	target.totals, target.frozen = source.totals, source.frozen
 	if err := target.create(); err != nil {
 		return err
 	}

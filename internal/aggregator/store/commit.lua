@@ -23,23 +23,23 @@ local group = call('HGET', sequences, sequence_group) or ''
 -- That takes under 20 bytes an id at any size, in one key. A set would take 80 on Redis 7.0.
 local buckets, half = tonumber(state[3]) or 1, 1
 while half * 2 <= buckets do half = half * 2 end
-local held, touched = {}, {}
+local loaded_ids, touched = {}, {}
 
-local function hold(bucket, content)
-  if not held[bucket] then touched[#touched + 1] = bucket end
-  held[bucket] = content
+local function load_bucket(bucket, content)
+  if not loaded_ids[bucket] then touched[#touched + 1] = bucket end
+  loaded_ids[bucket] = content
 end
 
 while buckets * LOAD < reports do
   local source = buckets - half
-  local content = held[source] or call('HGET', ids, source) or ''
+  local content = loaded_ids[source] or call('HGET', ids, source) or ''
   local stay, leave = {}, {}
   for at = 1, #content, ID do
     local side = number_at('>I4', content, at) % (2 * half) == source and stay or leave
     side[#side + 1] = sub(content, at, at + ID - 1)
   end
-  hold(source, table.concat(stay))
-  hold(buckets, table.concat(leave))
+  load_bucket(source, table.concat(stay))
+  load_bucket(buckets, table.concat(leave))
   buckets = buckets + 1
   if buckets == 2 * half then half = buckets end
 end
@@ -49,27 +49,27 @@ for i = 1, #batch / ID do
   local home = number_at('>I4', batch, (i - 1) * ID + 1) % (2 * half)
   if home >= buckets then home = home - half end
   homes[i] = home
-  if not held[home] then hold(home, '') end
+  if not loaded_ids[home] then load_bucket(home, '') end
 end
 for first = loaded + 1, #touched, CHUNK do
   local contents = call('HMGET', ids, unpack(touched, first, math.min(first + CHUNK - 1, #touched)))
   for i = 1, #contents do
-    held[touched[first + i - 1]] = contents[i] or ''
+    loaded_ids[touched[first + i - 1]] = contents[i] or ''
   end
 end
 
 for i = count + 1, #homes do
-  if not find(held[homes[i]], sub(batch, (i - 1) * ID + 1, i * ID), 1, true) then
+  if not find(loaded_ids[homes[i]], sub(batch, (i - 1) * ID + 1, i * ID), 1, true) then
     return 'changed'
   end
 end
 local duplicates = {}
 for i = 1, count do
   local id, home = sub(batch, (i - 1) * ID + 1, i * ID), homes[i]
-  if find(held[home], id, 1, true) then
+  if find(loaded_ids[home], id, 1, true) then
     duplicates[#duplicates + 1] = i - 1
   else
-    held[home] = held[home] .. id
+    loaded_ids[home] = loaded_ids[home] .. id
   end
 end
 if #duplicates > 0 then
@@ -79,7 +79,7 @@ end
 for first = 1, #touched, CHUNK do
   local fields, n = {}, 0
   for i = first, math.min(first + CHUNK - 1, #touched) do
-    fields[n + 1], fields[n + 2], n = touched[i], held[touched[i]], n + 2
+    fields[n + 1], fields[n + 2], n = touched[i], loaded_ids[touched[i]], n + 2
   end
   call('HSET', ids, unpack(fields))
 end

@@ -50,12 +50,12 @@ func requireRecovery(t *testing.T, s store.Store, shard bus.Shard) {
 	t.Helper()
 	commitBatch(t, s, shard, 1)
 	for range 3 {
-		held := requireConsistent(t, s, shard, store.Seal)
-		if len(held) == batches {
+		loaded := requireConsistent(t, s, shard, store.Freeze)
+		if len(loaded) == batches {
 			return
 		}
 		for sequence := 1; sequence <= batches; sequence++ {
-			if !slices.Contains(held, uint64(sequence)) {
+			if !slices.Contains(loaded, uint64(sequence)) {
 				commitBatch(t, s, shard, sequence)
 			}
 		}
@@ -73,11 +73,11 @@ func TestRedisMayLoseAnyKeysOfAShard(t *testing.T) {
 	url := testbed.Redis(t)
 	s, client := openRedis(t, url), direct(t, url)
 	for trial := range 64 {
-		lost, sealed, readFirst := trial&15, trial&16 != 0, trial&32 != 0
+		lost, frozen, readFirst := trial&15, trial&16 != 0, trial&32 != 0
 		testbed.Check(t, client.FlushAll(t.Context()).Err())
 		fill(t, s, bus.Shard{})
-		if sealed {
-			read(t, s, bus.Shard{}, store.Seal)
+		if frozen {
+			read(t, s, bus.Shard{}, store.Freeze)
 		}
 		for i, key := range slices.Sorted(slices.Values(client.Keys(t.Context(), "*").Val())) {
 			if lost&(1<<i) != 0 {
@@ -85,8 +85,8 @@ func TestRedisMayLoseAnyKeysOfAShard(t *testing.T) {
 			}
 		}
 		if readFirst {
-			if held := requireConsistent(t, s, bus.Shard{}, store.Counters); lost == 0 && len(held) != batches {
-				t.Fatalf("a sound shard kept only the batches %v", held)
+			if loaded := requireConsistent(t, s, bus.Shard{}, store.Counters); lost == 0 && len(loaded) != batches {
+				t.Fatalf("a sound shard kept only the batches %v", loaded)
 			}
 		}
 		requireRecovery(t, s, bus.Shard{})
@@ -113,7 +113,7 @@ func TestABatchIsNotRecordedWithoutTheDuplicatesThatItLeftOut(t *testing.T) {
 func TestAReportThatAddsToNoCounterIsKept(t *testing.T) {
 	eachStore(t, func(t *testing.T, s store.Store) {
 		_, err := s.Commit(t.Context(), bus.Shard{}, store.Commit{Sequence: 1, IDs: commitOf(1, 1).IDs})
-		if sketch, _ := read(t, s, bus.Shard{}, store.Seal); err != nil || sketch.Reports != 1 {
+		if sketch, _ := read(t, s, bus.Shard{}, store.Freeze); err != nil || sketch.Reports != 1 {
 			t.Fatalf("%d reports (%v)", sketch.Reports, err)
 		}
 	})
@@ -124,8 +124,8 @@ func TestReopeningClearsOnlyATombstone(t *testing.T) {
 		testbed.Check(t, errors.Join(s.Drop(t.Context(), bus.Shard{}), s.Reopen(t.Context(), bus.Shard{})))
 		fill(t, s, bus.Shard{})
 		testbed.Check(t, s.Reopen(t.Context(), bus.Shard{}))
-		if held := requireConsistent(t, s, bus.Shard{}, store.Seal); len(held) != batches {
-			t.Fatalf("the shard holds the batches %v", held)
+		if loaded := requireConsistent(t, s, bus.Shard{}, store.Freeze); len(loaded) != batches {
+			t.Fatalf("the shard holds the batches %v", loaded)
 		}
 	})
 }
@@ -217,8 +217,8 @@ func TestAFileThatEndedTheLastStartIsNotReadAgain(t *testing.T) {
 	fill(t, first, bus.Shard{})
 	testbed.Check(t, errors.Join(first.Close(), os.WriteFile(path+".new", nil, 0o600)))
 	second := openBolt(t, path)
-	if held := requireConsistent(t, second, bus.Shard{}, store.Counters); len(held) > 0 || second.TakeDamage() == nil {
-		t.Fatalf("the shard holds the batches %v, or no damage was reported", held)
+	if loaded := requireConsistent(t, second, bus.Shard{}, store.Counters); len(loaded) > 0 || second.TakeDamage() == nil {
+		t.Fatalf("the shard holds the batches %v, or no damage was reported", loaded)
 	}
 }
 
@@ -241,9 +241,9 @@ func TestAFileWithoutChecksumsOpensWhole(t *testing.T) {
 	}), db.Close()))
 
 	second := openBolt(t, path)
-	held := requireConsistent(t, second, bus.Shard{}, store.Seal)
-	if damage := second.TakeDamage(); len(held) != batches || damage != nil {
-		t.Fatalf("the shard holds the batches %v (%v)", held, damage)
+	loaded := requireConsistent(t, second, bus.Shard{}, store.Freeze)
+	if damage := second.TakeDamage(); len(loaded) != batches || damage != nil {
+		t.Fatalf("the shard holds the batches %v (%v)", loaded, damage)
 	}
 }
 
@@ -263,7 +263,7 @@ func TestAWindowCostsTheSameAfterManyOthers(t *testing.T) {
 		window++
 		shard := bus.Shard{Window: window}
 		_, commitErr := s.Commit(t.Context(), shard, commitOf(1, 1))
-		_, sealErr := s.Read(t.Context(), shard, store.Seal)
+		_, sealErr := s.Read(t.Context(), shard, store.Freeze)
 		testbed.Check(t, errors.Join(commitErr, sealErr, s.Drop(t.Context(), shard)))
 	}
 	early := testing.AllocsPerRun(20, finishWindow)

@@ -1,5 +1,6 @@
 -- Returns a shard at one moment. It follows check.lua. It runs when Redis is full, because
--- making windows final is what frees memory, and a seal adds one field.
+-- making windows final is what frees memory, and freezing adds one field. A frozen shard's
+-- stored state is 'sealed'.
 local mode = ARGV[1]
 local ENTRY = 5 -- bytes for one sequence
 
@@ -11,7 +12,7 @@ if listed ~= batches then
   empty_shard()
   groups = {}
 end
-if mode == 'seal' then
+if mode == 'freeze' then
   redis.call('HSETNX', meta, 'state', 'sealed')
 end
 return {

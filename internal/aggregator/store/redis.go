@@ -78,7 +78,7 @@ func (s *redisStore) Commit(ctx context.Context, shard bus.Shard, commit Commit)
 	reply := script.Run(ctx, s.client, s.keys(shard), args...)
 	switch reply.Val() {
 	case "sealed":
-		return nil, ErrSealed
+		return nil, ErrFrozen
 	case "dropped":
 		return nil, ErrDropped
 	case "changed":
@@ -180,7 +180,7 @@ func (s *Sketch) parseSequences(pairs []string) error {
 }
 
 func (s *redisStore) Drop(ctx context.Context, shard bus.Shard) error {
-	if err := dropScript.Run(ctx, s.client, s.keys(shard), int(tombstoneLife.Seconds())).Err(); err != nil {
+	if err := dropScript.Run(ctx, s.client, s.keys(shard), int(tombstoneLifetime.Seconds())).Err(); err != nil {
 		return fmt.Errorf("delete from Redis: %w", err)
 	}
 	return nil

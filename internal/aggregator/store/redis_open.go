@@ -33,8 +33,8 @@ type RedisOptions struct {
 // ErrUnreachable says that Redis did not answer, which waiting may mend.
 var ErrUnreachable = errors.New("cannot reach Redis")
 
-// unfitError is an answer that rules a server out.
-type unfitError struct{ error }
+// unsuitableError is an answer that rules a server out.
+type unsuitableError struct{ error }
 
 // OpenRedis connects to Redis, and refuses a server that could lose part of a commit.
 func OpenRedis(ctx context.Context, options RedisOptions) (Store, error) {
@@ -51,7 +51,7 @@ func OpenRedis(ctx context.Context, options RedisOptions) (Store, error) {
 	} else {
 		err = checkServer(ctx, client)
 	}
-	if _, unfit := errors.AsType[unfitError](err); err != nil && !unfit {
+	if _, unsuitable := errors.AsType[unsuitableError](err); err != nil && !unsuitable {
 		err = fmt.Errorf("%w (%w); check the URL, and that the server runs%s", ErrUnreachable, err, options.tlsAdvice())
 	}
 	if err != nil {
@@ -99,17 +99,17 @@ func newClient(options RedisOptions) (redis.UniversalClient, error) {
 func checkServer(ctx context.Context, server redis.UniversalClient) error {
 	info := server.InfoMap(ctx)
 	if err := info.Err(); redis.IsAuthError(err) {
-		return unfitError{fmt.Errorf("this Redis refuses the user or password (%w); check the URL and collector/redis.password", err)}
+		return unsuitableError{fmt.Errorf("this Redis refuses the user or password (%w); check the URL and collector/redis.password", err)}
 	} else if err != nil {
 		return err
 	}
 	version := info.Item("Server", "redis_version")
 	major, _, _ := strings.Cut(version, ".")
 	if number, err := strconv.Atoi(major); err == nil && number < 7 {
-		return unfitError{fmt.Errorf("this Redis is version %s; use 7.0 or later, or Valkey", version)}
+		return unsuitableError{fmt.Errorf("this Redis is version %s; use 7.0 or later, or Valkey", version)}
 	}
 	if policy := info.Item("Memory", "maxmemory_policy"); policy != "noeviction" && info.Item("Memory", "maxmemory") != "0" {
-		return unfitError{fmt.Errorf("this Redis evicts keys (maxmemory-policy %s), which would spoil counts; set the policy to noeviction", policy)}
+		return unsuitableError{fmt.Errorf("this Redis evicts keys (maxmemory-policy %s), which would spoil counts; set the policy to noeviction", policy)}
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func TestAFullRedisRefusesCommitsWholeAndStillFinishesWindows(t *testing.T) {
 	if _, err := s.Commit(t.Context(), bus.Shard{}, commitOf(2, 1)); err == nil {
 		t.Fatal("a full Redis took a commit")
 	}
-	if sketch, _ := read(t, s, bus.Shard{}, store.Seal); sketch.Reports != 1 || len(sketch.Sequences) != 1 {
+	if sketch, _ := read(t, s, bus.Shard{}, store.Freeze); sketch.Reports != 1 || len(sketch.Sequences) != 1 {
 		t.Fatalf("the refused commit left a trace: %+v", sketch)
 	}
 	replay := commitOf(2, 1)

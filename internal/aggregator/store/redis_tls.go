@@ -15,7 +15,7 @@ const tlsDialTimeout = 5 * time.Second
 //
 // go-redis checks every server against the URL's first host, which fails when each has its own
 // certificate. This checks a server against the address that it is dialled at. It then tries the
-// URL's host, for servers that share one certificate and announce addresses that it does not name.
+// URL's host, for servers that share one certificate and publish addresses that it does not name.
 func (o RedisOptions) tlsDialer(fromURL *tls.Config) func(ctx context.Context, network, address string) (net.Conn, error) {
 	if fromURL == nil {
 		return nil

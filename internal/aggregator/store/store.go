@@ -19,12 +19,12 @@ import (
 // MaxShardReports keeps 32-bit counters from wrapping, since a report adds at most one to each.
 const MaxShardReports = math.MaxUint32
 
-// tombstoneLife is how long a dropped shard refuses commits from workers that were slow.
-const tombstoneLife = time.Hour
+// tombstoneLifetime is how long a dropped shard refuses commits from workers that were slow.
+const tombstoneLifetime = time.Hour
 
 // Why a commit merged nothing.
 var (
-	ErrSealed  = errors.New("the shard is sealed")
+	ErrFrozen  = errors.New("the shard is frozen")
 	ErrDropped = errors.New("the shard's window is final")
 	ErrChanged = errors.New("the shard has lost reports since the last attempt")
 	ErrFull    = errors.New("the shard holds 4 billion reports; publish the metric with more shards")
@@ -66,7 +66,7 @@ type Commit struct {
 	// Pool and Rejected count only the first time that a sequence is committed.
 	Pool     int
 	Rejected map[report.Reason]int64
-	// Replay completes a sealed shard: it passes the seal, and the limit on memory.
+	// Replay completes a frozen shard: it passes the freeze, and the limit on memory.
 	Replay bool
 }
 
@@ -85,8 +85,8 @@ const (
 	Counters Mode = "counters"
 	// Sequences leaves the counters out.
 	Sequences Mode = "sequences"
-	// Seal returns the whole sketch, and refuses all later commits but replays.
-	Seal Mode = "seal"
+	// Freeze returns the whole sketch, and refuses all later commits but replays.
+	Freeze Mode = "freeze"
 )
 
 // Sketch is a shard at one moment.
@@ -114,17 +114,17 @@ func (s *Sketch) countBatch(commit Commit) {
 }
 
 // check returns the positions of the commit's ids that a shard holds, or why it cannot be merged.
-func (c Commit) check(reports int64, holds func(report.ID) bool) (duplicates []int, err error) {
+func (c Commit) check(reports int64, contains func(report.ID) bool) (duplicates []int, err error) {
 	if reports+int64(len(c.IDs)) > MaxShardReports {
 		return nil, ErrFull
 	}
 	for _, id := range c.Duplicates {
-		if !holds(id) {
+		if !contains(id) {
 			return nil, ErrChanged
 		}
 	}
 	for i, id := range c.IDs {
-		if holds(id) {
+		if contains(id) {
 			duplicates = append(duplicates, i)
 		}
 	}

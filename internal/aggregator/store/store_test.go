@@ -86,13 +86,13 @@ func TestAStoreBehavesAsASetOfReports(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			window++
 			shard := bus.Shard{Window: window}
-			held, sequences, want := map[int]bool{}, map[uint64]bool{}, make([]int64, sketchSize)
+			loaded, sequences, want := map[int]bool{}, map[uint64]bool{}, make([]int64, sketchSize)
 			for range rapid.IntRange(0, 8).Draw(t, "commits") {
 				batch := rapid.SliceOfNDistinct(rapid.IntRange(0, 3*sketchSize), 0, 60, rapid.ID).Draw(t, "reports")
 				sequence := rapid.Uint64Range(1, 1<<40).Draw(t, "sequence")
 				var repeated []int
 				for position, number := range batch {
-					if held[number] {
+					if loaded[number] {
 						repeated = append(repeated, position)
 					}
 				}
@@ -105,13 +105,13 @@ func TestAStoreBehavesAsASetOfReports(t *testing.T) {
 				}
 				sequences[sequence] = true
 				for _, number := range batch {
-					held[number] = true
+					loaded[number] = true
 					want[number%sketchSize]++
 				}
 			}
-			sketch, counters := read(t, s, shard, store.Seal)
-			if !slices.Equal(counters, want) || sketch.Reports != int64(len(held)) || !slices.Equal(sketch.Sequences, slices.Sorted(maps.Keys(sequences))) {
-				t.Fatalf("got %d reports in batches %v; want %d in %v, with the same counters", sketch.Reports, sketch.Sequences, len(held), sequences)
+			sketch, counters := read(t, s, shard, store.Freeze)
+			if !slices.Equal(counters, want) || sketch.Reports != int64(len(loaded)) || !slices.Equal(sketch.Sequences, slices.Sorted(maps.Keys(sequences))) {
+				t.Fatalf("got %d reports in batches %v; want %d in %v, with the same counters", sketch.Reports, sketch.Sequences, len(loaded), sequences)
 			}
 		})
 	})
@@ -172,20 +172,20 @@ func TestABatchsStatisticsCountOnce(t *testing.T) {
 
 func TestOnlyAReplayPassesASealAndNothingADrop(t *testing.T) {
 	eachStore(t, func(t *testing.T, s store.Store) {
-		read(t, s, bus.Shard{}, store.Seal)
+		read(t, s, bus.Shard{}, store.Freeze)
 		commit := commitOf(1, 4)
-		if _, err := s.Commit(t.Context(), bus.Shard{}, commit); !errors.Is(err, store.ErrSealed) {
+		if _, err := s.Commit(t.Context(), bus.Shard{}, commit); !errors.Is(err, store.ErrFrozen) {
 			t.Fatalf("a commit after the seal gave %v", err)
 		}
 		commit.Replay = true
 		_, err := s.Commit(t.Context(), bus.Shard{}, commit)
-		if _, counters := read(t, s, bus.Shard{}, store.Seal); err != nil || counters[4] != 1 {
+		if _, counters := read(t, s, bus.Shard{}, store.Freeze); err != nil || counters[4] != 1 {
 			t.Fatalf("a replay gave %v, and a count of %d", err, counters[4])
 		}
 
 		testbed.Check(t, s.Drop(t.Context(), bus.Shard{}))
 		_, commitErr := s.Commit(t.Context(), bus.Shard{}, commit)
-		_, sealErr := s.Read(t.Context(), bus.Shard{}, store.Seal)
+		_, sealErr := s.Read(t.Context(), bus.Shard{}, store.Freeze)
 		if !errors.Is(commitErr, store.ErrDropped) || !errors.Is(sealErr, store.ErrDropped) {
 			t.Fatalf("after the drop, a replay gave %v and a seal %v", commitErr, sealErr)
 		}

@@ -7,17 +7,17 @@ import (
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// versionWindow is one version's share of a span.
+// versionWindow is one version's share of a window.
 type versionWindow struct {
 	version *config.Version
 	window  config.Window
 }
 
-// windowsOf lists the versions that can report in a span, oldest first.
-func windowsOf(manifest *config.Manifest, span bus.MetricWindow) []versionWindow {
+// versionWindows lists the versions that can report in a window, oldest first.
+func versionWindows(manifest *config.Manifest, metricWindow bus.MetricWindow) []versionWindow {
 	var windows []versionWindow
-	for _, version := range span.Versions(manifest) {
-		windows = append(windows, versionWindow{version: version, window: version.WindowAt(span.StartTime())})
+	for _, version := range metricWindow.Versions(manifest) {
+		windows = append(windows, versionWindow{version: version, window: version.WindowAt(metricWindow.StartTime())})
 	}
 	return windows
 }
