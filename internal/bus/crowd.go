@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -47,3 +48,30 @@ type Release struct {
 
 // ReleaseKey holds the [Release] of the pool on a subject of reports.
 func ReleaseKey(pool string) string { return "release." + pool }
+
+// PinRelease records the input of a pool's release unless one is recorded already, and returns
+// the record. It refuses a window that began before the store lost messages: that window's
+// record may be among them, and two releases from different inputs would reveal the difference.
+func (s DocumentStore) PinRelease(ctx context.Context, pool string, window MetricWindow, input []byte) (Release, error) {
+	pinned, _, err := GetRecord[Release](ctx, s, ReleaseKey(pool))
+	if !errors.Is(err, ErrNotFound) {
+		return pinned, err
+	}
+	state, err := s.State(ctx, "")
+	if err != nil {
+		return Release{}, err
+	}
+	for _, loss := range state.Losses {
+		if !window.StartTime().After(loss.To) {
+			return Release{}, fmt.Errorf(`window %s may have been released already, because the stream %s has lost messages, so it is withheld; see "Damaged streams" in docs/operations.md`, window.Key(), s.name)
+		}
+	}
+	if err := s.Confirm(ctx, state); err != nil {
+		return Release{}, err
+	}
+	if _, err := PutRecord(ctx, s, ReleaseKey(pool), 0, Release{Input: input}); err != nil && !errors.Is(err, ErrConflict) {
+		return Release{}, err
+	}
+	pinned, _, err = GetRecord[Release](ctx, s, ReleaseKey(pool))
+	return pinned, err
+}

@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -73,6 +74,26 @@ func TestALossOutlastsSetUpAndAffectsOnlyItsWindows(t *testing.T) {
 		span := bus.MetricWindow{Start: start, End: start + 10}
 		if got := census.Losses[0].Affects(span, span.EndTime().Add(10*time.Second)); got != want {
 			t.Errorf("the window from %d is affected: %v", start, got)
+		}
+	}
+}
+
+func TestAfterALossOnlyLaterWindowsCanBePinned(t *testing.T) {
+	store := connect(t, bus.Sizing{}).Documents(bus.ClaimsStream)
+	pin := func(pool string, start int64, input string) (string, error) {
+		pinned, err := store.PinRelease(t.Context(), pool, bus.MetricWindow{Start: start, End: start + 10}, []byte(input))
+		return string(pinned.Input), err
+	}
+	_, err := pin("survivor", 100, "first")
+	testbed.Check(t, err)
+	testbed.Check(t, store.RecordLoss(t.Context(), bus.Loss{ID: "a", To: time.Unix(135, 0)}))
+
+	if input, err := pin("survivor", 100, "second"); err != nil || input != "first" {
+		t.Errorf("the pin that survived holds %q (%v)", input, err)
+	}
+	for start, allowed := range map[int64]bool{100: false, 130: false, 140: true} {
+		if _, err := pin(fmt.Sprint(start), start, "first"); (err == nil) != allowed {
+			t.Errorf("pinning the window from %d gives %v", start, err)
 		}
 	}
 }

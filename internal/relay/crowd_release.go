@@ -33,11 +33,7 @@ type lastStage struct {
 // The input is pinned before anything leaves, and every draw derives from it and the stage's key.
 // So a retry after a crash sends the same batches in the same order, and no other input ever can.
 func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note []byte, records *stash.Tape, label func([]byte) []byte) error {
-	key := bus.ReleaseKey(shape.Subject())
-	if _, err := bus.PutRecord(ctx, s.ledger, key, 0, bus.Release{Input: input}); ignore(err, bus.ErrConflict) != nil {
-		return err
-	}
-	pinned, _, err := bus.GetRecord[bus.Release](ctx, s.ledger, key)
+	pinned, err := s.ledger.PinRelease(ctx, shape.Subject(), bus.MetricWindowOf(shape.Metric, shape.Window), input)
 	if err != nil || pinned.Done {
 		return err
 	}
@@ -61,7 +57,7 @@ func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note
 	if err := sendShuffled(ctx, s.core, shape, survivors, random, 0, shape.Layers().Check); err != nil {
 		return err
 	}
-	_, err = bus.PutRecord(ctx, s.ledger, key, bus.AnyRevision, bus.Release{Input: input, Done: true})
+	_, err = bus.PutRecord(ctx, s.ledger, bus.ReleaseKey(shape.Subject()), bus.AnyRevision, bus.Release{Input: input, Done: true})
 	return err
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -189,5 +191,36 @@ func TestAChangedInputIsNeverReleased(t *testing.T) {
 	_, err = s.core().Documents(bus.ResultsStream).Peek(s.ctx, bus.FinalKey("*", "*"))
 	if len(tap()) > 0 || !errors.Is(err, bus.ErrNotFound) {
 		t.Errorf("something was released: %v", err)
+	}
+}
+
+func TestAWindowWhosePinWasLostIsNeverReleased(t *testing.T) {
+	t.Parallel()
+	dir, version := t.TempDir(), compile(t, crashes)
+	testbed.Check(t, system.Init(dir, config.X25519))
+	s := startStages(t, dir, version, version.WindowAt(time.Now()))
+	tap := s.tapBatches()
+	s.sendTo(s.subject(), s.sealCrowd("common-crash", 12)...)
+
+	shuffler, key := s.start(system.Roles{Shuffler: true}, nil), bus.ReleaseKey(s.subject())
+	releases := s.operator(s.home.Settings.ShufflerURL, bus.ShufflerUser, system.ShufflerToken).Documents(bus.ReleasesStream)
+	_, err := bus.PutRecord(s.ctx, releases, key, 0, bus.Release{Input: []byte("other reports")})
+	testbed.Check(t, err)
+	testbed.Check(t, shuffler.Stop())
+	blocks, _ := filepath.Glob(filepath.Join(s.home.DataDir(), "shuffler/jetstream/*/streams/RELEASES/msgs/1.blk"))
+	block, err := os.ReadFile(blocks[0])
+	testbed.Check(t, err)
+	block[bytes.Index(block, []byte(key))] ^= 1
+	testbed.Check(t, os.WriteFile(blocks[0], block, 0o600))
+
+	s.start(system.Roles{Shuffler: true}, nil)
+	s.start(system.Roles{Relays: 1}, nil)
+	s.closeWindow()
+	testbed.Eventually(t, "the second stage decides", func() bool {
+		_, err := releases.Peek(s.ctx, key)
+		return err == nil || strings.Contains(s.logs.String(), "may have been released already")
+	})
+	if _, err := releases.Peek(s.ctx, key); !errors.Is(err, bus.ErrNotFound) || len(tap()) > 0 {
+		t.Errorf("the window was pinned again, or released (%v)", err)
 	}
 }
