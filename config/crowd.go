@@ -46,7 +46,7 @@ type Crowd struct {
 
 // HasCrowd reports whether any of the versions is a crowd.
 func HasCrowd(versions []*Version) bool {
-	return slices.ContainsFunc(versions, func(v *Version) bool { return v.Crowd != nil })
+	return slices.ContainsFunc(versions, (*Version).IsCrowd)
 }
 
 // Blinded reports whether a crowd takes two stages, neither of which can read its id.
@@ -55,7 +55,7 @@ func (c *Crowd) Blinded() bool { return !c.PublicLabel }
 // Rate is the chance that a device takes part.
 func (c *Crowd) Rate() float64 { return cmp.Or(c.Sample, 1) }
 
-// Rule is the drop that the crowd's ε, δ and min_crowd call for.
+// Rule says how many of a value's reports the shufflers drop, given ε, δ and min_crowd.
 func (c *Crowd) Rule() (*crowd.Rule, error) { return crowd.NewRule(c.Epsilon, c.Delta, c.MinCrowd) }
 
 // Encoder decides what a device sends of a text.
@@ -69,44 +69,31 @@ func (v *Version) CrowdText(x Value) string {
 	if x.None {
 		x = v.defaultValue
 	}
-	return Normalize(x.Text)
+	return normalize(x.Text)
 }
 
-// Cost is the ε that a device spends in one window, for a change of its value. A crowd's own ε is
-// for adding or removing one report, so it costs twice that for each fragment.
-func (v *Version) Cost() float64 {
-	if v.Crowd != nil {
-		return crowd.ChangeCost(v.Crowd.Epsilon, v.Crowd.Fragments)
+// crowdModel sends values without noise, and relies on the shufflers to drop the rare ones.
+type crowdModel struct{}
+
+func (crowdModel) resolve(Metric, *Version) (privacy.Params, error) { return privacy.Params{}, nil }
+func (crowdModel) mechanism(*Version) (*privacy.Mechanism, error)   { return nil, nil }
+
+func (crowdModel) terms(v *Version) terms {
+	c := v.Crowd
+	return terms{MechanismCrowd, c.Epsilon, crowd.ChangeCost(c.Epsilon, 1), crowd.ChangeCost(c.Epsilon, c.Fragments)}
+}
+
+func (crowdModel) declare(m Metric, d *Definition) error {
+	if m.EpsilonInf != 0 {
+		return fieldError("epsilon_inf", "a crowd has no memoized answer; remove this field")
 	}
-	return v.Epsilon()
+	d.Release = cmp.Or(m.Release, ReleaseFinal)
+	d.Crowd = &Crowd{Epsilon: m.Epsilon, Delta: m.Delta, MinCrowd: cmp.Or(m.MinCrowd, DefaultMinCrowd), MaxBytes: d.MaxBytes, CrowdOptions: m.CrowdOptions}
+	d.Crowd.Separator, d.Crowd.Match = normalize(m.Separator), normalize(m.Match)
+	return nil
 }
 
-// ReportCost is one report's part of [Version.Cost].
-func (v *Version) ReportCost() float64 {
-	if v.Crowd != nil {
-		return crowd.ChangeCost(v.Crowd.Epsilon, 1)
-	}
-	return v.Epsilon()
-}
-
-// firstSet names a field that only a crowd may have, if any is set.
-func (o CrowdOptions) firstSet() string {
-	switch {
-	case o.PublicLabel:
-		return "public_label"
-	case o.Match != "":
-		return "match"
-	case o.Sample != 0:
-		return "sample"
-	case o.Separator != "":
-		return "separator"
-	case o.Fragments != 0:
-		return "fragments"
-	}
-	return ""
-}
-
-func (d *Definition) checkCrowd() error {
+func (crowdModel) check(d *Definition) error {
 	c := d.Crowd
 	if err := privacy.CheckEpsilon("ε", c.Epsilon); err != nil {
 		return &FieldError{"epsilon", err}
@@ -145,7 +132,7 @@ func (c *Crowd) checkEncoder() (err error) {
 	if err != nil || c.Match == "" {
 		return err
 	}
-	// Alone first, or "a)|(b" would escape the anchors.
+	// The expression is compiled alone first, because "a)|(b" would escape the anchors.
 	if _, err = regexp.Compile(c.Match); err == nil {
 		c.filter, err = regexp.Compile(`^(?:` + c.Match + `)$`)
 	}

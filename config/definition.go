@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -45,17 +44,8 @@ type Definition struct {
 	Crowd   *Crowd         `json:"crowd,omitempty"`
 }
 
-// Domain is the part of a definition that decides which item a value becomes.
-type Domain struct {
-	Values     []string    `json:"values,omitempty"`
-	Closed     bool        `json:"closed,omitempty"`
-	Edges      []float64   `json:"edges,omitempty"`
-	MaxFlags   int         `json:"max_flags,omitempty"`
-	MaxBytes   int         `json:"max_bytes,omitempty"`
-	Dimensions []Dimension `json:"dimensions,omitempty"`
-}
-
-// check validates all but the lists of values, which indexing them does, and the mechanism.
+// check validates a definition, except for its lists of values and its local mechanism.
+// newLayout and Version.finish check those.
 func (d *Definition) check() error {
 	if err := cmp.Or(
 		checkName("name", d.Name),
@@ -72,55 +62,7 @@ func (d *Definition) check() error {
 	if d.Release != ReleaseLive && d.Release != ReleaseFinal {
 		return fieldError("release", "is %.70q; use live or final", d.Release)
 	}
-	if d.Crowd != nil {
-		return d.checkCrowd()
-	}
-	return nil
-}
-
-func (d *Definition) checkType() error {
-	var fields []string
-	var err error
-	switch d.Type {
-	case TypeBoolean:
-		fields = []string{"dimensions", "closed"}
-	case TypeEnum:
-		fields = []string{"values", "dimensions", "closed"}
-		if len(d.Values) == 0 {
-			err = fieldError("values", "an enum needs values; list them, name a values_file, or choose another type")
-		}
-	case TypeString:
-		fields = []string{"max_bytes", "candidates"}
-		err = checkRange("max_bytes", d.MaxBytes, utf8.UTFMax, MaxValueBytes)
-	case TypeNumber:
-		fields = []string{"buckets", "dimensions", "closed"}
-		err = checkEdges(d.Edges)
-	case TypeSet:
-		fields = []string{"values", "max_flags"}
-		err = checkRange("max_flags", d.MaxFlags, 0, len(d.Values))
-		if len(d.Values) == 0 || len(d.Values) > MaxSetFlags {
-			err = fieldError("values", "lists %d flags; a set takes 1 to %d", len(d.Values), MaxSetFlags)
-		}
-	default:
-		return fieldError("type", "is %.70q; use boolean, enum, string, number or set", d.Type)
-	}
-	for _, field := range []struct {
-		name string
-		set  bool
-	}{
-		{"values", len(d.Values) > 0},
-		{"closed", d.Closed},
-		{"buckets", len(d.Edges) > 0},
-		{"max_flags", d.MaxFlags != 0},
-		{"max_bytes", d.MaxBytes != 0},
-		{"candidates", len(d.Candidates) > 0},
-		{"dimensions", len(d.Dimensions) > 0},
-	} {
-		if field.set && !slices.Contains(fields, field.name) {
-			return fieldError(field.name, "does not apply to type %s; remove it or change the type", d.Type)
-		}
-	}
-	return err
+	return d.model().check(d)
 }
 
 // CheckName reports whether name can name a metric. Such a name is safe as a token of a NATS
@@ -159,7 +101,7 @@ func checkRange(field string, n, low, high int) error {
 	return nil
 }
 
-// indexList maps each value of a list to its position, and refuses a list that is not clean.
+// indexList maps each value of a list to its position, and refuses repeated, long or unnormalized values.
 func indexList(field string, values []string, maxBytes int) (map[string]int, error) {
 	if len(values) > MaxValues {
 		return nil, fieldError(field, "has %d entries; keep to %d", len(values), MaxValues)
@@ -167,7 +109,7 @@ func indexList(field string, values []string, maxBytes int) (map[string]int, err
 	index := make(map[string]int, len(values))
 	for i, value := range values {
 		first, repeated := index[value]
-		if !repeated && len(value) <= maxBytes && Normalize(value) == value && utf8.ValidString(value) {
+		if !repeated && len(value) <= maxBytes && normalize(value) == value && utf8.ValidString(value) {
 			index[value] = i
 			continue
 		}

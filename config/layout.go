@@ -1,42 +1,31 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/hushgram/hushgram/privacy"
 )
 
 // A version's cells are the items that its mechanism tells apart.
 //
-// For a boolean, enum or number, cell = group*Width + position. The position indexes Labels, and
+// They are numbered cell = group*Width + position. The position indexes Labels, and
 // the catch-all, if any, comes last. The group counts through the dimensions with the last one
 // fastest; each dimension's catch-all follows its values.
-//
-// A set's cells are its flags. A string has no cells: its text is hashed.
 
 // layout holds the lookups that a definition implies.
 type layout struct {
 	labels     []string
+	other      bool
 	positions  map[string]int
 	dimensions []map[string]int
 	groups     int
 }
 
 func newLayout(d *Definition) (l layout, err error) {
-	switch l.labels = d.Values; d.Type {
-	case TypeBoolean:
-		l.labels = []string{"false", "true"}
-	case TypeNumber:
-		l.labels = BucketNames(d.Edges)
-	case TypeString:
-		if _, err := indexList("candidates", d.Candidates, d.MaxBytes); err != nil {
-			return l, err
-		}
-	case TypeSet:
-		if i := slices.IndexFunc(d.Values, isNoFlag); i >= 0 {
-			return l, fieldError(fmt.Sprintf("values[%d]", i), "%.70q cannot be a flag; avoid commas and outer spaces", d.Values[i])
-		}
-	}
+	l.labels, l.other = d.metricType().labels(d)
 	if l.positions, err = indexList("values", l.labels, MaxValueBytes); err != nil {
 		return l, err
 	}
@@ -55,8 +44,8 @@ func newLayout(d *Definition) (l layout, err error) {
 		if len(dimension.Values) == 0 {
 			return l, fieldError(field+".values", "is empty; list the values to break the metric down by")
 		}
-		if j := slices.IndexFunc(dimension.Values, isNoDimensionValue); j >= 0 {
-			return l, fieldError(fmt.Sprintf("%s.values[%d]", field, j), "%.70q cannot be a dimension's value; avoid semicolons and outer spaces", dimension.Values[j])
+		if err := checkSeparable(field+".values", dimension.Values, ";", "a dimension's value; avoid semicolons"); err != nil {
+			return l, err
 		}
 		index, err := indexList(field+".values", dimension.Values, MaxValueBytes)
 		if err != nil {
@@ -71,12 +60,14 @@ func newLayout(d *Definition) (l layout, err error) {
 	return l, nil
 }
 
-func isNoFlag(text string) bool           { return !fitsBetween(text, ",") }
-func isNoDimensionValue(text string) bool { return !fitsBetween(text, ";") }
-
-// fitsBetween reports whether text survives being written in a list with the separator.
-func fitsBetween(text, separator string) bool {
-	return text != "" && text == strings.TrimSpace(text) && !strings.Contains(text, separator)
+// checkSeparable refuses a value that could not be read back from a list with the separator.
+func checkSeparable(field string, values []string, separator, advice string) error {
+	for i, text := range values {
+		if text == "" || text != strings.TrimSpace(text) || strings.Contains(text, separator) {
+			return fieldError(fmt.Sprintf("%s[%d]", field, i), "%.70q cannot be %s and outer spaces", text, advice)
+		}
+	}
+	return nil
 }
 
 func (d *Definition) dimension(name string) int {
@@ -87,11 +78,6 @@ func (d *Definition) dimension(name string) int {
 // false and true. The caller must not change it.
 func (v *Version) Labels() []string { return v.layout.labels }
 
-// HasOther reports whether a catch-all follows the labels.
-func (v *Version) HasOther() bool {
-	return (v.Type == TypeEnum || v.Type == TypeNumber) && !v.Closed
-}
-
 // Width is the number of cells in one group of a breakdown: the labels and the catch-all.
 func (v *Version) Width() int {
 	if v.HasOther() {
@@ -100,10 +86,35 @@ func (v *Version) Width() int {
 	return len(v.layout.labels)
 }
 
+// HasOther reports whether a catch-all follows the labels.
+func (v *Version) HasOther() bool { return v.layout.other }
+
 // Cells is the number of counts that the mechanism estimates, or 0 for a string.
-func (v *Version) Cells() int {
-	if v.Type == TypeString {
-		return 0
+func (v *Version) Cells() int { return v.layout.groups * v.Width() }
+
+// group numbers a device's combination of dimension values.
+func (v *Version) group(dimensions map[string]string) (group int) {
+	for i, index := range v.layout.dimensions {
+		at, listed := index[normalize(dimensions[v.Dimensions[i].Name])]
+		if !listed {
+			at = len(index)
+		}
+		group = group*(len(index)+1) + at
 	}
-	return v.layout.groups * v.Width()
+	return group
+}
+
+// cellItem encodes a value of a type that puts each device in exactly one cell. A value that find
+// does not place among the labels goes to the catch-all or, in a closed metric, counts as the default.
+func (v *Version) cellItem(x Value, find func(Value) (position int, listed bool)) (privacy.Item, error) {
+	position, listed := find(x)
+	if !listed && v.HasOther() {
+		position, listed = len(v.layout.labels), true
+	} else if !listed {
+		position, listed = find(v.defaultValue)
+	}
+	if !listed {
+		return privacy.Item{}, errors.New("the value is not one that this closed metric lists; send a listed one")
+	}
+	return privacy.Item{Index: v.group(x.Dimensions)*v.Width() + position}, nil
 }

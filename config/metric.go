@@ -1,12 +1,7 @@
 package config
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
-
-	"github.com/hushgram/hushgram/privacy"
 )
 
 // The types of metric.
@@ -17,6 +12,9 @@ const (
 	TypeNumber  = "number"
 	TypeSet     = "set"
 )
+
+// metricTypes lists every type, in the order in which messages name them.
+var metricTypes = []metricType{booleanType{}, enumType{}, stringType{}, numberType{}, setType{}}
 
 // When a window's histogram is published.
 const (
@@ -90,107 +88,6 @@ type Dimension struct {
 	Values []string `yaml:"values" json:"values"`
 }
 
-// FieldError is a fault in one field of a metric, named as in hushgram.yaml.
-type FieldError struct {
-	Field string // such as "epsilon" or "dimensions[0].values[2]"
-	Err   error
-}
-
-func (e *FieldError) Error() string { return e.Field + ": " + e.Err.Error() }
-func (e *FieldError) Unwrap() error { return e.Err }
-
-func fieldError(field, format string, args ...any) error {
-	return &FieldError{field, fmt.Errorf(format, args...)}
-}
-
-// Compile checks a metric, fills in its defaults and resolves its mechanism. A fault in one field
-// is a [FieldError].
-func Compile(m Metric) (*Version, error) {
-	v, err := m.compile()
-	if err != nil {
-		return nil, fmt.Errorf("metric %.70q: %w", m.Name, err)
-	}
-	return v, nil
-}
-
-func (m Metric) compile() (*Version, error) {
-	d, err := m.definition()
-	if err != nil {
-		return nil, err
-	}
-	v, err := newVersion(d)
-	if err != nil {
-		return nil, err
-	}
-	if d.Crowd == nil {
-		if v.Privacy, err = m.resolve(v); err != nil {
-			return nil, err
-		}
-	}
-	stored, err := v.encode()
-	if err != nil {
-		return nil, err
-	}
-	if err := v.seal(stored); err != nil {
-		return nil, err
-	}
-	return v, nil
-}
-
-func (m Metric) definition() (Definition, error) {
-	d := Definition{
-		Name:        m.Name,
-		Description: Normalize(m.Description),
-		Type:        cmp.Or(m.Type, m.impliedType()),
-		Window:      cmp.Or(m.Window, DefaultWindow),
-		Late:        cmp.Or(m.Late, DefaultLate),
-		MinBatch:    cmp.Or(m.MinBatch, DefaultMinBatch),
-		Shards:      cmp.Or(m.Shards, DefaultShards),
-		Release:     cmp.Or(m.Release, ReleaseLive),
-		Default:     Normalize(m.Default),
-		Candidates:  normalizeAll(m.Candidates),
-		Domain: Domain{
-			Values:   normalizeAll(m.Values),
-			Closed:   m.Closed,
-			MaxFlags: m.MaxFlags,
-			MaxBytes: m.MaxBytes,
-		},
-	}
-	for _, dimension := range m.Dimensions {
-		d.Dimensions = append(d.Dimensions, Dimension{dimension.Name, normalizeAll(dimension.Values)})
-	}
-	if d.Type == TypeString {
-		d.MaxBytes = cmp.Or(d.MaxBytes, DefaultMaxBytes)
-	}
-	if m.Buckets != nil {
-		var err error
-		if d.Edges, err = m.Buckets.edges(); err != nil {
-			return d, err
-		}
-	}
-	switch {
-	case m.Mechanism == MechanismCrowd && m.EpsilonInf != 0:
-		return d, fieldError("epsilon_inf", "a crowd has no memoized answer; remove this field")
-	case m.Mechanism == MechanismCrowd:
-		d.Release = cmp.Or(m.Release, ReleaseFinal)
-		d.Crowd = &Crowd{
-			Epsilon:      m.Epsilon,
-			Delta:        m.Delta,
-			MinCrowd:     cmp.Or(m.MinCrowd, DefaultMinCrowd),
-			MaxBytes:     d.MaxBytes,
-			CrowdOptions: m.CrowdOptions,
-		}
-		d.Crowd.Separator, d.Crowd.Match = Normalize(m.Separator), Normalize(m.Match)
-	case m.Delta != 0:
-		return d, fieldError("delta", "applies only with `mechanism: crowd`; remove it")
-	case m.firstSet() != "":
-		return d, fieldError(m.firstSet(), "applies only with `mechanism: crowd`; remove it")
-	case m.MinCrowd != 0:
-		return d, fieldError("min_crowd", "applies only with `mechanism: crowd`; remove it")
-	}
-	return d, nil
-}
-
 func (m Metric) impliedType() string {
 	switch {
 	case m.Buckets != nil:
@@ -201,41 +98,36 @@ func (m Metric) impliedType() string {
 	return TypeEnum
 }
 
-func (m Metric) resolve(v *Version) (privacy.Params, error) {
-	if err := privacy.CheckEpsilon("ε", m.Epsilon); err != nil {
-		return privacy.Params{}, &FieldError{"epsilon", err}
-	}
-	if m.Devices < 0 {
-		return privacy.Params{}, fieldError("devices", "is %d; give the size of the fleet", m.Devices)
-	}
-	if m.EpsilonInf != 0 && v.Type != TypeSet { // Resolve refuses a longitudinal set, whatever its fleet
-		if err := privacy.CheckEpsilon("ε∞", m.EpsilonInf); err != nil {
-			return privacy.Params{}, &FieldError{"epsilon_inf", err}
-		}
-		if m.Devices == 0 {
-			return privacy.Params{}, fieldError("devices", "is missing; a longitudinal metric must declare the size of its fleet")
-		}
-	}
-	params, err := privacy.Resolve(privacy.Spec{
-		Mechanism:  cmp.Or(m.Mechanism, "auto"),
-		Epsilon:    m.Epsilon,
-		EpsilonInf: m.EpsilonInf,
-		Values:     v.Cells(),
-		Set:        v.Type == TypeSet,
-		MaxFlags:   v.MaxFlags,
-		Devices:    m.Devices,
-		HashRange:  m.HashRange,
-	})
-	if err != nil {
-		return params, &FieldError{"mechanism", err}
-	}
-	return params, nil
+// Domain is the part of a definition that decides which item a value becomes.
+type Domain struct {
+	Values     []string    `json:"values,omitempty"`
+	Closed     bool        `json:"closed,omitempty"`
+	Edges      []float64   `json:"edges,omitempty"`
+	MaxFlags   int         `json:"max_flags,omitempty"`
+	MaxBytes   int         `json:"max_bytes,omitempty"`
+	Dimensions []Dimension `json:"dimensions,omitempty"`
 }
 
-func normalizeAll(texts []string) []string {
-	texts = slices.Clone(texts)
-	for i, text := range texts {
-		texts[i] = Normalize(text)
+func (m Metric) domain() (d Domain, err error) {
+	d = Domain{Values: normalizeAll(m.Values), Closed: m.Closed, MaxFlags: m.MaxFlags, MaxBytes: m.MaxBytes}
+	for _, dimension := range m.Dimensions {
+		d.Dimensions = append(d.Dimensions, Dimension{dimension.Name, normalizeAll(dimension.Values)})
 	}
-	return texts
+	if m.Buckets != nil {
+		d.Edges, err = m.Buckets.edges()
+	}
+	return d, err
+}
+
+// typeFields lists the fields that only some types accept.
+func (d *Definition) typeFields() []optionalField {
+	return []optionalField{
+		{"values", len(d.Values) > 0},
+		{"closed", d.Closed},
+		{"buckets", len(d.Edges) > 0},
+		{"max_flags", d.MaxFlags != 0},
+		{"max_bytes", d.MaxBytes != 0},
+		{"candidates", len(d.Candidates) > 0},
+		{"dimensions", len(d.Dimensions) > 0},
+	}
 }

@@ -10,11 +10,11 @@ import (
 // same. The result accepts what either offered, and its serial is above both.
 //
 // A later manifest, now lost, may have offered a key that the receiver only stages or does not list.
-// So every key in held is accepted, and the newest is offered.
-func (m *Manifest) Recover(now time.Time, restored *Manifest, held []PublicKey) *Manifest {
+// So every key in keyring is accepted, and the newest is offered.
+func (m *Manifest) Recover(now time.Time, restored *Manifest, keyring []PublicKey) *Manifest {
 	return m.Renew(now).next(now, func(next *Manifest) {
-		// What the receiver has dropped was spent. It is listed again, with its old end, for the
-		// batches in the back-up, and is dropped again once their windows are final.
+		// The back-up may have batches for entries that the receiver has already dropped. Those
+		// entries are listed again, with their old end, until their windows are final.
 		for _, version := range slices.Backward(restored.Versions) {
 			if next.versionIndex(version.Fingerprint) < 0 {
 				version.Offered = false
@@ -22,12 +22,12 @@ func (m *Manifest) Recover(now time.Time, restored *Manifest, held []PublicKey) 
 			}
 		}
 		for _, key := range slices.Backward(restored.Keys) {
-			if next.keyIndex(key.ID) < 0 && slices.ContainsFunc(held, key.Equal) {
+			if next.keyIndex(key.ID) < 0 && slices.ContainsFunc(keyring, key.Equal) {
 				next.Keys = slices.Insert(next.Keys, 0, ListedKey{PublicKey: key.PublicKey, Until: key.Until})
 			}
 		}
 
-		for _, key := range held {
+		for _, key := range keyring {
 			switch {
 			case next.keyIndex(key.ID) >= 0:
 			case len(next.Keys) == 0 || follows(key.ID, next.Keys[len(next.Keys)-1].ID):

@@ -52,7 +52,7 @@ func TestNothingObservedStillHasAnItem(t *testing.T) {
 	versions := everyType()
 	for metric, want := range map[string]int{"boolean": 0, "enum": 4, "closed": 1, "number": 4, "breakdown": 15} {
 		v := versions[metric]
-		if got := must(v.Item(v.DefaultValue())); got.Index != want {
+		if got := must(v.Item(Value{None: true})); got.Index != want {
 			t.Errorf("%s: the default is cell %d, want %d", metric, got.Index, want)
 		}
 	}
@@ -86,7 +86,7 @@ func TestStringsAreNeverCutInsideACharacter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, limit := rapid.String().Draw(t, "text"), rapid.IntRange(4, 20).Draw(t, "limit")
 		cut := Cut(text, limit)
-		if len(cut) > limit || !utf8.ValidString(cut) || !strings.HasPrefix(Normalize(text), cut) || Cut(cut, limit) != cut {
+		if len(cut) > limit || !utf8.ValidString(cut) || !strings.HasPrefix(normalize(text), cut) || Cut(cut, limit) != cut {
 			t.Fatalf("cut to %q", cut)
 		}
 	})
@@ -100,7 +100,7 @@ func TestASetHoldsItsListedFlags(t *testing.T) {
 				t.Errorf("%s: %q is %v, want flags %v", v.Name, text, got, want)
 			}
 		}
-		if got := must(v.Item(v.DefaultValue())); got != privacy.SetItem() {
+		if got := must(v.Item(Value{None: true})); got != privacy.SetItem() {
 			t.Errorf("%s: the default is %v, want no flags", v.Name, got)
 		}
 	}

@@ -80,7 +80,7 @@ type storedDefinition struct {
 	LateSeconds   uint32 `json:"late_seconds"`
 }
 
-// newVersion checks all of a definition except its local mechanism, which seal adds.
+// newVersion checks all of a definition except its local mechanism, which finish adds.
 func newVersion(d Definition) (*Version, error) {
 	if err := d.check(); err != nil {
 		return nil, err
@@ -102,24 +102,14 @@ func (v *Version) encode() ([]byte, error) {
 	return json.Marshal(storedDefinition{definitionFormat, v.Definition, uint32(v.Window / time.Second), uint32(v.Late / time.Second)})
 }
 
-func (v *Version) seal(stored []byte) (err error) {
+// finish sets the fingerprint from the stored JSON, and builds the local mechanism.
+func (v *Version) finish(stored []byte) (err error) {
 	if len(stored) > MaxDefinitionBytes {
 		return fieldError("values", "take more than %d MiB; use fewer or shorter ones", MaxDefinitionBytes>>20)
 	}
 	v.stored, v.Fingerprint = stored, fingerprint(fingerprintLabel, stored)
-	if v.Crowd != nil {
-		return nil
-	}
-	if v.Privacy.Values != v.Cells() {
-		return fieldError("mechanism", "is set up for %d values, and the metric has %d", v.Privacy.Values, v.Cells())
-	}
-	if v.Privacy.IsSet() != (v.Type == TypeSet) {
-		return fieldError("mechanism", "%.70q is not set up for type %s; choose auto", v.Privacy.Mechanism, v.Type)
-	}
-	if v.Mechanism, err = privacy.New(v.Privacy); err != nil {
-		return &FieldError{"mechanism", err}
-	}
-	return nil
+	v.Mechanism, err = v.model().mechanism(v)
+	return err
 }
 
 // MarshalJSON gives the definition, in the bytes that the fingerprint covers.
@@ -155,7 +145,7 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	s.Window, s.Late = time.Duration(s.WindowSeconds)*time.Second, time.Duration(s.LateSeconds)*time.Second
 	read, err := newVersion(s.Definition)
 	if err == nil {
-		err = read.seal(stored)
+		err = read.finish(stored)
 	}
 	if err != nil {
 		return fmt.Errorf("metric %.70q: %w", s.Name, err)
@@ -177,14 +167,6 @@ func (v *Version) MemoKey() Fingerprint {
 	return fingerprint(memoLabel, data)
 }
 
-// Epsilon is the ε of one report, or of a crowd's release.
-func (v *Version) Epsilon() float64 {
-	if v.Crowd != nil {
-		return v.Crowd.Epsilon
-	}
-	return v.Privacy.Epsilon
-}
-
 // HeldBack is how many reports every live update leaves out, so that the final result differs from
 // the last one by at least MinBatch.
 func (v *Version) HeldBack() int64 {
@@ -192,17 +174,6 @@ func (v *Version) HeldBack() int64 {
 		return 0 // any difference is at least one report
 	}
 	return int64(v.MinBatch)
-}
-
-// Longitudinal reports whether devices memoize their answers. A crowd's do not.
-func (v *Version) Longitudinal() bool { return v.Crowd == nil && v.Mechanism.Longitudinal() }
-
-// MechanismName is the resolved mechanism, such as "ss" or "crowd".
-func (v *Version) MechanismName() string {
-	if v.Crowd != nil {
-		return MechanismCrowd
-	}
-	return v.Privacy.Mechanism
 }
 
 // WindowAt is the window that holds t. Times out of range give the first or the last window.

@@ -50,10 +50,11 @@ const (
 // Answer returns a [*privacy.Impossible] for a margin that no meaningful ε reaches.
 func (q Question) Answer() (Forecast, error) {
 	m := q.Metric
-	spec := privacy.Spec{Mechanism: m.Mechanism, Epsilon: m.Epsilon, EpsilonInf: m.EpsilonInf, Values: q.Values, HashRange: m.HashRange}
-	if v := q.Version; v != nil {
-		spec.Values, spec.Set, spec.MaxFlags = v.Cells(), v.Type == config.TypeSet, v.MaxFlags
+	spec := privacy.Spec{Values: q.Values}
+	if q.Version != nil {
+		spec = q.Version.Spec()
 	}
+	spec.Mechanism, spec.Epsilon, spec.EpsilonInf, spec.HashRange = m.Mechanism, m.Epsilon, m.EpsilonInf, m.HashRange
 	plan, err := q.plan(spec)
 	if err != nil {
 		return Forecast{}, err

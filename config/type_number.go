@@ -4,8 +4,30 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 	"strconv"
+
+	"github.com/hushgram/hushgram/privacy"
 )
+
+// numberType is a number, counted in its bucket. NaN goes to the catch-all.
+type numberType struct{ baseType }
+
+func (numberType) name() string                          { return TypeNumber }
+func (numberType) fields() []string                      { return []string{"buckets", "dimensions", "closed"} }
+func (numberType) labels(d *Definition) ([]string, bool) { return BucketNames(d.Edges), !d.Closed }
+
+func (numberType) parse(text string) (Value, error) {
+	number, err := parseNumber(text)
+	return Value{Number: number}, err
+}
+
+func (numberType) item(v *Version, x Value) (privacy.Item, error) {
+	return v.cellItem(x, func(x Value) (int, bool) {
+		bucket := sort.Search(len(v.Edges), func(i int) bool { return v.Edges[i] > x.Number })
+		return bucket, !x.None && !math.IsNaN(x.Number)
+	})
+}
 
 // MaxBuckets is the most buckets that a number can have between its first and last edge.
 const MaxBuckets = 1000
@@ -73,7 +95,8 @@ func significant(x float64, digits int) float64 {
 	return rounded
 }
 
-func checkEdges(edges []float64) error {
+func (numberType) check(d *Definition) error {
+	edges := d.Edges
 	if len(edges) < 2 || len(edges) > MaxBuckets+1 {
 		return fieldError("buckets", "a number needs 1 to %d buckets, such as {min: 0, max: 100, count: 10}", MaxBuckets)
 	}

@@ -1,0 +1,85 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// FieldError is a fault in one field of a metric, named as in hushgram.yaml.
+type FieldError struct {
+	Field string // such as "epsilon" or "dimensions[0].values[2]"
+	Err   error
+}
+
+func (e *FieldError) Error() string { return e.Field + ": " + e.Err.Error() }
+
+func (e *FieldError) Unwrap() error { return e.Err }
+
+func fieldError(field, format string, args ...any) error {
+	return &FieldError{field, fmt.Errorf(format, args...)}
+}
+
+// Compile checks a metric, fills in its defaults and resolves its mechanism. A fault in one field
+// is a [FieldError].
+func Compile(m Metric) (*Version, error) {
+	v, err := m.compile()
+	if err != nil {
+		return nil, fmt.Errorf("metric %.70q: %w", m.Name, err)
+	}
+	return v, nil
+}
+
+func (m Metric) compile() (*Version, error) {
+	d, err := m.definition()
+	if err != nil {
+		return nil, err
+	}
+	v, err := newVersion(d)
+	if err != nil {
+		return nil, err
+	}
+	if v.Privacy, err = v.model().resolve(m, v); err != nil {
+		return nil, err
+	}
+	stored, err := v.encode()
+	if err != nil {
+		return nil, err
+	}
+	if err := v.finish(stored); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+func (m Metric) definition() (Definition, error) {
+	domain, err := m.domain()
+	if err != nil {
+		return Definition{}, err
+	}
+	d := Definition{
+		Name:        m.Name,
+		Description: normalize(m.Description),
+		Type:        cmp.Or(m.Type, m.impliedType()),
+		Domain:      domain,
+		Window:      cmp.Or(m.Window, DefaultWindow),
+		Late:        cmp.Or(m.Late, DefaultLate),
+		MinBatch:    cmp.Or(m.MinBatch, DefaultMinBatch),
+		Shards:      cmp.Or(m.Shards, DefaultShards),
+		Default:     normalize(m.Default),
+		Candidates:  normalizeAll(m.Candidates),
+	}
+	if t := d.metricType(); t != nil {
+		t.setDefaults(&d)
+	}
+	err = modelFor(m.Mechanism == MechanismCrowd).declare(m, &d)
+	return d, err
+}
+
+func normalizeAll(texts []string) []string {
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		texts[i] = normalize(text)
+	}
+	return texts
+}
