@@ -2,20 +2,16 @@
 package projectfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"reflect"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/internal/textfile"
-	"github.com/hushgram/hushgram/internal/yamllimit"
+	"github.com/hushgram/hushgram/internal/yamlfile"
 )
 
 // MaxProjectBytes bounds hushgram.yaml.
@@ -87,39 +83,19 @@ func listBytes(m config.Metric) (total int) {
 
 func parseProject(path string, data []byte) (file projectFile, src source, err error) {
 	src = source{path: path, lines: map[string]int{}, entryLines: map[string][]int{}}
-	if err := yamllimit.CheckText(path, data); err != nil {
-		return file, src, fmt.Errorf("%w; move long lists to a values_file", err)
+	root, err := yamlfile.Parse(path, data)
+	if errors.Is(err, yamlfile.ErrTooManyEntries) {
+		err = fmt.Errorf("%w; move long lists to a values_file", err)
 	}
-	root, err := parseDocument(path, data)
 	if err != nil || root == nil {
-		return file, src, err
-	}
-	if err := yamllimit.CheckTree(path, root); err != nil {
 		return file, src, err
 	}
 	err = (&nodeDecoder{src}).decode(root, reflect.ValueOf(&file).Elem(), "")
 	return file, src, err
 }
 
-// parseDocument returns the file's one document, or nil if the file is empty.
-func parseDocument(path string, data []byte) (root *yaml.Node, _ error) {
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		switch err := documents.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, explainSyntax(path, data, err)
-		case isNull(document.Content[0]):
-		case root != nil:
-			return nil, fmt.Errorf("%s:%d: a second document starts here; remove the --- line", path, document.Line)
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-// complete reads an entry's lists, and refuses what means something else in a file than in code.
+// complete reads the files that an entry names. It refuses an explicit 0 in the fields where Go code
+// uses 0 to ask for the default.
 func (p *Project) complete(field string, entry metricEntry) (config.Metric, error) {
 	m := withLowerKeywords(entry.Metric)
 	for _, list := range []struct {
@@ -136,10 +112,11 @@ func (p *Project) complete(field string, entry metricEntry) (config.Metric, erro
 		if !filepath.IsAbs(list.file) {
 			list.file = filepath.Join(p.Dir, list.file)
 		}
-		var err error
-		if *list.values, err = table.ReadList(list.file); err != nil {
+		values, err := table.ReadList(list.file)
+		if err != nil {
 			return m, p.source.errorf(at, "%w", err)
 		}
+		*list.values = values
 	}
 	for _, number := range []struct {
 		name string

@@ -13,13 +13,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/yamlfile"
 )
 
 // source knows the line of each field of a project file, by paths such as "metrics[0].values[2]".
 type source struct {
 	path  string
 	lines map[string]int
-	// entryLines holds the lines of each list's entries, since a path for each would outweigh the list.
+	// entryLines holds the lines of each list's entries, since a path for each entry would take more memory than the list.
 	entryLines map[string][]int
 }
 
@@ -52,12 +53,10 @@ func (s source) errorf(field, format string, args ...any) error {
 
 // nodeDecoder fills a struct from parsed YAML. The library's own decoder would drop `null` from a
 // dictionary, read 010 as eight, refuse `7d`, and forget the lines that later checks need.
-// The tree must have passed yamllimit.CheckTree, which bounds the recursion through aliases.
+// The tree must come from yamlfile.Parse, which bounds the recursion through aliases.
 type nodeDecoder struct{ source }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
-
-func target(n *yaml.Node) *yaml.Node {
+func resolveAlias(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -65,9 +64,9 @@ func target(n *yaml.Node) *yaml.Node {
 }
 
 func (d *nodeDecoder) decode(n *yaml.Node, out reflect.Value, field string) error {
-	n = target(n)
+	n = resolveAlias(n)
 	switch kind := out.Kind(); {
-	case isNull(n) && kind != reflect.String:
+	case yamlfile.IsNull(n) && kind != reflect.String:
 		return nil
 	case kind == reflect.Pointer:
 		out.Set(reflect.New(out.Type().Elem()))
@@ -98,7 +97,7 @@ func (d *nodeDecoder) sequence(n *yaml.Node, out reflect.Value, field string) er
 	for i, item := range n.Content {
 		at := field + "[" + strconv.Itoa(i) + "]"
 		lines[i] = item.Line
-		if isNull(item) && (item.Value == "" || out.Index(i).Kind() != reflect.String) {
+		if yamlfile.IsNull(item) && (item.Value == "" || out.Index(i).Kind() != reflect.String) {
 			return d.errorf(at, "the entry is empty; remove it, or quote text that starts with #")
 		}
 		if err := d.decode(item, out.Index(i), at); err != nil {
@@ -146,7 +145,7 @@ func (d *nodeDecoder) mapping(n *yaml.Node, fields map[string]reflect.Value, fie
 		}
 		seen[name] = true
 		// `default: null` names a value of the dictionary. Elsewhere it leaves the field unset.
-		if isNull(target(value)) && name != "default" {
+		if yamlfile.IsNull(resolveAlias(value)) && name != "default" {
 			into.SetZero()
 			delete(d.lines, at)
 		} else if err := d.decode(value, into, at); err != nil {
@@ -163,11 +162,11 @@ func (d *nodeDecoder) merge(n *yaml.Node, fields map[string]reflect.Value, field
 			continue
 		}
 		bases := pair[1:]
-		if list := target(pair[1]); list.Kind == yaml.SequenceNode {
+		if list := resolveAlias(pair[1]); list.Kind == yaml.SequenceNode {
 			bases = list.Content
 		}
 		for _, base := range slices.Backward(bases) {
-			if err := d.mapping(target(base), fields, field); err != nil {
+			if err := d.mapping(resolveAlias(base), fields, field); err != nil {
 				return err
 			}
 		}
@@ -230,7 +229,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > math.MaxInt64/24 {
 			return 0, invalid
 		}
-		if total, rest = 24*hours, after; rest == "" {
+		total, rest = 24*hours, after
+		if rest == "" {
 			return total, nil
 		}
 	}

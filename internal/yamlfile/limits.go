@@ -1,8 +1,4 @@
-// Package yamllimit refuses a YAML file that would cost far more than its size suggests.
-//
-// The YAML library builds a node of some 200 bytes for an entry that takes two bytes to write, and
-// an alias repeats any number of nodes. Call [CheckText] before parsing, and [CheckTree] before decoding.
-package yamllimit
+package yamlfile
 
 import (
 	"fmt"
@@ -10,9 +6,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// The YAML library builds a node of some 200 bytes for an entry that takes two bytes to write, and
+// an alias repeats any number of nodes. These limits keep a small file from using much memory.
 const (
-	// MaxEntries bounds the entries that a file writes out, and also those that its aliases add.
-	MaxEntries = 4_000_000
+	// maxEntries bounds the entries that a file writes out, and also those that its aliases add.
+	maxEntries = 4_000_000
 	// maxAliasedBytes bounds the text that aliases add.
 	maxAliasedBytes = 64 << 20
 	maxDepth        = 64
@@ -20,10 +18,13 @@ const (
 	maxKeys = 10_000
 )
 
-// CheckText refuses a text with more than [MaxEntries] entries and comments. It counts the
+// ErrTooManyEntries lets a caller say where long lists can go instead.
+var ErrTooManyEntries = fmt.Errorf("more than %d entries", maxEntries)
+
+// checkText refuses a text with more than maxEntries entries and comments. It counts the
 // punctuation that can start one, also within quotes, so the count is never too low. The text may
 // be UTF-8 or UTF-16.
-func CheckText(path string, text []byte) error {
+func checkText(path string, text []byte) error {
 	entries := 0
 	for i, b := range text {
 		switch b {
@@ -36,15 +37,15 @@ func CheckText(path string, text []byte) error {
 			}
 		}
 	}
-	if entries > MaxEntries {
-		return fmt.Errorf("%s has more than %d entries", path, MaxEntries)
+	if entries > maxEntries {
+		return fmt.Errorf("%s has %w", path, ErrTooManyEntries)
 	}
 	return nil
 }
 
-// CheckTree refuses a parsed document that nests too deeply, has too many fields in one mapping, or
+// checkTree refuses a parsed document that nests too deeply, has too many fields in one mapping, or
 // grows too much through its aliases. It visits each node once.
-func CheckTree(path string, root *yaml.Node) error {
+func checkTree(path string, root *yaml.Node) error {
 	walk := treeWalk{path: path, anchors: map[*yaml.Node]size{}}
 	_, err := walk.measure(root, 1)
 	return err
@@ -75,14 +76,15 @@ func (w *treeWalk) measure(n *yaml.Node, depth int) (size, error) {
 	total := size{nodes: 1, bytes: len(n.Value), depth: 1}
 	if n.Kind == yaml.AliasNode {
 		var measured bool
-		if total, measured = w.anchors[n.Alias]; !measured {
+		total, measured = w.anchors[n.Alias]
+		if !measured {
 			return total, w.errorf(n, "the alias *%.70s is inside its own anchor, or in another document; write the fields out", n.Value)
 		}
 		w.aliased.add(total)
 	}
 	switch {
-	case w.aliased.nodes > MaxEntries || w.aliased.bytes > maxAliasedBytes:
-		return total, w.errorf(n, "aliases add more than %d entries or %d MiB; use fewer aliases", MaxEntries, maxAliasedBytes>>20)
+	case w.aliased.nodes > maxEntries || w.aliased.bytes > maxAliasedBytes:
+		return total, w.errorf(n, "aliases add more than %d entries or %d MiB; use fewer aliases", maxEntries, maxAliasedBytes>>20)
 	case depth+total.depth-1 > maxDepth:
 		return total, w.errorf(n, "entries nest more than %d deep; check the brackets, indentation and aliases", maxDepth)
 	case n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys:

@@ -1,4 +1,4 @@
-package yamllimit
+package yamlfile
 
 import (
 	"fmt"
@@ -13,15 +13,15 @@ func TestEveryWayToWriteEntriesIsCounted(t *testing.T) {
 	for _, entry := range []string{"a,", "- a\n", "-\u2028", "a:\n", "? a\n", "[", "{", "#\n"} {
 		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 			wide, err := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(entry)
-			if err != nil || CheckText("f", []byte(strings.Repeat(wide, MaxEntries+1))) == nil {
+			if err != nil || checkText("f", []byte(strings.Repeat(wide, maxEntries+1))) == nil {
 				t.Errorf("too many of %q passed in UTF-16: %v", entry, err)
 			}
 		}
-		if CheckText("f", []byte(strings.Repeat(entry, MaxEntries+1))) == nil {
+		if checkText("f", []byte(strings.Repeat(entry, maxEntries+1))) == nil {
 			t.Errorf("too many of %q passed", entry)
 		}
 	}
-	if err := CheckText("f", []byte(strings.Repeat("-1:2,", MaxEntries))); err != nil {
+	if err := checkText("f", []byte(strings.Repeat("-1:2,", maxEntries))); err != nil {
 		t.Errorf("dashes and colons inside values were counted: %v", err)
 	}
 }
@@ -49,7 +49,7 @@ func TestCostlyTreesAreRefused(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(c.text), &document); err != nil {
 			t.Fatal(err)
 		}
-		if err := CheckTree("f", document.Content[0]); !strings.Contains(fmt.Sprint(err), c.want) {
+		if err := checkTree("f", document.Content[0]); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%s gave %v, want %q", name, err, c.want)
 		}
 	}
