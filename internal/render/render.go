@@ -63,8 +63,8 @@ func writeJSONLine(w io.Writer, data []byte) error {
 	return err
 }
 
-// Rows prints rows of equal length as CSV, or in any other format as a table. The first row is the
-// header. The cells are escaped in place.
+// Rows prints rows as CSV, or in any other format as a table. The first row is the header, and no
+// other may be longer. The cells are escaped in place.
 func Rows(w io.Writer, format Format, rows [][]string) error {
 	escape := EscapeTerminal
 	if format == CSV {
@@ -103,7 +103,7 @@ func alignColumns(rows [][]string, alignRight []bool) string {
 				padded[i] = padRight(cell, widths[i])
 			}
 		}
-		table.WriteString(strings.TrimRight(strings.Join(padded, "  "), " ") + "\n")
+		table.WriteString(strings.TrimRight(strings.Join(padded[:len(row)], "  "), " ") + "\n")
 	}
 	return table.String()
 }
