@@ -63,8 +63,12 @@ type livePublisher struct {
 	behindSince map[versionWindow]time.Time
 }
 
+func newLivePublisher(a *Aggregator) *livePublisher {
+	return &livePublisher{Aggregator: a, reserves: map[reserveKey]*reserve{}, behindSince: map[versionWindow]time.Time{}}
+}
+
 func (a *Aggregator) publishLive(ctx context.Context) {
-	p := &livePublisher{Aggregator: a, reserves: map[reserveKey]*reserve{}, behindSince: map[versionWindow]time.Time{}}
+	p := newLivePublisher(a)
 	paused := map[bus.MetricWindow]time.Time{}
 	bus.Repeat(ctx, a.log, "publish a histogram", liveTick, func(ctx context.Context) (failure error) {
 		maps.DeleteFunc(paused, func(_ bus.MetricWindow, until time.Time) bool { return time.Now().After(until) })
