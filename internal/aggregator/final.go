@@ -96,11 +96,8 @@ func (a *Aggregator) freezeLive(ctx context.Context, metricWindow bus.MetricWind
 		}
 		frozen := emptyTally(metricWindow, true)
 		frozen.Parts = slices.Clone(last.Parts)
-		for i, part := range frozen.Parts {
-			// Only a part that held nothing back may have to stand in for the final one.
-			if part.Checkpoint != nil {
-				frozen.Parts[i].Counters = nil
-			}
+		for i := range frozen.Parts {
+			frozen.Parts[i].Counters = nil
 		}
 		if _, err = a.writeTally(ctx, key, last.revision, frozen); err == nil {
 			return frozen, a.results.RemoveChunks(ctx, key, last.revision)

@@ -11,8 +11,6 @@ import (
 // finalCount is all that a version received in a window, and what live updates showed of it.
 type finalCount struct{ whole, live histogram.Part }
 
-func (c finalCount) unpublished() int64 { return c.whole.Reports - c.live.Reports }
-
 // publishable turns what each version received, oldest first, into the parts of a final tally.
 // Versions that count alike become one part. Whatever is too small to publish leaves a mark
 // that holds no count.
@@ -44,31 +42,24 @@ func publishable(received []histogram.Part, live histogram.Tally) []histogram.Pa
 }
 
 // combine adds up versions that count alike, under the newest. An analyst can subtract the live
-// updates, so what remains must reach the min_batch of every version that has a report in it.
-// Until it does, the strictest version falls back to its last live update, or to nothing.
+// updates, so a version with fewer reports than its min_batch is kept only if all that the final
+// result adds reaches that number.
 func combine(group []finalCount) []histogram.Part {
 	var marks []histogram.Part
 	var step int64
 	for {
 		step = 0
-		strictest := -1
-		for i, count := range group {
-			// A live update without counters cannot be repeated.
-			canFallBack := count.live.Reports == 0 || count.live.Counters != nil
-			step += max(count.unpublished(), 0)
-			if count.unpublished() > 0 && canFallBack && (strictest < 0 || count.whole.Version.MinBatch > group[strictest].whole.Version.MinBatch) {
-				strictest = i
-			}
+		for _, count := range group {
+			step += max(count.whole.Reports-count.live.Reports, 0)
 		}
-		if strictest < 0 || step >= int64(group[strictest].whole.Version.MinBatch) {
+		exposed := slices.IndexFunc(group, func(count finalCount) bool {
+			return max(count.whole.Reports, step) < int64(count.whole.Version.MinBatch)
+		})
+		if exposed < 0 {
 			break
 		}
-		if count := &group[strictest]; count.live.Reports > 0 {
-			count.whole.Reports, count.whole.Counters, count.whole.LeftOut = count.live.Reports, count.live.Counters, true
-		} else {
-			marks = append(marks, histogram.Part{Version: count.whole.Version})
-			group = slices.Delete(group, strictest, strictest+1)
-		}
+		marks = append(marks, histogram.Part{Version: group[exposed].whole.Version})
+		group = slices.Delete(group, exposed, exposed+1)
 	}
 	if len(group) == 0 {
 		return marks
@@ -97,5 +88,4 @@ func addPart(sum *histogram.Part, part histogram.Part) {
 		sum.Rejected[reason] += reports
 	}
 	sum.SmallestPool = min(sum.SmallestPool, part.SmallestPool)
-	sum.LeftOut = sum.LeftOut || part.LeftOut
 }

@@ -36,14 +36,15 @@ func TestAFinalTallyAddsEnoughReportsOrNoneAndMarksWhatItLeavesOut(t *testing.T)
 			if random.IntN(3) == 0 {
 				shown[i] = int64(version.MinBatch)
 				live.Parts = append(live.Parts, partWith(i, shown[i]))
+				sent[i] = shown[i] + version.HeldBack()
 			}
-			sent[i] = shown[i] + random.Int64N(6)
+			sent[i] += random.Int64N(6)
 			received = append(received, partWith(i, sent[i]))
 		}
 
 		counted, marked := make([]int64, len(versions)), false
 		for _, part := range publishable(received, live) {
-			marked = marked || part.LeftOut || part.Counters == nil
+			marked = marked || part.Counters == nil
 			if part.Counters != nil {
 				counted = part.Counters
 			}

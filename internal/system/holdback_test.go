@@ -131,15 +131,15 @@ func (p *pipeline) publishAllAsEarlierRelease() ([][]byte, fleet.Tally) {
 	return reports, sent
 }
 
-func TestAWindowThatAnEarlierReleasePublishedExposesNoReport(t *testing.T) {
+func TestAWindowThatAnEarlierReleasePublishedCountsEveryReport(t *testing.T) {
 	t.Parallel()
 	t.Run("one more report", func(t *testing.T) {
 		t.Parallel()
 		p := startPipeline(t, activity, deploy.SandboxOptions{})
 		_, public := p.publishAllAsEarlierRelease()
-		p.sendNew(p.version, 1)
-		if final := p.finishExactly(public); final.Withheld != 1 {
-			t.Errorf("the result does not say that a report is left out: %+v", final)
+		_, last := p.sendNew(p.version, 1)
+		if g := p.finishExactly(public, last).Guarantee; g.Analyst.Reports != 1 {
+			t.Errorf("the result says that an analyst can isolate %d reports", g.Analyst.Reports)
 		}
 	})
 	t.Run("many more", func(t *testing.T) {
