@@ -141,7 +141,27 @@ func (c *Client) Estimate(ctx context.Context, windows []Window, options histogr
 			return nil, err
 		}
 	}
-	return histogram.Estimate(tallies, options)
+	sum, err := histogram.Estimate(tallies, options)
+	if err != nil {
+		return nil, err
+	}
+	lost, err := c.lostBetween(ctx, windows)
+	sum.Incomplete = sum.Incomplete || lost
+	return sum, err
+}
+
+// lostBetween reports whether the windows have a gap in which damage may have taken a whole result.
+func (c *Client) lostBetween(ctx context.Context, windows []Window) (bool, error) {
+	windows = slices.SortedFunc(slices.Values(windows), func(a, b Window) int { return cmp.Compare(a.Start, b.Start) })
+	covered := windows[0].End
+	for _, window := range windows {
+		if window.Start > covered {
+			state, err := c.results.State(ctx, "")
+			return slices.ContainsFunc(state.Losses, func(loss bus.Loss) bool { return loss.To.Unix() >= covered }), err
+		}
+		covered = max(covered, window.End)
+	}
+	return false, nil
 }
 
 // Manifest returns the collector's current manifest, if the signer signed it.

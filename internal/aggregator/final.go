@@ -56,7 +56,11 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 	if err := a.batches.Confirm(ctx, snapshot.batches); err != nil {
 		return storedTally{}, err
 	}
-	parts, incomplete, err := a.freezeWindow(ctx, metricWindow, windows, snapshot)
+	resultsLost, err := a.hasLoss(ctx, a.results.Stream, metricWindow)
+	if err != nil {
+		return storedTally{}, err
+	}
+	parts, incomplete, err := a.freezeWindow(ctx, metricWindow, windows, snapshot, resultsLost)
 	if err != nil {
 		return storedTally{}, err
 	}
@@ -67,17 +71,11 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 
 	final := emptyTally(metricWindow, true)
 	final.Parts, final.Incomplete = publishable(parts, published), incomplete
-	for i := range final.Parts {
-		final.Parts[i].Apart = a.options.Apart
-		if incomplete {
-			// What was lost may have been published, so the smallest difference is unknown.
-			final.Parts[i].SmallestStep = 0
-		}
-	}
 	if len(final.Parts) == 0 {
 		// Too small: the record names the metric's newest version, and holds no count.
 		final.Parts = []histogram.Part{{Version: windows[len(windows)-1].version}}
 	}
+	a.limitClaims(&final, resultsLost)
 	stored, err := a.writeTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()), 0, final)
 	if err == nil {
 		a.meters.finals.Inc()

@@ -12,20 +12,17 @@ import (
 
 // freezeWindow returns the final counts of each of a window's windows, and whether reports that were
 // acknowledged may be missing from them.
-func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot) (parts []histogram.Part, incomplete bool, err error) {
+func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot, resultsLost bool) (parts []histogram.Part, incomplete bool, err error) {
 	live, err := a.readTally(ctx, bus.LiveKey(metricWindow.Metric, metricWindow.Period()))
 	if err != nil {
 		return nil, false, err
 	}
-	affects := func(loss bus.Loss) bool {
-		return loss.Affects(metricWindow, metricWindow.Deadline(snapshot.control.Manifest))
-	}
-	coreDamaged := slices.ContainsFunc(snapshot.batches.Losses, affects)
+	coreDamaged := a.affects(snapshot.batches.Losses, metricWindow)
 	var causes []string
 	if coreDamaged {
 		causes = append(causes, "the core's stream of batches was damaged")
 	}
-	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return slices.ContainsFunc(mark.Losses, affects) }) {
+	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
 		causes = append(causes, "the edge's stream of reports was damaged")
 	}
 	for _, window := range windows {
@@ -41,6 +38,9 @@ func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWi
 			causes = append(causes, "a live update had more reports")
 		}
 		parts = append(parts, part)
+	}
+	if resultsLost && snapshot.open[metricWindow] == 0 {
+		causes = append(causes, "the window may have been final before the core's stream of results was damaged")
 	}
 	if len(causes) == 0 {
 		return parts, false, nil

@@ -139,6 +139,13 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 	if !grown {
 		return wait, nil
 	}
+	batchesLost, batchesErr := p.hasLoss(ctx, p.batches, metricWindow)
+	resultsLost, resultsErr := p.hasLoss(ctx, p.results.Stream, metricWindow)
+	if err := errors.Join(batchesErr, resultsErr); err != nil {
+		return 0, err
+	}
+	next.Incomplete = batchesLost
+	p.limitClaims(&next, resultsLost)
 	stored, err := p.writeTally(ctx, key, last.revision, next)
 	if err != nil {
 		return shortestPause, err

@@ -74,7 +74,7 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 	}
 	reserved.subtractFrom(&part)
 	current.ReserveAfter = earlier.ReserveAfter
-	part.Checkpoint, part.Apart = &current, p.options.Apart
+	part.Checkpoint = &current
 	return follow(published, part), nil
 }
 

@@ -45,7 +45,7 @@ func (a *Aggregator) runMaintenance(ctx context.Context) {
 			}
 			nextCleanUp, cleanedRevision = time.Now().Add(cleanUpInterval), control.Revision
 			var err error
-			lossesHandled, err = a.republishAfterLoss(ctx, lossesHandled)
+			lossesHandled, err = a.repairResults(ctx, lossesHandled)
 			failure = errors.Join(failure, err)
 		}
 		return failure
