@@ -36,7 +36,7 @@ var ErrUnreachable = errors.New("cannot reach Redis")
 // unsuitableError is an answer that rules a server out.
 type unsuitableError struct{ error }
 
-// OpenRedis connects to Redis, and refuses a server that could lose part of a commit.
+// OpenRedis connects to Redis, and refuses a server that is too old or is set to evict keys.
 func OpenRedis(ctx context.Context, options RedisOptions) (Store, error) {
 	client, err := newClient(options)
 	if err != nil {
@@ -109,7 +109,7 @@ func checkServer(ctx context.Context, server redis.UniversalClient) error {
 		return unsuitableError{fmt.Errorf("this Redis is version %s; use 7.0 or later, or Valkey", version)}
 	}
 	if policy := info.Item("Memory", "maxmemory_policy"); policy != "noeviction" && info.Item("Memory", "maxmemory") != "0" {
-		return unsuitableError{fmt.Errorf("this Redis evicts keys (maxmemory-policy %s), which would spoil counts; set the policy to noeviction", policy)}
+		return unsuitableError{fmt.Errorf("this Redis evicts keys (maxmemory-policy %s), so workers would keep replaying batches and live results would stall; set the policy to noeviction", policy)}
 	}
 	return nil
 }
