@@ -2,17 +2,10 @@ package dashboard
 
 import (
 	"bytes"
-	"image/color"
+	"fmt"
+	"math"
 	"slices"
-	"strconv"
 	"time"
-
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -24,57 +17,92 @@ const (
 	maxChartWidth     = 8000
 	chartHeight       = 260
 	widthPerDate      = 110
-	pixel             = vg.Inch / 96
+	// The labels of the axes are outside these edges.
+	plotLeft, plotRightMargin, plotTop, plotBottom = 56, 40, 8, chartHeight - 28
 )
 
-// These read on light and dark alike, so the chart needs no theme. page/style.css has the same
-// for its legend, which keeps users' text out of the picture.
-var (
-	lineColors = []color.NRGBA{{0x3b, 0x82, 0xf6, 0xff}, {0xe8, 0x83, 0x0c, 0xff}, {0x10, 0xa3, 0x7f, 0xff}, {0xd9, 0x5f, 0xa8, 0xff}, {0x8b, 0x6f, 0xe8, 0xff}}
-	labelColor = color.NRGBA{0x7a, 0x82, 0x90, 0xff}
-	gridColor  = color.NRGBA{0x7a, 0x82, 0x90, 0x38}
-)
+// These colours suit light and dark pages alike. The legend in page/style.css has the same ones.
+var lineColors = []string{"#3b82f6", "#e8830c", "#10a37f", "#d95fa8", "#8b6fe8"}
+
+const labelColor = "#7a8290"
+
+// chart is an SVG picture being written. It holds only numbers and dates, so there is nothing to
+// escape: the page names the values in a legend of its own.
+type chart struct {
+	bytes.Buffer
+	points   []trendPoint
+	right    float64 // the plot's right edge
+	maxShare float64 // the share at the plot's top edge
+}
 
 // drawTrend plots each value's share, in a band that is its 95% interval.
-func drawTrend(points []trendPoint, names []string, width int) ([]byte, error) {
+func drawTrend(points []trendPoint, names []string, width int) []byte {
 	width = max(width, minChartWidth)
-	chart := plot.New()
-	chart.BackgroundColor = nil
-	for _, axis := range []*plot.Axis{&chart.X, &chart.Y} {
-		axis.Color, axis.Tick.Color, axis.Tick.Label.Color = color.Transparent, color.Transparent, labelColor
-		axis.Tick.Label.Font = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 12 * pixel}
-	}
-	chart.X.Tick.Marker, chart.Y.Tick.Marker = dateTicks(points, width/widthPerDate), plot.TickerFunc(percentTicks)
-	chart.Add(&plotter.Grid{Horizontal: draw.LineStyle{Color: gridColor, Width: pixel}})
-	for i, name := range names {
-		for _, run := range unbrokenRuns(points, name) {
-			if err := run.addTo(chart, lineColors[i]); err != nil {
-				return nil, err
-			}
+	c := &chart{points: points, right: float64(width - plotRightMargin), maxShare: 1e-4}
+	for _, point := range points {
+		for _, v := range point.Values {
+			c.maxShare = max(c.maxShare, 1.05*v.Share.High)
 		}
 	}
-	chart.Y.Min, chart.Y.Max = 0, 1.05*max(chart.Y.Max, 1e-6)
-	if len(points) > 0 {
-		chart.X.Min, chart.X.Max = float64(points[0].Start.Unix()), float64(points[len(points)-1].Start.Unix())
+	fmt.Fprintf(c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="12" fill="%s">`, width, chartHeight, labelColor)
+	c.drawShareAxis()
+	c.drawDates(width / widthPerDate)
+	for i, name := range names {
+		for _, run := range unbrokenRuns(points, name) {
+			c.drawRun(run, lineColors[i])
+		}
 	}
-
-	canvas := vgsvg.New(vg.Length(width)*pixel, chartHeight*pixel)
-	chart.Draw(draw.Crop(draw.New(canvas), 4*pixel, -8*pixel, 4*pixel, -4*pixel))
-	var out bytes.Buffer
-	_, err := canvas.WriteTo(&out)
-	// Few browsers have the font that the labels were measured in, and Arial has its widths.
-	return bytes.ReplaceAll(out.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,sans-serif")), err
+	c.WriteString("</svg>\n")
+	return c.Bytes()
 }
 
-// run is a value's shares in consecutive windows.
-type run struct {
-	estimate, low, high plotter.XYs
-	final               []bool
+func (c *chart) x(at time.Time) float64 {
+	first, last := c.points[0].Start, c.points[len(c.points)-1].Start
+	if !last.After(first) {
+		return (plotLeft + c.right) / 2
+	}
+	return plotLeft + (c.right-plotLeft)*at.Sub(first).Seconds()/last.Sub(first).Seconds()
 }
 
-// unbrokenRuns leaves a gap wherever a window has no estimate, and draws no zero there.
-func unbrokenRuns(points []trendPoint, name string) []run {
-	var runs []run
+func (c *chart) y(share float64) float64 { return plotBottom - (plotBottom-plotTop)*share/c.maxShare }
+
+// drawShareAxis draws three to six grid lines, which are 1, 2 or 5 times a power of ten apart.
+func (c *chart) drawShareAxis() {
+	step := math.Pow(10, math.Floor(math.Log10(c.maxShare/2)))
+	if c.maxShare >= 12*step {
+		step *= 5
+	} else if c.maxShare >= 6*step {
+		step *= 2
+	}
+	for i := range int(c.maxShare/step) + 1 {
+		share := float64(i) * step
+		fmt.Fprintf(c, `<path d="M%d %.1fH%g" stroke="%s" opacity="0.22"/>`, plotLeft, c.y(share), c.right, labelColor)
+		fmt.Fprintf(c, `<text x="%d" y="%.1f" text-anchor="end">%.3g%%</text>`, plotLeft-8, c.y(share)+4, 100*share)
+	}
+}
+
+// drawDates labels the starts of some windows, counting back from the last.
+func (c *chart) drawDates(most int) {
+	for i := len(c.points) - 1; i >= 0; i -= (len(c.points) + most - 1) / most {
+		start, layout := c.points[i].Start, "Jan 2"
+		if length := c.points[i].End.Sub(start); length%time.Minute != 0 {
+			layout = "15:04:05"
+		} else if length%(24*time.Hour) != 0 {
+			layout = "Jan 2, 15:04"
+		}
+		fmt.Fprintf(c, `<text x="%.1f" y="%d" text-anchor="middle">%s</text>`, c.x(start), plotBottom+20, start.Format(layout))
+	}
+}
+
+// sample is a value's share in one window.
+type sample struct {
+	histogram.Share
+	start time.Time
+	final bool
+}
+
+// unbrokenRuns splits a value's samples wherever a window has no estimate, so that the line has a gap there.
+func unbrokenRuns(points []trendPoint, name string) (runs [][]sample) {
 	var end time.Time
 	for _, point := range points {
 		i := slices.IndexFunc(point.Values, func(v histogram.Value) bool { return v.Value == name })
@@ -82,63 +110,33 @@ func unbrokenRuns(points []trendPoint, name string) []run {
 			continue
 		}
 		if point.Start.After(end) {
-			runs = append(runs, run{})
+			runs = append(runs, nil)
 		}
 		end = point.End
-		share, last := point.Values[i].Share, &runs[len(runs)-1]
-		at := func(share float64) plotter.XY { return plotter.XY{X: float64(point.Start.Unix()), Y: share} }
-		last.estimate, last.low, last.high = append(last.estimate, at(share.Estimate)), append(last.low, at(share.Low)), append(last.high, at(share.High))
-		last.final = append(last.final, point.Final)
+		runs[len(runs)-1] = append(runs[len(runs)-1], sample{point.Values[i].Share, point.Start, point.Final})
 	}
 	return runs
 }
 
-func (r run) addTo(chart *plot.Plot, ink color.NRGBA) error {
-	slices.Reverse(r.low)
-	band, err := plotter.NewPolygon(slices.Concat(r.high, r.low))
-	if err != nil {
-		return err
+// drawRun draws a band, a line, and a dot for each window, which is a ring until the window is final.
+func (c *chart) drawRun(run []sample, color string) {
+	var line, highs, lows string
+	for _, s := range run {
+		at := func(share float64) string { return fmt.Sprintf("%.1f,%.1f ", c.x(s.start), c.y(share)) }
+		line, highs, lows = line+at(s.Estimate), highs+at(s.High), at(s.Low)+lows
 	}
-	line, dots, err := plotter.NewLinePoints(r.estimate)
-	if err != nil {
-		return err
+	outline := 0
+	if len(run) == 1 {
+		outline = 8 // The band of one window would otherwise have no width.
 	}
-	wash := ink
-	wash.A = 0x30
-	band.Color, band.Width = wash, 0
-	if len(r.estimate) == 1 {
-		band.LineStyle = draw.LineStyle{Color: wash, Width: 8 * pixel}
-	}
-	line.Color, line.Width = ink, 2*pixel
-	dots.GlyphStyleFunc = func(i int) draw.GlyphStyle {
-		if r.final[i] {
-			return draw.GlyphStyle{Color: ink, Radius: 2.5 * pixel, Shape: draw.CircleGlyph{}}
+	fmt.Fprintf(c, `<g fill="%s" stroke="%[1]s"><polygon points="%s" opacity="0.19" stroke-width="%d"/>`, color, highs+lows, outline)
+	fmt.Fprintf(c, `<polyline points="%s" fill="none" stroke-width="2"/>`, line)
+	for _, s := range run {
+		style := `r="4.5" fill="none"`
+		if s.final {
+			style = `r="2"`
 		}
-		return draw.GlyphStyle{Color: ink, Radius: 4.5 * pixel, Shape: draw.RingGlyph{}}
+		fmt.Fprintf(c, `<circle cx="%.1f" cy="%.1f" %s/>`, c.x(s.start), c.y(s.Estimate), style)
 	}
-	chart.Add(band, line, dots)
-	return nil
-}
-
-// dateTicks labels the starts of windows, counting back from the last.
-func dateTicks(points []trendPoint, most int) plot.ConstantTicks {
-	var ticks plot.ConstantTicks
-	for i := len(points) - 1; i >= 0; i -= (len(points) + most - 1) / most {
-		layout := "Jan 2"
-		if length := points[i].End.Sub(points[i].Start); length%time.Minute != 0 {
-			layout = "15:04:05"
-		} else if length%(24*time.Hour) != 0 {
-			layout = "Jan 2, 15:04"
-		}
-		ticks = append(ticks, plot.Tick{Value: float64(points[i].Start.Unix()), Label: points[i].Start.Format(layout)})
-	}
-	return ticks
-}
-
-func percentTicks(low, high float64) []plot.Tick {
-	ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
-	for i, tick := range ticks {
-		ticks[i].Label = strconv.FormatFloat(100*tick.Value, 'f', -1, 32) + "%"
-	}
-	return ticks
+	c.WriteString("</g>")
 }

@@ -62,10 +62,7 @@ func (d *dashboard) serveTrend(w http.ResponseWriter, r *http.Request) error {
 	if format != "svg" {
 		return writeJSON(w, points)
 	}
-	chart, err := drawTrend(points, names, width)
-	if err == nil {
-		w.Header().Set("Content-Type", "image/svg+xml")
-		_, _ = w.Write(chart)
-	}
-	return err
+	w.Header().Set("Content-Type", "image/svg+xml")
+	_, _ = w.Write(drawTrend(points, names, width)) // It fails only if the client has gone.
+	return nil
 }
