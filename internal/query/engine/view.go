@@ -68,52 +68,55 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 		}
 		catalog.Sources, pending = append(catalog.Sources, source), append(pending, e.defined[source.Name].inputs...)
 	}
-	if err := e.placed(isolation.Prove(catalog, name, device.Name)); err != nil {
-		return err
+	rewritten, err := isolation.Prove(catalog, name, device.Name)
+	if err != nil {
+		return e.locate(err)
 	}
 	for i, source := range catalog.Sources {
-		var err error
-		if catalog.Sources[i].View, err = e.breakTies(ctx, source.Name); err != nil {
-			return e.dataset.At("views", source.Name, "sql").Errorf("its ties cannot be broken; give each subquery a name with AS, and move each window to a SELECT of its own: %w", err)
+		if source.View == nil {
+			continue
+		}
+		catalog.Sources[i].View, err = e.replaceView(ctx, source.Name, rewritten[source.Name])
+		if err != nil {
+			return e.dataset.At("views", source.Name, "sql").Errorf("it does not run with its names written out and its ties broken; "+
+				"give each column its table's name, and move each window to a SELECT of its own: %w", err)
 		}
 	}
-	// What runs is DuckDB's printing of the changed trees, so that is proved too.
-	return e.placed(isolation.Prove(catalog, name, device.Name))
+	// What runs is DuckDB's printing of the rewritten trees, so that is proved too.
+	_, err = isolation.Prove(catalog, name, device.Name)
+	return e.locate(err)
 }
 
-// placed adds to a refusal the place of the view at fault.
-func (e *Engine) placed(err error) error {
+// locate adds the file and line of the view at fault to a refusal.
+func (e *Engine) locate(err error) error {
 	if refusal, ok := errors.AsType[*isolation.Refusal](err); ok {
 		return e.dataset.At("views", refusal.View, "sql").Errorf("%w", refusal.Reason)
 	}
 	return err
 }
 
-// breakTies replaces a view by the one with the sort keys that the proof added,
-// and returns the statement that now defines it.
-func (e *Engine) breakTies(ctx context.Context, name string) (*isolation.Statement, error) {
+// replaceView redefines a view as the proof rewrote it, and returns the statement
+// as DuckDB now reads it.
+func (e *Engine) replaceView(ctx context.Context, name string, rewritten isolation.Statement) (*isolation.Statement, error) {
 	r := e.defined[name]
-	if r.statement == nil {
-		return nil, nil
-	}
-	tree, changed, err := r.statement.Ordered()
-	if err != nil || !changed {
-		return r.statement, err
+	tree, err := rewritten.Encode()
+	if err != nil {
+		return nil, err
 	}
 	var text string
 	if err := e.db.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(tree))+")").Scan(&text); err != nil {
-		return nil, errors.New(brief(err))
+		return nil, r.explain(err)
 	}
 	statement, err := e.parse(ctx, text)
 	if err != nil {
-		return nil, err
+		return nil, r.explain(err)
 	}
 	names := commas(mapped(r.columns, func(c Column) string { return identifier(c.Name) }))
 	if _, err := e.db.ExecContext(ctx, "CREATE OR REPLACE VIEW "+identifier(name)+"("+names+") AS "+text); err != nil {
 		return nil, r.explain(err)
 	}
 	if columns, err := e.describe(ctx, identifier(name), r); err != nil || !slices.Equal(columns, r.columns) {
-		return nil, errors.New("sorting changed the types of its columns")
+		return nil, errors.New("the types of its columns changed")
 	}
 	return &statement, nil
 }

@@ -75,9 +75,18 @@ func TestViewsThatKeepDevicesApartAreAccepted(t *testing.T) {
 	for sql := range strings.Lines(`FROM a -- all of it
 SELECT * FROM a JOIN b USING (ID) LEFT JOIN p ON p.k = a.k
 SELECT * FROM a NATURAL JOIN b
+SELECT * FROM a RIGHT JOIN b USING (id, k) FULL JOIN a c USING (id) ORDER BY id, c.x
+SELECT id, sum(x) AS x, sum(x) + 1 AS y, y * 2 AS z FROM a GROUP BY id HAVING x > 4 AND sum(x) < 9 ORDER BY x
+SELECT id, -x AS x, x AS y FROM a WHERE x > 1 QUALIFY x = max(x) OVER (PARTITION BY id)
+SELECT DISTINCT ON (id) id, -x AS x FROM a ORDER BY x
+SELECT id, a::TEXT AS whole, s.f, a.s.f AS g, list_transform([k], x -> x + a.x) AS l, list_reduce([1, 2], lambda k, x: k + x + id) AS r FROM (SELECT *, {f: k} AS s FROM a) a
+SELECT a.id, e.json::TEXT AS j, a.j -> 'f' AS f, j ->> 'f' AS g FROM (SELECT id, to_json({f: x}) AS j FROM a) a, json_each(a.j) e
+SELECT id, (WITH c AS (FROM p WHERE p.k = a.k) SELECT max(y) + x FROM c) AS m FROM a
+SELECT id, "a""b", "select", u FROM a t(id, "a""b", "select"), unnest([1]) u
 SELECT id, x * 1e0 / 3 AS d, x * 0.1e0 AS e, 'it''s' AS "a ""b", - -x AS n FROM a
 SELECT id, count(*) AS n FROM a FULL JOIN b USING (id) GROUP BY id
 SELECT coalesce(a.id, b.id) AS id FROM a FULL JOIN b ON a.id = b.id
+SELECT id, count(*) AS n FROM a FULL JOIN b USING (id) FULL JOIN a c USING (id) GROUP BY id
 SELECT b.id, y FROM p RIGHT JOIN b USING (k)
 SELECT a.id, b.x FROM a, b, p WHERE b.id = a.id AND a.k = p.k
 FROM a ANTI JOIN b USING (id) SEMI JOIN p USING (k)
@@ -100,21 +109,34 @@ SELECT id, CASE WHEN x BETWEEN 1 AND 2 THEN TRY(ln(x)) END AS l, [n + 1 FOR n IN
 SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::TEXT) ILIKE '1%' AS t, TRY_CAST(x AS DECIMAL(4, 1)) AS d FROM a`) {
 		if err := b.define(sql); err != nil {
 			t.Errorf("%s gave %v", sql, err)
-		} else {
-			b.requireIsolation(sql)
-		}
-		// The LIMIT gets sort keys, so the whole view is printed again from its tree.
-		if err := b.define("WITH unused AS (FROM p LIMIT 1) FROM (" + sql + "\n)"); err != nil {
-			t.Errorf("with sort keys, %s gave %v", sql, err)
 			continue
 		}
+		b.requireIsolation(sql)
 		var same bool
 		must(t, b.db.QueryRow("SELECT (SELECT list(v ORDER BY v) FROM v) IS NOT DISTINCT FROM (SELECT list(v ORDER BY v) FROM ("+sql+"\n) v)").Scan(&same))
 		if !same {
-			t.Errorf("sort keys changed the rows of %s", sql)
+			t.Errorf("rewriting changed the rows of %s", sql)
 		}
 	}
 	must(t, b.define("SELECT id, first(x), count(*) FROM a GROUP BY id;"))
+}
+
+// In each of these views, DuckDB by itself would bind a name to a hidden column or an implicit alias.
+func TestANameThatTheProofTakesForTheDeviceRunsAsTheDevice(t *testing.T) {
+	b := newViewBench(t)
+	for sql := range strings.Lines(`SELECT a.id, a.id AS root, max(x) OVER (PARTITION BY root) AS m FROM a, json_each('[1]')
+SELECT a.id, a.id AS RowID, max(x) OVER (PARTITION BY rowid) AS m FROM (FROM a) a, json_tree('1')
+SELECT id, id AS unnamed_subquery, max(x) OVER (PARTITION BY unnamed_subquery) AS m FROM a, (SELECT 1 AS z)
+SELECT id, (SELECT max(x) FROM b, json_each('5') WHERE b.id = json) AS m FROM (SELECT id, id AS json FROM a)
+SELECT id, (SELECT max(x) FROM b, json_each('{"id": 5}') WHERE b.id = json.id) AS m FROM a AS json
+SELECT id, id AS user, max(x) OVER (PARTITION BY user) AS m FROM a
+SELECT id, (SELECT max(x) FROM b WHERE b.id = current_schema) AS m FROM (SELECT id, id AS current_schema FROM a)`) {
+		if err := b.define(sql); err == nil {
+			b.requireIsolation(sql)
+		} else if !strings.Contains(err.Error(), "Binder Error") {
+			t.Errorf("%s gave %v", sql, err)
+		}
+	}
 }
 
 func TestViewsThatCanMixDevicesAreRefused(t *testing.T) {
@@ -126,9 +148,6 @@ SELECT a.id, max(a.x) OVER (PARTITION BY b.id) AS m FROM a LEFT JOIN b USING (id
 SELECT id, max(x) OVER (PARTITION BY id % 2) AS m FROM a
 SELECT id, k AS g, max(x) OVER (PARTITION BY g) AS m FROM a
 SELECT id, id AS p, max(x) OVER (PARTITION BY p) AS m FROM a, p
-SELECT a.id, a.id AS root, max(x) OVER (PARTITION BY root) AS m FROM a, json_each('[1]')
-SELECT a.id, a.id AS RowID, max(x) OVER (PARTITION BY rowid) AS m FROM (FROM a) a, json_tree('1')
-SELECT id, id AS unnamed_subquery, max(x) OVER (PARTITION BY unnamed_subquery) AS m FROM a, (SELECT 1 AS z)
 SELECT DISTINCT ON (id) * FROM a ORDER BY id, x * max(x) OVER ()
 SELECT * REPLACE (max(x) OVER () AS x) FROM a
 SELECT id, sum(x) FILTER (k > 0) + max(sum(x)) OVER () AS m FROM a GROUP BY id`,
@@ -145,8 +164,6 @@ FROM a WHERE EXISTS (FROM b WHERE b.id = a.id OR b.x > 5)
 FROM a WHERE EXISTS (FROM b AS a WHERE a.id = a.id)
 FROM a WHERE EXISTS (FROM (SELECT id AS d, {id: id} AS a FROM b) WHERE d = a.id)
 FROM a WHERE EXISTS (SELECT d AS id FROM b t(d) WHERE d = id)
-SELECT id, (SELECT max(x) FROM b, json_each('5') WHERE b.id = json) AS m FROM (SELECT id, id AS json FROM a)
-SELECT id, (SELECT max(x) FROM b, json_each('{"id": 5}') WHERE b.id = json.id) AS m FROM a AS json
 FROM a WHERE id NOT IN (SELECT id FROM b)
 SELECT a.id FROM a JOIN p ON y < (SELECT max(x) FROM b)
 SELECT id, n FROM a, range((SELECT max(x) FROM b)) r(n)

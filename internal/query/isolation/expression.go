@@ -43,22 +43,31 @@ func (p *prover) expression(e node, s *scope) error {
 	if e == nil {
 		return nil
 	}
+	s.resolve(e)
 	class, known := classes[e.text("class")]
 	if !known {
-		return unknown(e.text("class"))
+		return unsupported(e.text("class"))
+	}
+	if err := e.allowOnly(class.operands + " " + class.others); err != nil {
+		return err
 	}
 	if e.text("class") == "LAMBDA" {
 		inside := *s
-		inside.inLambda = true
+		inside.inLambda, inside.shadowed = true, slices.Concat(s.shadowed, parameters(e.child("lhs")))
 		s = &inside
-	}
-	if err := cmp.Or(e.only(class.operands+" "+class.others), p.checkClass(e, s)); err != nil {
-		return err
 	}
 	for field := range strings.FieldsSeq(class.operands) {
 		if err := p.expressions(append(e.children(field), e.child(field)), s); err != nil {
 			return err
 		}
+	}
+	return p.checkClass(e, s)
+}
+
+// parameters lists the names on the left of a lambda's arrow.
+func parameters(left node) []string {
+	if left.text("function_name") == "row" || len(left.texts("column_names")) == 1 {
+		return left.collect("column_names")
 	}
 	return nil
 }
@@ -71,12 +80,12 @@ func (p *prover) checkClass(e node, s *scope) error {
 	}
 	switch class {
 	case "COLUMN_REF":
-		if _, name, _ := reference(e); slices.Contains(clocks, fold(name)) {
-			return checkClock(name)
+		if names := e.texts("column_names"); containsName(clocks, names[len(names)-1]) {
+			return checkClock(names[len(names)-1])
 		}
 	case "OPERATOR":
 		if !operators[e.text("type")] {
-			return unknown(e.text("type"))
+			return unsupported(e.text("type"))
 		}
 	case "CAST":
 		if len(e.child("cast_type").collect("catalog", "schema", "collation", "function_name", "table_name")) > 0 {
@@ -84,19 +93,19 @@ func (p *prover) checkClass(e node, s *scope) error {
 		}
 	case "CASE":
 		for _, check := range e.children("case_checks") {
-			if err := cmp.Or(check.only("when_expr then_expr"), p.expressions([]node{check.child("when_expr"), check.child("then_expr")}, s)); err != nil {
+			if err := cmp.Or(check.allowOnly("when_expr then_expr"), p.expressions([]node{check.child("when_expr"), check.child("then_expr")}, s)); err != nil {
 				return err
 			}
 		}
 	case "FUNCTION":
 		err := cmp.Or(checkFunction(e), p.orders(e.child("order_bys").children("orders"), s))
-		p.orderAggregate(e)
+		orderAggregate(e)
 		return err
 	case "WINDOW":
-		if s.private && !slices.ContainsFunc(e.children("partitions"), func(key node) bool { return s.local(key).id == exactID }) {
+		if s.private && !slices.ContainsFunc(e.children("partitions"), func(key node) bool { return s.column(key).id == exactID }) {
 			return fmt.Errorf("the window of %s(...) OVER spans different devices; add %s to its PARTITION BY", e.text("function_name"), plainDevice)
 		}
-		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), p.orderWindow(e, s))
+		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), orderWindow(e, s))
 	case "SUBQUERY":
 		r, err := p.statement(e.child("subquery"), s.inner())
 		if err == nil && r.private {
@@ -115,15 +124,15 @@ func (p *prover) filter(e node, s *scope) error {
 		return p.expression(e, s)
 	}
 	r, err := p.statement(e.child("subquery"), s.inner())
-	if err != nil {
+	if err := cmp.Or(err, e.allowOnly("child "+classes["SUBQUERY"].others), p.expression(e.child("child"), s)); err != nil {
 		return err
 	}
-	matched := len(r.columns) == 1 && p.sameDevice(s.local(e.child("child")), r.columns[0])
+	matched := len(r.columns) == 1 && p.sameDevice(s.column(e.child("child")), r.columns[0])
 	if r.private && !matched {
 		return errors.New("IN compares with the rows of other devices; put the device column, with the same type, on both of its sides. " +
 			"If the subquery reads a public lookup table, set public: true on that")
 	}
-	return cmp.Or(e.only("child "+classes["SUBQUERY"].others), p.expression(e.child("child"), s))
+	return nil
 }
 
 func (p *prover) orders(orders []node, s *scope) error {
@@ -131,7 +140,7 @@ func (p *prover) orders(orders []node, s *scope) error {
 		if isOrderByAll(order) {
 			continue
 		}
-		if err := cmp.Or(order.only("null_order expression"), p.expression(order.child("expression"), s)); err != nil {
+		if err := cmp.Or(order.allowOnly("null_order expression"), p.expression(order.child("expression"), s)); err != nil {
 			return err
 		}
 	}

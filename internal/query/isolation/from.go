@@ -14,7 +14,7 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 	name, fields := "", ""
 	switch kind := n.text("type"); kind {
 	case "EMPTY":
-		return r, n.only("")
+		return r, n.allowOnly("")
 	case "JOIN":
 		return p.join(n, env, where)
 	case "BASE_TABLE":
@@ -22,8 +22,9 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 		if schema := n.text("schema_name"); schema != "" {
 			return r, undeclared(schema + "." + name)
 		}
-		var isCTE bool
-		if r, isCTE = env.ctes[fold(name)]; !isCTE {
+		if with, isCTE := env.ctes[fold(name)]; isCTE {
+			r, n["table_name"] = with.relation, with.alias
+		} else {
 			r, err = p.source(name)
 		}
 	case "SUBQUERY":
@@ -36,16 +37,19 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 		name, fields = n.child("function").text("function_name"), "function with_ordinality"
 		r, err = p.tableFunction(n, env)
 	default:
-		err = unknown(kind)
+		err = unsupported(kind)
 	}
-	if err := cmp.Or(err, n.only("column_name_alias "+fields)); err != nil {
+	if err := cmp.Or(err, n.allowOnly("column_name_alias "+fields)); err != nil {
 		return r, err
 	}
-	name = cmp.Or(n.text("alias"), name)
-	if fold(name) == "alias" || strings.HasPrefix(fold(name), unnamedTable) {
-		return r, fmt.Errorf("DuckDB gives the name %q a meaning of its own; give the table another with AS", name)
+	r, err = r.withNames(n.texts("column_name_alias"))
+	alias, names := p.newAlias(), make([]string, len(r.columns))
+	for i := range r.columns {
+		c := &r.columns[i]
+		c.table, c.reference, names[i] = cmp.Or(n.text("alias"), name), columnReference(alias, c.Name), c.Name
 	}
-	return r.named(name, n.texts("column_name_alias"))
+	n["alias"], n["column_name_alias"] = alias, jsonList(names)
+	return r, err
 }
 
 func (p *prover) values(n node, env environment) (r relation, err error) {
@@ -85,7 +89,7 @@ func (p *prover) tableFunction(n node, env environment) (r relation, err error) 
 	for _, name := range names {
 		r.columns = append(r.columns, column{Column: Column{Name: name}})
 	}
-	return r, cmp.Or(call.only("function_name children order_bys"), p.expressions(arguments, &scope{environment: env}))
+	return r, cmp.Or(call.allowOnly("function_name children order_bys"), p.expressions(arguments, &scope{environment: env}))
 }
 
 // joinKinds says whose rows stay without a match, and whether only the left
@@ -99,16 +103,16 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	method := n.text("ref_type")
 	kind, known := joinKinds[n.text("join_type")]
 	if !known {
-		return relation{}, unknown(n.text("join_type"))
+		return relation{}, unsupported(n.text("join_type"))
 	}
 	if !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL"}, method) {
-		return relation{}, unknown(method)
+		return relation{}, unsupported(method)
 	}
 	if n.text("join_type") != "INNER" {
 		where = nil // Here WHERE comes too late to decide which rows match.
 	}
 	left, err := p.from(n.child("left"), env, where)
-	if err := cmp.Or(err, n.only("left right condition join_type ref_type using_columns")); err != nil {
+	if err := cmp.Or(err, n.allowOnly("left right condition join_type ref_type using_columns")); err != nil {
 		return relation{}, err
 	}
 	right, err := p.from(n.child("right"), (&scope{environment: env, relation: left}).inner(), where)
@@ -116,12 +120,34 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 		return relation{}, err
 	}
 	for _, c := range right.columns {
-		if c.table != "" && left.hasTable(c.table) {
+		if left.tableAlias(c.table) != "" {
 			return relation{}, fmt.Errorf("two tables of a join are named %q; rename one with AS", c.table)
 		}
 	}
-	shared := sharedNames(n, left, right)
-	matched := p.matchesDevice(n, where, left, right, shared)
+	both := &scope{environment: env, relation: relation{slices.Concat(left.columns, right.columns), left.private || right.private}}
+	if err := p.expression(n.child("condition"), both); err != nil {
+		return relation{}, err
+	}
+	columns, err := joinedColumns(n, left.columns, right.columns)
+	if err != nil {
+		return relation{}, err
+	}
+	joined, matched := &scope{relation: relation{columns, both.private}}, false
+	for _, pair := range equalities(where) {
+		joined.resolve(pair[0])
+	}
+	for _, pair := range append(equalities(n.child("condition")), equalities(where)...) {
+		l, r := left.column(pair[0]), right.column(pair[1])
+		if !p.sameDevice(l, r) {
+			continue
+		}
+		matched = true
+		if kind.keepsLeft && kind.keepsRight && l.reference != nil && r.reference != nil {
+			id := coalesced(l, r) // Every row of a full join has one of the two ids.
+			id.table, id.hidden = "", true
+			joined.columns = append(joined.columns, id)
+		}
+	}
 	switch {
 	case left.private && right.private && !matched:
 		return relation{}, errors.New("a join can pair the rows of different devices; require their device columns to be equal, with USING or a plain = outside any OR. " +
@@ -129,72 +155,59 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	case !left.private && right.private && (kind.keepsLeft || kind.filters), left.private && !right.private && kind.keepsRight:
 		return relation{}, errors.New("an outer, SEMI or ANTI join keeps a public row by what all devices hold; put the devices' table first, and use JOIN or LEFT JOIN")
 	}
-	both := relation{slices.Concat(left.columns, right.columns), left.private || right.private}
-	if err := p.expression(n.child("condition"), &scope{environment: env, relation: both}); err != nil || kind.filters {
-		return left, err
+	if kind.filters {
+		return left, nil
 	}
-	both.columns, err = joinedColumns(left.columns, right.columns, shared, kind.keepsLeft, kind.keepsRight)
-	return both, err
+	return joined.relation, nil
 }
 
-// sharedNames lists the columns of a USING clause or of a natural join.
-func sharedNames(n node, left, right relation) []string {
-	names := n.texts("using_columns")
-	if n.text("ref_type") == "NATURAL" {
-		for _, c := range left.columns {
-			if _, found := lookup(right.columns, "", c.Name); found && !c.hidden {
-				names = append(names, c.Name)
-			}
+// coalesced describes COALESCE(a, b).
+func coalesced(a, b column) column {
+	c := either(a, b)
+	c.reference = node{"class": "OPERATOR", "type": "OPERATOR_COALESCE", "children": jsonList([]node{a.reference, b.reference})}
+	return c
+}
+
+// joinedColumns lists a join's columns, and rewrites USING or NATURAL as ON. One
+// column stands for each shared pair, in the place of the left one, and the pair
+// then needs its tables' names.
+func joinedColumns(n node, left, right []column) ([]column, error) {
+	kind, shared := joinKinds[n.text("join_type")], n.texts("using_columns")
+	for _, c := range left {
+		if _, count := lookup(right, "", c.Name); n.text("ref_type") == "NATURAL" && count > 0 && !c.hidden {
+			shared = append(shared, c.Name)
 		}
 	}
-	return names
-}
-
-// matchesDevice says whether a join pairs only rows of the same device.
-func (p *prover) matchesDevice(n, where node, left, right relation, shared []string) (matched bool) {
-	for _, name := range shared {
-		l, _ := lookup(left.columns, "", name)
-		r, _ := lookup(right.columns, "", name)
-		matched = p.sameDevice(l, r) || matched
-	}
-	// In WHERE, a name without its table could belong to an alias or a later table.
-	qualified := slices.DeleteFunc(equalities(where), func(pair [2]node) bool {
-		return len(pair[0].texts("column_names")) != 2 || len(pair[1].texts("column_names")) != 2
-	})
-	for _, pair := range append(equalities(n.child("condition")), qualified...) {
-		l, _ := left.column(pair[0])
-		r, _ := right.column(pair[1])
-		_, firstOnRight := right.column(pair[0])
-		_, secondOnLeft := left.column(pair[1])
-		matched = !firstOnRight && !secondOnLeft && p.sameDevice(l, r) || matched
-	}
-	return matched
-}
-
-// joinedColumns lists a join's columns. One column stands for each shared pair,
-// in the place of the left one, and the pair then needs its tables' names.
-func joinedColumns(left, right []column, shared []string, keepsLeft, keepsRight bool) ([]column, error) {
 	left, right = slices.Clone(left), slices.Clone(right)
-	merged := map[int]column{}
+	merged, conditions := map[int]column{}, []node{}
 	for _, name := range shared {
-		matches := func(c column) bool { return !c.hidden && SameName(c.Name, name) }
-		l, r := slices.IndexFunc(left, matches), slices.IndexFunc(right, matches)
-		if l < 0 || r < 0 || slices.ContainsFunc(left[l+1:], matches) || slices.ContainsFunc(right[r+1:], matches) {
+		matches := func(c column) bool { return c.isNamed("", name) }
+		l, r := onlyIndex(left, matches), onlyIndex(right, matches)
+		if l < 0 || r < 0 {
 			return nil, errors.New("a column of USING or of a natural join is not on each side exactly once; join with ON")
 		}
-		c := either(left[l], right[r])
-		if c.id == noID && !keepsRight {
-			c.origin = left[l].origin
+		c := left[l]
+		if kind.keepsLeft && kind.keepsRight {
+			c = coalesced(left[l], right[r])
+		} else if kind.keepsRight {
+			c = right[r]
 		}
 		c.table, left[l].hidden, right[r].hidden = "", true, true
 		merged[l] = c
+		conditions = append(conditions, node{"class": "COMPARISON", "type": "COMPARE_EQUAL", "left": map[string]any(left[l].reference), "right": map[string]any(right[r].reference)})
+	}
+	if len(conditions) > 0 {
+		n["ref_type"], n["using_columns"] = "REGULAR", []any{}
+		n["condition"] = map[string]any{"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": jsonList(conditions)}
+	} else if n.text("ref_type") == "NATURAL" {
+		return nil, errors.New("the sides of a natural join share no column; join with ON")
 	}
 	var columns []column
 	for i, c := range slices.Concat(left, right) {
 		if m, ok := merged[i]; ok {
 			columns = append(columns, m)
 		}
-		if i < len(left) && keepsRight || i >= len(left) && keepsLeft {
+		if i < len(left) && kind.keepsRight || i >= len(left) && kind.keepsLeft {
 			c.id = min(c.id, idOrNull)
 		}
 		columns = append(columns, c)

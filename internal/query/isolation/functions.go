@@ -2,7 +2,6 @@ package isolation
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -57,10 +56,14 @@ var functions = set(listMakerNames + " " + orderedAggregates + `
 
 	cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank rank_dense row_number`)
 
-var clockFunctions = strings.Fields("now today ago get_current_time get_current_timestamp transaction_timestamp")
+// DuckDB reads the clocks as functions even without brackets.
+var (
+	clocks         = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
+	clockFunctions = strings.Fields("now today ago get_current_time get_current_timestamp transaction_timestamp")
+)
 
 func checkClock(name string) error {
-	if name = fold(name); slices.Contains(clocks, name) || slices.Contains(clockFunctions, name) {
+	if containsName(clocks, name) || containsName(clockFunctions, name) {
 		return fmt.Errorf("%s would change the rows behind a stored answer; write the date out", name)
 	}
 	return nil

@@ -4,10 +4,14 @@
 //
 // [Prove] follows the id from the tables through every clause. Whatever brings
 // rows together, such as a join, a group or a window, must match on the id.
-// Syntax, fields and functions that are not listed here are refused.
+// Syntax, fields and functions that are not listed here are refused. The proof
+// also rewrites the view, so that neither the way DuckDB resolves names (scope.go)
+// nor the order of rows (order.go) can matter. Only the rewritten view may run.
 package isolation
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,9 +68,12 @@ const (
 type column struct {
 	Column
 	id identity
-	// table qualifies the name, and hidden is set if it needs to be qualified.
+	// table is the name of the column's table in the view's text. hidden is set
+	// if USING merged the column, so that it can be named only with its table.
 	table  string
 	hidden bool
+	// reference is an expression that can mean only this column, if there is one.
+	reference node
 	// origin is set on an unchanged column of a table that is assumed to be public.
 	origin origin
 }
@@ -86,15 +93,23 @@ type prover struct {
 	proved map[string]relation
 	// learned holds the device columns that comparisons have revealed, by table.
 	learned map[string]string
-	// current is the view that is being proved.
-	current *Statement
+	// rewritten holds the tree of each view, by name.
+	rewritten map[string]Statement
+	// aliases counts the generated aliases. Their prefix is random, so no view can contain one.
+	prefix  string
+	aliases int
+}
+
+func (p *prover) newAlias() string {
+	p.aliases++
+	return p.prefix + strconv.Itoa(p.aliases)
 }
 
 // Prove returns a [*Refusal] unless the view keeps devices apart, and the column
-// of the given name holds the id of each row's device. It holds for the views
-// as [Statement.Ordered] then returns them.
-func Prove(catalog Catalog, view, device string) error {
-	p := &prover{Catalog: catalog, learned: map[string]string{}}
+// of the given name holds the id of each row's device. The proof holds only for
+// the statements that it returns, by name: the view and those that it reads.
+func Prove(catalog Catalog, view, device string) (map[string]Statement, error) {
+	p := &prover{Catalog: catalog, learned: map[string]string{}, rewritten: map[string]Statement{}, prefix: "t" + rand.Text()}
 	for {
 		known := len(p.learned)
 		p.proved = map[string]relation{}
@@ -103,16 +118,16 @@ func Prove(catalog Catalog, view, device string) error {
 			continue // A table that was assumed to be public is not.
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if !r.private {
-			return &Refusal{view, errors.New("it reads no table that is known to have a device column; set device on the tables that hold devices' rows")}
+			return nil, &Refusal{view, errors.New("it reads no table that is known to have a device column; set device on the tables that hold devices' rows")}
 		}
 		if c, _ := lookup(r.columns, "", device); c.id == noID {
-			return &Refusal{view, fmt.Errorf("%q is not known to hold the id of each row's device; select a table's device column unchanged, "+
+			return nil, &Refusal{view, fmt.Errorf("%q is not known to hold the id of each row's device; select a table's device column unchanged, "+
 				"with the same type in every part of a UNION, and outside any aggregate", device)}
 		}
-		return nil
+		return p.rewritten, nil
 	}
 }
 
@@ -129,7 +144,7 @@ func (p *prover) source(name string) (relation, error) {
 		return r, nil
 	}
 	r, err := p.view(s)
-	if _, placed := errors.AsType[*Refusal](err); err != nil && !placed {
+	if _, isRefusal := errors.AsType[*Refusal](err); err != nil && !isRefusal {
 		err = &Refusal{s.Name, err}
 	}
 	p.proved[s.Name] = r
@@ -160,10 +175,8 @@ func (p *prover) table(s Source) (r relation) {
 
 // view proves a view, and checks the columns found against DuckDB's own list.
 func (p *prover) view(s Source) (relation, error) {
-	reader := p.current
-	p.current = s.View
-	r, err := p.statement(s.View.root, environment{})
-	p.current = reader
+	p.rewritten[s.Name], _ = Parse(s.View.encoded) // It has parsed before.
+	r, err := p.statement(p.rewritten[s.Name].root, environment{})
 	if err != nil {
 		return r, err
 	}
@@ -171,13 +184,11 @@ func (p *prover) view(s Source) (relation, error) {
 	if len(r.columns) != len(s.Columns) {
 		return r, differ
 	}
-	r.columns = slices.Clone(r.columns)
-	for i := range r.columns {
-		if r.columns[i].Name == "" {
-			r.columns[i].Name = s.Columns[i].Name
-		}
+	for i, c := range r.columns {
+		r.columns[i].Name = cmp.Or(c.Name, s.Columns[i].Name)
 	}
-	if r, err = r.named("", nil); err != nil {
+	r, err = r.withNames(nil)
+	if err != nil {
 		return r, err
 	}
 	for i, c := range r.columns {
@@ -189,9 +200,9 @@ func (p *prover) view(s Source) (relation, error) {
 	return r, nil
 }
 
-// named is the relation as a FROM clause sees it. Like DuckDB, it applies the
-// aliases and then numbers the names that repeat.
-func (r relation) named(table string, aliases []string) (relation, error) {
+// withNames returns a copy whose first columns are renamed. Like DuckDB, it then
+// numbers the names that repeat.
+func (r relation) withNames(aliases []string) (relation, error) {
 	r.columns = slices.Clone(r.columns)
 	taken := map[string]bool{}
 	for i := range r.columns {
@@ -205,14 +216,14 @@ func (r relation) named(table string, aliases []string) (relation, error) {
 		for base, n := c.Name, 1; taken[fold(c.Name)]; n++ {
 			c.Name = base + "_" + strconv.Itoa(n)
 		}
-		c.table, taken[fold(c.Name)] = table, true
+		taken[fold(c.Name)] = true
 	}
 	return r, nil
 }
 
 // either describes a column whose values come from a or from b.
 func either(a, b column) column {
-	a.id, a.origin = min(a.id, b.id), origin{}
+	a.id, a.origin, a.reference = min(a.id, b.id), origin{}, nil
 	if a.Type != b.Type {
 		a.id, a.Type = noID, ""
 	}

@@ -3,7 +3,6 @@ package isolation
 import (
 	"encoding/json"
 	"errors"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,18 +13,14 @@ import (
 // swap the sides of a join. So the proof adds sort keys to the tree until the
 // order of arrival cannot matter, and the view must be run from that tree.
 
-// Ordered returns the tree for json_deserialize_sql, if [Prove] added sort keys.
-func (s *Statement) Ordered() (encoded []byte, changed bool, err error) {
-	if !s.changed {
-		return nil, false, nil
-	}
+// Encode returns the tree as json_deserialize_sql takes it.
+func (s Statement) Encode() ([]byte, error) {
 	s.root.walk(func(_ string, value any) {
 		if e, ok := value.(map[string]any); ok {
 			castDouble(e)
 		}
 	})
-	encoded, err = json.Marshal(node{"error": false, "statements": []node{s.root}})
-	return encoded, true, err
+	return json.Marshal(node{"error": false, "statements": []node{s.root}})
 }
 
 // castDouble turns a constant such as 1e0 into a cast, since DuckDB would print
@@ -55,18 +50,18 @@ var (
 	countsRows     = set("row_number ntile lag lead")
 )
 
-// sortBy appends expressions, or whole sort keys, to a list of sort keys. A tree may be proved several times,
-// so it skips those that are there.
-func (p *prover) sortBy(n node, field string, keys []node) {
+// sortBy appends expressions, or whole sort keys, to a list of sort keys.
+func sortBy(n node, field string, keys []node) {
 	for _, key := range keys {
-		order := map[string]any{"type": "ASCENDING", "null_order": "NULLS LAST", "expression": map[string]any(key)}
-		if key.text("class") == "" {
-			order = key
+		if key.text("class") != "" {
+			key = node{"type": "ASCENDING", "null_order": "NULLS LAST", "expression": map[string]any(key)}
 		}
-		if !slices.ContainsFunc(n.list(field), func(other any) bool { return reflect.DeepEqual(other, order) }) {
-			n[field], p.current.changed = append(n.list(field), order), true
-		}
+		n[field] = append(n.list(field), map[string]any(key))
 	}
+}
+
+func positionConstant(position int) node {
+	return constant("INTEGER", json.Number(strconv.Itoa(position)))
 }
 
 // varying drops the constants among a call's arguments, which cannot be sort keys.
@@ -74,13 +69,13 @@ func varying(call node) []node {
 	return slices.DeleteFunc(call.children("children"), func(e node) bool { return e.text("class") == "CONSTANT" })
 }
 
-func (p *prover) orderAggregate(call node) {
+func orderAggregate(call node) {
 	if dependsOnOrder[fold(call.text("function_name"))] {
-		p.sortBy(call.child("order_bys"), "orders", varying(call))
+		sortBy(call.child("order_bys"), "orders", varying(call))
 	}
 }
 
-func (p *prover) orderWindow(w node, s *scope) error {
+func orderWindow(w node, s *scope) error {
 	name := fold(w.text("function_name"))
 	if ranks[name] {
 		return nil // Ties share a rank, whatever the frame.
@@ -93,16 +88,16 @@ func (p *prover) orderWindow(w node, s *scope) error {
 		if err != nil {
 			return err
 		}
-		p.sortBy(w, "orders", keys)
+		sortBy(w, "orders", keys)
 		if len(w.list("arg_orders")) > 0 {
-			p.sortBy(w, "arg_orders", keys)
+			sortBy(w, "arg_orders", keys)
 		}
 	}
 	if dependsOnOrder[name] {
 		if !w.flag("distinct") {
-			p.sortBy(w, "arg_orders", w.children("orders"))
+			sortBy(w, "arg_orders", w.children("orders"))
 		}
-		p.sortBy(w, "arg_orders", varying(w))
+		sortBy(w, "arg_orders", varying(w))
 	}
 	return nil
 }
@@ -111,8 +106,7 @@ func (p *prover) orderWindow(w node, s *scope) error {
 func (s *scope) rowKeys() (keys []node, err error) {
 	groups := s.query.children("group_expressions")
 	isShorthand := func(key node) bool {
-		_, isColumn := s.column(key)
-		return key.text("class") == "CONSTANT" || key.text("class") == "COLUMN_REF" && !isColumn
+		return key.text("class") == "CONSTANT" || key.text("class") == "COLUMN_REF" && s.column(key).Name == ""
 	}
 	if s.query.text("aggregate_handling") == "FORCE_AGGREGATES" || slices.ContainsFunc(groups, isShorthand) {
 		return nil, errors.New("a window over groups needs their keys to break ties; write them out in GROUP BY, without ALL, positions or aliases")
@@ -121,20 +115,13 @@ func (s *scope) rowKeys() (keys []node, err error) {
 		return groups, nil
 	}
 	for _, c := range s.columns {
-		names := []any{c.table, c.Name}
-		switch {
-		case c.table == "" && c.hidden:
-			continue // The column that USING made of it stands for it.
-		case c.table == "":
-			names = names[1:]
-		}
-		keys = append(keys, node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": names})
+		keys = append(keys, c.reference)
 	}
 	return keys, nil
 }
 
 // orderResult sorts by every column before DISTINCT ON or LIMIT picks rows.
-func (p *prover) orderResult(query node, columns int) {
+func orderResult(query node, columns int) {
 	modifiers := query.children("modifiers")
 	isLimit := func(m node) bool { return strings.HasPrefix(m.text("type"), "LIMIT") }
 	if !slices.ContainsFunc(modifiers, func(m node) bool { return isLimit(m) || len(m.list("distinct_on_targets")) > 0 }) {
@@ -152,11 +139,11 @@ func (p *prover) orderResult(query node, columns int) {
 		return
 	}
 	for position := 1; position <= columns; position++ {
-		p.sortBy(order, "orders", []node{constant("INTEGER", json.Number(strconv.Itoa(position)))})
+		sortBy(order, "orders", []node{positionConstant(position)})
 	}
 }
 
 func isOrderByAll(order node) bool {
 	key := order.child("expression")
-	return key.text("class") == "STAR" && key.only("columns") == nil
+	return key.text("class") == "STAR" && key.allowOnly("columns") == nil
 }

@@ -11,7 +11,7 @@ import (
 
 // statement proves a whole SELECT statement or a subquery.
 func (p *prover) statement(n node, env environment) (relation, error) {
-	if err := n.only("node"); err != nil {
+	if err := n.allowOnly("node"); err != nil {
 		return relation{}, err
 	}
 	return p.query(n.child("node"), env)
@@ -29,7 +29,7 @@ func (p *prover) query(n node, env environment) (relation, error) {
 	case "SET_OPERATION_NODE":
 		s, err = p.setOperation(n, env)
 	default:
-		err = unknown(kind)
+		err = unsupported(kind)
 	}
 	if err != nil {
 		return relation{}, err
@@ -39,7 +39,7 @@ func (p *prover) query(n node, env environment) (relation, error) {
 			return relation{}, err
 		}
 	}
-	p.orderResult(n, len(s.selected))
+	orderResult(n, len(s.selected))
 	r := relation{slices.Clone(s.selected), s.private}
 	if !r.private {
 		for i := range r.columns {
@@ -54,25 +54,27 @@ func (p *prover) query(n node, env environment) (relation, error) {
 func (p *prover) with(clause node, env environment) (environment, error) {
 	for _, entry := range clause.children("map") {
 		name, definition := entry.text("key"), entry.child("value")
-		if _, taken := env.ctes[fold(name)]; taken || slices.ContainsFunc(p.Names, func(other string) bool { return SameName(name, other) }) {
+		if _, taken := env.ctes[fold(name)]; taken || containsName(p.Names, name) {
 			return env, fmt.Errorf("WITH %s hides a table, a view or another WITH of that name; rename it", name)
 		}
-		r, err := p.statement(definition.child("query"), environment{ctes: env.ctes})
-		if err := cmp.Or(err, definition.only("aliases query materialized")); err != nil {
+		r, err := p.statement(definition.child("query"), env)
+		if err := cmp.Or(err, definition.allowOnly("aliases query materialized")); err != nil {
 			return env, err
 		}
-		if r, err = r.named(name, definition.texts("aliases")); err != nil {
+		r, err = r.withNames(definition.texts("aliases"))
+		if err != nil {
 			return env, err
 		}
-		ctes := map[string]relation{fold(name): r}
+		entry["key"] = p.newAlias()
+		ctes := map[string]cte{fold(name): {r, entry.text("key")}}
 		maps.Copy(ctes, env.ctes)
 		env.ctes = ctes
 	}
-	return env, clause.only("map")
+	return env, clause.allowOnly("map")
 }
 
 func (p *prover) selection(n node, env environment) (*scope, error) {
-	if err := n.only("modifiers cte_map select_list from_table where_clause group_expressions group_sets aggregate_handling having qualify"); err != nil {
+	if err := n.allowOnly("modifiers cte_map select_list from_table where_clause group_expressions group_sets aggregate_handling having qualify"); err != nil {
 		return nil, err
 	}
 	where := n.child("where_clause")
@@ -81,22 +83,27 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 		return nil, err
 	}
 	s := &scope{environment: env, relation: rows, query: n}
-	computed, err := s.selectList(n.children("select_list"))
-	if err != nil {
+	if err := s.selectList(); err != nil {
 		return nil, err
-	}
-	for _, pair := range equalities(where) {
-		if p.sameDevice(s.local(pair[0]), s.correlated(pair[1])) {
-			s.private = false // Only the rows of the outer row's device remain.
-		}
 	}
 	for _, condition := range conjuncts(where) {
 		if err := p.filter(condition, s); err != nil {
 			return nil, err
 		}
 	}
-	others := slices.Concat(computed, n.children("group_expressions"), []node{n.child("having"), n.child("qualify")})
-	return s, cmp.Or(p.expressions(others, s), s.checkGroups(n))
+	for _, pair := range equalities(where) {
+		if p.sameDevice(s.column(pair[0]), s.outerColumn(pair[1])) {
+			s.private = false // Only the rows of the outer row's device remain.
+		}
+	}
+	having := *s
+	for _, c := range s.selected {
+		if c.reference == nil {
+			having.shadowed = append(having.shadowed, c.Name)
+		}
+	}
+	others := slices.Concat(n.children("group_expressions"), n.children("select_list"), []node{n.child("qualify")})
+	return s, cmp.Or(p.expressions(others, s), p.expression(n.child("having"), &having), s.checkGroups(n))
 }
 
 // checkGroups requires every group to lie within a device. An aggregate with no
@@ -110,7 +117,7 @@ func (s *scope) checkGroups(n node) error {
 	case handling == "FORCE_AGGREGATES":
 		byDevice = hasExactID(s.selected)
 	case handling != "STANDARD_HANDLING":
-		return unknown(handling)
+		return unsupported(handling)
 	case len(sets) > 1:
 		return errors.New("ROLLUP, CUBE and GROUPING SETS can combine devices; use a plain GROUP BY with the device column")
 	default:
@@ -131,33 +138,51 @@ func (s *scope) keyIsDevice(key node) bool {
 		position, err := number.Int64()
 		return err == nil && position >= 1 && int(position) <= len(s.selected) && s.selected[int(position)-1].id == exactID
 	}
-	return s.local(key).id == exactID
+	return s.column(key).id == exactID
+}
+
+// resolveToPosition rewrites a key of ORDER BY or DISTINCT ON that names a column
+// of the result, which there comes before the columns of the tables.
+func (s *scope) resolveToPosition(key node) {
+	names := key.texts("column_names")
+	if i := slices.IndexFunc(s.selected, func(c column) bool { return len(names) == 1 && SameName(c.Name, names[0]) }); i >= 0 {
+		key.replace(positionConstant(i+1), nil)
+	}
 }
 
 func (p *prover) modifier(n node, s *scope) error {
 	switch kind := n.text("type"); kind {
 	case "ORDER_MODIFIER":
-		return cmp.Or(n.only("orders"), p.orders(n.children("orders"), s))
+		for _, order := range n.children("orders") {
+			s.resolveToPosition(order.child("expression"))
+		}
+		return cmp.Or(n.allowOnly("orders"), p.orders(n.children("orders"), s))
 	case "DISTINCT_MODIFIER":
 		keys := n.children("distinct_on_targets")
+		for _, key := range keys {
+			s.resolveToPosition(key)
+		}
+		if err := cmp.Or(n.allowOnly("distinct_on_targets"), p.expressions(keys, s)); err != nil {
+			return err
+		}
 		if s.private && !slices.ContainsFunc(keys, s.keyIsDevice) && (len(keys) > 0 || !hasExactID(s.selected)) {
 			return errors.New("DISTINCT lets one device displace another's rows; add " + plainDevice + " to its columns")
 		}
-		return cmp.Or(n.only("distinct_on_targets"), p.expressions(keys, s))
+		return nil
 	case "LIMIT_MODIFIER", "LIMIT_PERCENT_MODIFIER":
 		if s.private {
 			return errors.New("LIMIT and OFFSET let one device displace another's rows, which noise cannot hide; to read fewer, filter on a hash of the device")
 		}
 		// A limit is computed once, so it has no row for a subquery to be matched with.
-		return cmp.Or(n.only("limit offset"), p.expressions([]node{n.child("limit"), n.child("offset")}, &scope{environment: environment{ctes: s.ctes}}))
+		return cmp.Or(n.allowOnly("limit offset"), p.expressions([]node{n.child("limit"), n.child("offset")}, &scope{environment: environment{ctes: s.ctes}}))
 	default:
-		return unknown(kind)
+		return unsupported(kind)
 	}
 }
 
 func (p *prover) setOperation(n node, env environment) (*scope, error) {
 	left, leftErr := p.query(n.child("left"), env)
-	if err := cmp.Or(n.only("modifiers cte_map setop_type setop_all left right"), leftErr); err != nil {
+	if err := cmp.Or(n.allowOnly("modifiers cte_map setop_type setop_all left right"), leftErr); err != nil {
 		return nil, err
 	}
 	right, err := p.query(n.child("right"), env)
@@ -170,11 +195,12 @@ func (p *prover) setOperation(n node, env environment) (*scope, error) {
 	case "EXCEPT", "INTERSECT":
 		union = false
 	case "UNION_BY_NAME":
-		if left.columns, right.columns, err = alignByName(left.columns, right.columns); err != nil {
+		left.columns, right.columns, err = alignByName(left.columns, right.columns)
+		if err != nil {
 			return nil, err
 		}
 	default:
-		return nil, unknown(kind)
+		return nil, unsupported(kind)
 	}
 	if len(left.columns) != len(right.columns) {
 		return nil, fmt.Errorf("the two sides of %s have different numbers of columns; list the same ones in both", kind)
@@ -193,10 +219,12 @@ func (p *prover) setOperation(n node, env environment) (*scope, error) {
 // alignByName gives both sides of UNION BY NAME the same columns in the same order.
 func alignByName(left, right []column) (alignedLeft, alignedRight []column, err error) {
 	for _, c := range slices.Concat(left, right) {
-		if c.Name == "" {
-			return nil, nil, errors.New("a column of UNION BY NAME has no name; give it one with AS")
+		_, onLeft := lookup(left, "", c.Name)
+		_, onRight := lookup(right, "", c.Name)
+		if c.Name == "" || max(onLeft, onRight) > 1 {
+			return nil, nil, errors.New("a column of UNION BY NAME has no name of its own; give it one with AS")
 		}
-		if _, seen := lookup(alignedLeft, "", c.Name); !seen {
+		if _, count := lookup(alignedLeft, "", c.Name); count == 0 {
 			l, _ := lookup(left, "", c.Name)
 			r, _ := lookup(right, "", c.Name)
 			l.Name = c.Name

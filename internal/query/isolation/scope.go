@@ -1,16 +1,28 @@
 package isolation
 
 import (
+	"maps"
 	"slices"
-	"strings"
 )
+
+// The proof must never take a name for one column while DuckDB takes it for
+// another. So it gives every table a generated alias and a full list of columns,
+// and rewrites each name that it resolves as alias.column. Only such rewritten
+// references count as a device's id. Any other name is left to DuckDB, and the
+// proof assumes nothing about it.
 
 // An environment is what surrounds a query.
 type environment struct {
 	// ctes holds the results of WITH clauses, by folded name.
-	ctes map[string]relation
+	ctes map[string]cte
 	// outer holds the row that a correlated or lateral subquery may refer to.
 	outer *scope
+}
+
+// A cte is the result of a WITH clause, and the name generated for it.
+type cte struct {
+	relation
+	alias string
 }
 
 // A scope is what the names in an expression refer to.
@@ -22,110 +34,120 @@ type scope struct {
 	// query is nil outside a SELECT.
 	query    node
 	inLambda bool
+	// shadowed holds names that hide columns: a lambda's parameters, or aliases in HAVING.
+	shadowed []string
 }
 
 // inner is the environment of a subquery.
 func (s *scope) inner() environment { return environment{s.ctes, s} }
 
-// DuckDB reads these names as functions when no column has them.
-var (
-	clocks   = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
-	keywords = strings.Fields("user current_user session_user current_role current_catalog current_schema")
-)
-
-// virtualColumns are the columns of json_each and json_tree that * and DESCRIBE leave out.
-var virtualColumns = strings.Fields("json root rowid")
-
-// unnamedTable starts the name that DuckDB gives a subquery without an alias.
-const unnamedTable = "unnamed_subquery"
-
-// implicit says whether a name can have a meaning that no listed column shows.
-// DuckDB prefers that meaning to an alias and to a column of an outer row.
-func (s *scope) implicit(name string) bool {
-	name = fold(name)
-	return s.hasTable(name) || strings.HasPrefix(name, unnamedTable) || slices.Contains(keywords, name) || slices.Contains(virtualColumns, name)
+// resolve rewrites a name to the column that it means, looking in the innermost
+// query first. It reports whether it did.
+func (s *scope) resolve(e node) bool {
+	if e.text("type") == "OPERATOR_COALESCE" {
+		for _, argument := range e.children("children") {
+			s.resolve(argument)
+		}
+	}
+	names := e.texts("column_names")
+	if len(names) == 0 {
+		return false
+	}
+	var wholeRow node
+	for ; s != nil && !containsName(s.shadowed, names[0]); s = s.outer {
+		if len(names) > 1 {
+			if c, count := lookup(s.columns, names[0], names[1]); count == 1 {
+				return e.replace(c.reference, names[2:])
+			}
+		}
+		if c, count := lookup(s.columns, "", names[0]); count > 0 {
+			return count == 1 && e.replace(c.reference, names[1:])
+		}
+		if alias := s.tableAlias(names[0]); alias != "" && wholeRow == nil {
+			wholeRow = columnReference(alias)
+		}
+		if c, count := lookup(s.selected, "", names[0]); count > 0 && wholeRow == nil {
+			return count == 1 && e.replace(c.reference, names[1:])
+		}
+	}
+	return e.replace(wholeRow, names[1:])
 }
 
-// lookup finds a column by its name, and by its table unless that is empty. Of
-// several, it claims only what holds for all.
-func lookup(columns []column, table, name string) (result column, found bool) {
+// replace makes the node a copy of a reference, followed by the fields of a struct.
+func (n node) replace(reference node, fields []string) bool {
+	if len(fields) > 0 && reference.text("class") == "COLUMN_REF" {
+		reference = columnReference(append(reference.texts("column_names"), fields...)...)
+	} else if len(fields) > 0 || reference == nil {
+		return false
+	}
+	alias := n.text("alias")
+	clear(n)
+	maps.Copy(n, reference)
+	n["alias"] = alias
+	return true
+}
+
+func columnReference(names ...string) node {
+	return node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": jsonList(names)}
+}
+
+// lookup finds a column by its name, and by its table unless that is empty. It
+// also returns how many columns match.
+func lookup(columns []column, table, name string) (match column, count int) {
 	for _, c := range columns {
-		if !SameName(c.Name, name) || table == "" && c.hidden || table != "" && !SameName(c.table, table) {
-			continue
+		if c.isNamed(table, name) {
+			match, count = c, count+1
 		}
-		if found {
-			c = either(result, c)
+	}
+	return match, count
+}
+
+func (c column) isNamed(table, name string) bool {
+	return SameName(c.Name, name) && (table == "" && !c.hidden || table != "" && SameName(c.table, table))
+}
+
+// tableAlias returns the alias generated for a table of the relation, or "".
+func (r relation) tableAlias(table string) string {
+	for _, c := range r.columns {
+		if table != "" && SameName(c.table, table) {
+			return c.reference.texts("column_names")[0]
 		}
-		result, found = c, true
 	}
-	return result, found
+	return ""
 }
 
-// reference splits an expression of the form name or table.name.
-func reference(e node) (table, name string, ok bool) {
-	switch names := e.texts("column_names"); {
-	case e.text("class") != "COLUMN_REF":
-	case len(names) == 1:
-		return "", names[0], true
-	case len(names) == 2:
-		return names[0], names[1], true
+// column describes a resolved reference to one of the relation's columns, or a
+// COALESCE of such. For any other expression it returns the zero column.
+func (r relation) column(e node) column {
+	for _, c := range r.columns {
+		if sameReference(c.reference, e) {
+			return c
+		}
 	}
-	return "", "", false
-}
-
-// column finds the column of the relation that an expression names, if any.
-func (r relation) column(e node) (column, bool) {
-	table, name, ok := reference(e)
-	if !ok {
-		return column{}, false
-	}
-	return lookup(r.columns, table, name)
-}
-
-func (r relation) hasTable(name string) bool {
-	return slices.ContainsFunc(r.columns, func(c column) bool { return SameName(c.table, name) })
-}
-
-// local describes an expression of this query. Whether a column or an alias of
-// the same name wins varies by clause, so it claims only what holds for both.
-func (s *scope) local(e node) column {
-	c, isColumn := s.column(e)
-	table, name, ok := reference(e)
-	if !ok || table != "" {
-		return c
-	}
-	alias, isAlias := lookup(s.selected, "", name)
-	switch {
-	case isColumn && isAlias && (alias.id != c.id || alias.Type != c.Type):
-		return either(c, alias)
-	case isColumn:
-		return c
-	case s.implicit(name):
+	arguments := e.children("children")
+	if e.text("type") != "OPERATOR_COALESCE" || len(arguments) == 0 {
 		return column{}
 	}
-	return alias
+	c := r.column(arguments[0])
+	for _, argument := range arguments[1:] {
+		c = either(c, r.column(argument))
+	}
+	return c
 }
 
-// correlated describes an expression that can only be a column of an outer row.
-func (s *scope) correlated(e node) column {
-	table, name, ok := reference(e)
-	if !ok {
-		return column{}
-	}
-	first := e.texts("column_names")[0]
-	// DuckDB also reads main.t as a whole row of the table t.
-	for ; s.outer != nil && !s.uses(first) && !s.hasTable(name); s = s.outer {
-		if _, found := lookup(s.outer.columns, table, name); found {
-			return s.outer.local(e)
+func sameReference(a, b node) bool {
+	return a.text("type") == b.text("type") && slices.Equal(a.texts("column_names"), b.texts("column_names")) &&
+		slices.EqualFunc(a.children("children"), b.children("children"), sameReference)
+}
+
+// outerColumn describes a resolved reference to a column of an outer row.
+func (s *scope) outerColumn(e node) column {
+	for outer := s.outer; outer != nil; outer = outer.outer {
+		if c := outer.column(e); c.Name != "" {
+			return c
 		}
 	}
 	return column{}
-}
-
-// uses says whether a name could mean anything in this scope itself.
-func (s *scope) uses(name string) bool {
-	has := func(c column) bool { return SameName(c.Name, name) }
-	return s.implicit(name) || slices.ContainsFunc(s.columns, has) || slices.ContainsFunc(s.selected, has)
 }
 
 // conjuncts lists the conditions that must all be true for a condition to be.

@@ -4,113 +4,111 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
 
-// selectList finds the columns of the result, and returns the expressions that
-// compute them.
-func (s *scope) selectList(items []node) (computed []node, err error) {
-	for _, item := range items {
-		if item.text("class") == "STAR" {
-			columns, replacements, err := s.star(item)
-			if err != nil {
-				return nil, err
-			}
-			s.selected, computed = append(s.selected, columns...), append(computed, replacements...)
+// selectList finds the columns of the result, and writes out each * in the tree.
+func (s *scope) selectList() error {
+	var items []node
+	for _, item := range s.query.children("select_list") {
+		if item.text("class") != "STAR" {
+			items = append(items, item)
 			continue
 		}
-		c, err := s.item(item)
+		expanded, err := s.star(item)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		s.selected, computed = append(s.selected, c), append(computed, item)
+		items = append(items, expanded...)
 	}
-	for i := range s.selected {
-		s.selected[i].table, s.selected[i].hidden = "", false
-	}
-	return computed, nil
-}
-
-// item describes one expression of a select list.
-func (s *scope) item(e node) (column, error) {
-	c := s.local(e)
-	arguments := e.children("children")
-	switch names := e.texts("column_names"); {
-	case len(names) > 0:
-		c.Name = names[len(names)-1]
-	case e.text("type") == "OPERATOR_COALESCE" && len(arguments) > 0:
-		c = s.local(arguments[0])
-		for _, argument := range arguments[1:] {
-			c = either(c, s.local(argument))
+	s.query["select_list"] = jsonList(items)
+	for _, item := range items {
+		name := item.text("alias")
+		if names := item.texts("column_names"); len(names) > 0 {
+			name = cmp.Or(name, names[len(names)-1])
 		}
-		c.Name = ""
-	case fold(e.text("function_name")) == "unnest" && (len(arguments) != 1 || !s.isList(arguments[0])):
-		return c, errors.New("unnest in a select list may give several columns; move it to FROM, as in FROM events, unnest(tags) AS t(tag)")
+		if s.resolve(item) {
+			item["alias"] = name
+		}
+		if fold(item.text("function_name")) == "unnest" && !s.isOneList(item.children("children")) {
+			return errors.New("unnest in a select list may give several columns; move it to FROM, as in FROM events, unnest(tags) AS t(tag)")
+		}
+		c := s.column(item)
+		c.Name, c.table, c.hidden = name, "", false
+		s.selected = append(s.selected, c)
 	}
-	c.Name = cmp.Or(e.text("alias"), c.Name)
-	return c, nil
+	return nil
 }
 
-func (s *scope) isList(e node) bool {
-	c, _ := s.column(e)
-	return strings.HasSuffix(c.Type, "]") || listMakers[fold(e.text("function_name"))]
+func (s *scope) isOneList(arguments []node) bool {
+	if len(arguments) != 1 {
+		return false
+	}
+	s.resolve(arguments[0])
+	return strings.HasSuffix(s.column(arguments[0]).Type, "]") || listMakers[fold(arguments[0].text("function_name"))]
 }
 
-// star expands *, and returns the expressions of its REPLACE too.
-func (s *scope) star(e node) (columns []column, replacements []node, err error) {
+// star returns the named expressions that * stands for.
+func (s *scope) star(e node) (items []node, err error) {
 	if e.flag("columns") || e.text("alias") != "" {
-		return nil, nil, unknown("columns")
+		return nil, unsupported("columns")
 	}
-	if err := e.only("relation_name exclude_list qualified_exclude_list replace_list rename_list"); err != nil {
-		return nil, nil, err
+	if err := e.allowOnly("relation_name exclude_list qualified_exclude_list replace_list rename_list"); err != nil {
+		return nil, err
 	}
 	table := e.text("relation_name")
-	if table != "" && !s.hasTable(table) {
-		return nil, nil, fmt.Errorf("%s.* does not name a table of this FROM clause; name the fields one by one", table)
+	if table != "" && s.tableAlias(table) == "" {
+		return nil, fmt.Errorf("%s.* does not name a table of this FROM clause; name the fields one by one", table)
 	}
-	for _, c := range s.columns {
-		excluded := slices.ContainsFunc(e.texts("exclude_list"), func(name string) bool { return SameName(name, c.Name) })
-		if !excluded && (table == "" && !c.hidden || table != "" && SameName(c.table, table)) {
-			columns = append(columns, c)
-		}
-	}
+	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c column) bool {
+		return !c.isNamed(table, c.Name) || containsName(e.texts("exclude_list"), c.Name)
+	})
 	for _, excluded := range e.children("qualified_exclude_list") {
 		i, err := position(columns, excluded)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		columns = slices.Delete(columns, i, i+1)
 	}
-	original := slices.Clone(columns)
+	for _, c := range columns {
+		item := maps.Clone(c.reference)
+		item["alias"] = c.Name
+		items = append(items, item)
+	}
 	for _, entry := range e.children("replace_list") {
-		i, err := position(original, node{"column": entry.text("key")})
+		i, err := position(columns, node{"column": entry.text("key")})
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		if columns[i], err = s.item(entry.child("value")); err != nil {
-			return nil, nil, err
-		}
-		columns[i].Name, replacements = entry.text("key"), append(replacements, entry.child("value"))
+		items[i] = entry.child("value")
+		items[i]["alias"] = entry.text("key")
 	}
 	for _, entry := range e.children("rename_list") {
-		i, err := position(original, entry.child("key"))
+		i, err := position(columns, entry.child("key"))
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		columns[i].Name = entry.text("value")
+		items[i]["alias"] = entry.text("value")
 	}
-	return columns, replacements, nil
+	return items, nil
 }
 
 // position finds the one column that an EXCLUDE, REPLACE or RENAME names.
 func position(columns []column, name node) (int, error) {
-	matches := func(c column) bool {
-		return SameName(c.Name, name.text("column")) && (name.text("table") == "" || SameName(c.table, name.text("table")))
-	}
-	i := slices.IndexFunc(columns, matches)
-	if i < 0 || slices.ContainsFunc(columns[i+1:], matches) {
+	i := onlyIndex(columns, func(c column) bool { return c.isNamed(cmp.Or(name.text("table"), c.table), name.text("column")) })
+	if i < 0 {
 		return 0, fmt.Errorf("%q after * does not name exactly one column; list the columns instead", name.text("column"))
 	}
-	return i, name.only("table column")
+	return i, name.allowOnly("table column")
+}
+
+// onlyIndex returns the index of the one column that matches, or -1 if none or several do.
+func onlyIndex(columns []column, matches func(column) bool) int {
+	i := slices.IndexFunc(columns, matches)
+	if slices.ContainsFunc(columns[i+1:], matches) {
+		return -1
+	}
+	return i
 }

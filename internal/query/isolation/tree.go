@@ -15,8 +15,8 @@ type node map[string]any
 // A Statement is the syntax tree of one SELECT statement.
 type Statement struct {
 	root node
-	// changed is set once sort keys have been added.
-	changed bool
+	// encoded is what root was parsed from, and gives a fresh copy to rewrite.
+	encoded string
 }
 
 // Parse reads the result of DuckDB's json_serialize_sql. It must be made without
@@ -34,7 +34,7 @@ func Parse(encoded string) (Statement, error) {
 	if len(parsed.Statements) != 1 {
 		return Statement{}, errors.New(strings.TrimPrefix(parsed.Message+"; write one SELECT statement", "; "))
 	}
-	return Statement{root: parsed.Statements[0]}, nil
+	return Statement{parsed.Statements[0], encoded}, nil
 }
 
 // Tables lists the names that the statement reads from, in a fixed order.
@@ -105,6 +105,18 @@ func (n node) walk(visit func(field string, value any)) {
 var clauseOrder = strings.Fields(`modifiers cte_map select_list from_table where_clause group_expressions having qualify
 	left right condition subquery child children partitions orders filter order_bys input lower upper case_checks when_expr then_expr else_expr`)
 
+// jsonList converts nodes or texts to the types that decoding JSON gives.
+func jsonList[T node | string](items []T) []any {
+	list := make([]any, len(items))
+	for i, item := range items {
+		list[i] = item
+		if n, ok := list[i].(node); ok {
+			list[i] = map[string]any(n)
+		}
+	}
+	return list
+}
+
 func (n node) text(field string) string {
 	text, _ := n[field].(string)
 	return text
@@ -140,13 +152,13 @@ func (n node) texts(field string) (texts []string) {
 	return texts
 }
 
-// only refuses a node that uses any field but the given ones, so that syntax
+// allowOnly refuses a node that uses any field but the given ones, so that syntax
 // which a later DuckDB adds is refused until it is understood.
-func (n node) only(fields string) error {
+func (n node) allowOnly(fields string) error {
 	known := strings.Fields("type class alias query_location " + fields)
 	for _, field := range slices.Sorted(maps.Keys(n)) {
 		if !slices.Contains(known, field) && !empty(n[field]) {
-			return unknown(field)
+			return unsupported(field)
 		}
 	}
 	return nil
@@ -176,7 +188,7 @@ var refusals = map[string]string{
 	"columns":              "COLUMNS(...) is not supported; name the columns, or use * with EXCLUDE",
 }
 
-func unknown(construct string) error {
+func unsupported(construct string) error {
 	if text, ok := refusals[construct]; ok {
 		return errors.New(text)
 	}
@@ -195,3 +207,7 @@ func fold(name string) string {
 
 // SameName says whether DuckDB takes two names for the same one.
 func SameName(a, b string) bool { return fold(a) == fold(b) }
+
+func containsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return SameName(name, other) })
+}
