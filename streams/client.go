@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -106,7 +107,7 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 }
 
 // Tally returns the counters behind a window's latest histogram.
-func (c *Client) Tally(ctx context.Context, window Window) (histogram.Tally, error) {
+func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, error) {
 	for {
 		tally, err := c.tally(ctx, bus.FinalKey(window.Metric, window.Period()))
 		if !errors.Is(err, bus.ErrNotFound) {
@@ -117,13 +118,13 @@ func (c *Client) Tally(ctx context.Context, window Window) (histogram.Tally, err
 			return tally, err
 		}
 		if !bus.Sleep(ctx, 100*time.Millisecond) {
-			return histogram.Tally{}, ctx.Err()
+			return analysis.Tally{}, ctx.Err()
 		}
 	}
 }
 
-func (c *Client) tally(ctx context.Context, key string) (histogram.Tally, error) {
-	var tally histogram.Tally
+func (c *Client) tally(ctx context.Context, key string) (analysis.Tally, error) {
+	var tally analysis.Tally
 	document, err := c.results.Get(ctx, key)
 	if err == nil {
 		err = tally.UnmarshalBinary(document.Body)
@@ -134,14 +135,14 @@ func (c *Client) tally(ctx context.Context, key string) (histogram.Tally, error)
 // Estimate adds windows up into one histogram. For a string metric, it estimates the
 // candidates in options, which need not have been declared.
 func (c *Client) Estimate(ctx context.Context, windows []Window, options histogram.Options) (*histogram.Histogram, error) {
-	tallies := make([]histogram.Tally, len(windows))
+	tallies := make([]analysis.Tally, len(windows))
 	for i, window := range windows {
 		var err error
 		if tallies[i], err = c.Tally(ctx, window); err != nil {
 			return nil, err
 		}
 	}
-	sum, err := histogram.Estimate(tallies, options)
+	sum, err := analysis.Estimate(tallies, options)
 	if err != nil {
 		return nil, err
 	}

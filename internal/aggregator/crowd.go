@@ -13,16 +13,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/crowd"
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/report"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// analysis opens a crowd's window from its batches. Nothing of it goes through the store, and
+// crowdResult opens a crowd's window from its batches. Nothing of it goes through the store, and
 // nothing is counted, logged or kept but the values found.
-type analysis struct {
+type crowdResult struct {
 	*Aggregator
 	versionWindow
 	manifest *config.Manifest
@@ -43,21 +43,21 @@ type release struct {
 }
 
 // analyze gives the values that a crowd's window found, and the number of batches that it read.
-func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.StreamState) (histogram.Part, uint64, error) {
+func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.StreamState) (analysis.Part, uint64, error) {
 	rule, err := window.version.Crowd.Rule()
 	if err != nil {
-		return histogram.Part{}, 0, err
+		return analysis.Part{}, 0, err
 	}
-	an := &analysis{Aggregator: a, versionWindow: window, manifest: a.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
+	an := &crowdResult{Aggregator: a, versionWindow: window, manifest: a.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
 	cores, ctx := errgroup.WithContext(ctx)
 	cores.SetLimit(runtime.GOMAXPROCS(0))
 	for _, shard := range window.shards() {
 		cores.Go(func() error { return an.readShard(ctx, shard, batches) })
 	}
 	if err := cores.Wait(); err != nil {
-		return histogram.Part{}, 0, err
+		return analysis.Part{}, 0, err
 	}
-	part := histogram.Part{Version: window.version}
+	part := analysis.Part{Version: window.version}
 	for _, id := range slices.Sorted(maps.Keys(an.releases)) {
 		part.AddFound(an.releases[id].found(window.version.Crowd))
 	}
@@ -78,7 +78,7 @@ func (r *release) found(parameters *config.Crowd) map[string]int64 {
 }
 
 // readShard counts each report once, however often a shuffler that crashed sent it.
-func (an *analysis) readShard(ctx context.Context, shard bus.Shard, batches bus.StreamState) error {
+func (an *crowdResult) readShard(ctx context.Context, shard bus.Shard, batches bus.StreamState) error {
 	sequences, err := an.sequencesOnCore(ctx, shard, batches)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (an *analysis) readShard(ctx context.Context, shard bus.Shard, batches bus.
 	return nil
 }
 
-func (an *analysis) add(shard bus.Shard, record []byte, seen map[report.ID]struct{}) error {
+func (an *crowdResult) add(shard bus.Shard, record []byte, seen map[report.ID]struct{}) error {
 	release, err := an.releaseOf(record)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (an *analysis) add(shard bus.Shard, record []byte, seen map[report.ID]struc
 	return nil
 }
 
-func (an *analysis) releaseOf(record []byte) (*release, error) {
+func (an *crowdResult) releaseOf(record []byte) (*release, error) {
 	route, err := report.ParseRoute(record[min(len(record), crowd.IDSize):])
 	if err != nil || route.Version != an.version.Fingerprint || route.Window != an.window {
 		return nil, report.Misrouted

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // finish makes a window final and frees what it held. Every step can be repeated, by several
@@ -73,7 +73,7 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 	final.Parts, final.Incomplete = publishable(parts, published), incomplete
 	if len(final.Parts) == 0 {
 		// Too small: the record names the metric's newest version, and holds no count.
-		final.Parts = []histogram.Part{{Version: windows[len(windows)-1].version}}
+		final.Parts = []analysis.Part{{Version: windows[len(windows)-1].version}}
 	}
 	a.limitClaims(&final, resultsLost)
 	stored, err := a.writeTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()), 0, final)
@@ -85,7 +85,7 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 }
 
 // freezeLive stops live updates of a window, and returns the counts of the last one.
-func (a *Aggregator) freezeLive(ctx context.Context, metricWindow bus.MetricWindow) (histogram.Tally, error) {
+func (a *Aggregator) freezeLive(ctx context.Context, metricWindow bus.MetricWindow) (analysis.Tally, error) {
 	key := bus.LiveKey(metricWindow.Metric, metricWindow.Period())
 	for {
 		last, err := a.readTally(ctx, key)
@@ -101,7 +101,7 @@ func (a *Aggregator) freezeLive(ctx context.Context, metricWindow bus.MetricWind
 			return frozen, a.results.RemoveChunks(ctx, key, last.revision)
 		}
 		if !errors.Is(err, bus.ErrConflict) {
-			return histogram.Tally{}, err
+			return analysis.Tally{}, err
 		}
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // freezeWindow returns the final counts of each of a window's windows, and whether reports that were
 // acknowledged may be missing from them.
-func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot, resultsLost bool) (parts []histogram.Part, incomplete bool, err error) {
+func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot, resultsLost bool) (parts []analysis.Part, incomplete bool, err error) {
 	live, err := a.readTally(ctx, bus.LiveKey(metricWindow.Metric, metricWindow.Period()))
 	if err != nil {
 		return nil, false, err
@@ -55,7 +55,7 @@ func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWi
 }
 
 // finalPart returns a window's counts, and the number of batches in them.
-func (a *Aggregator) finalPart(ctx context.Context, window versionWindow, state bus.StreamState, coreDamaged bool) (part histogram.Part, batches uint64, err error) {
+func (a *Aggregator) finalPart(ctx context.Context, window versionWindow, state bus.StreamState, coreDamaged bool) (part analysis.Part, batches uint64, err error) {
 	if window.version.Crowd != nil {
 		return a.analyze(ctx, window, state)
 	}

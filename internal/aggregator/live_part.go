@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // errBehind says that a sketch cannot be published until more batches have been merged or replayed.
@@ -15,11 +15,11 @@ var errBehind = errors.New("the sketch is behind the core")
 
 // grownPart returns a window's sketch without its reserve, if that holds the published part and
 // min_batch more reports. Otherwise it returns the published part.
-func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, published histogram.Part, written time.Time) (histogram.Part, error) {
+func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, published analysis.Part, written time.Time) (analysis.Part, error) {
 	enough := published.Reports + int64(window.version.MinBatch) + window.version.HeldBack()
 	progress, err := p.store.Progress(ctx, window.shards())
 	if err != nil {
-		return histogram.Part{}, err
+		return analysis.Part{}, err
 	}
 	var reports int64
 	for _, shard := range progress {
@@ -40,17 +40,17 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 	}
 	current, err := p.checkpoint(ctx, window)
 	if err != nil {
-		return histogram.Part{}, err
+		return analysis.Part{}, err
 	}
-	var earlier histogram.Checkpoint
+	var earlier analysis.Checkpoint
 	if published.Checkpoint != nil {
 		earlier = *published.Checkpoint
 		first, err := p.batches.Next(ctx, bus.WindowSubjects(window.version, window.window), 0)
 		if errors.Is(err, bus.ErrNotFound) {
-			return histogram.Part{}, store.ErrDropped
+			return analysis.Part{}, store.ErrDropped
 		}
 		if err != nil {
-			return histogram.Part{}, err
+			return analysis.Part{}, err
 		}
 		// A restore has renumbered the batches, so only all of them are sure to cover the last update.
 		if first.Sequence > earlier.Through {
@@ -62,15 +62,15 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 		earlier.ReserveAfter = written
 	}
 	if !covers(merged, earlier) || p.awaitsMerging(window, covers(merged, current)) {
-		return histogram.Part{}, errBehind
+		return analysis.Part{}, errBehind
 	}
 
 	reserved, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
 	if err != nil {
-		return histogram.Part{}, err
+		return analysis.Part{}, err
 	}
 	if len(missing(reserved.sequences, merged)) > 0 {
-		return histogram.Part{}, errBehind
+		return analysis.Part{}, errBehind
 	}
 	reserved.subtractFrom(&part)
 	current.ReserveAfter = earlier.ReserveAfter
@@ -80,37 +80,37 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 
 // checkpoint counts a window's batches on the core. A snapshot does not say which batches it counted,
 // so it is good only if none arrived meanwhile.
-func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (histogram.Checkpoint, error) {
+func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (analysis.Checkpoint, error) {
 	subjects := bus.WindowSubjects(window.version, window.window)
 	for range 8 {
 		newest, err := p.batches.Last(ctx, subjects)
 		if errors.Is(err, bus.ErrNotFound) {
-			return histogram.Checkpoint{}, store.ErrDropped
+			return analysis.Checkpoint{}, store.ErrDropped
 		}
 		if err != nil {
-			return histogram.Checkpoint{}, err
+			return analysis.Checkpoint{}, err
 		}
 		state, err := p.batches.State(ctx, subjects)
 		if err != nil {
-			return histogram.Checkpoint{}, err
+			return analysis.Checkpoint{}, err
 		}
 		if _, err := p.batches.Next(ctx, subjects, newest.Sequence); err == nil {
 			continue
 		} else if !errors.Is(err, bus.ErrNotFound) {
-			return histogram.Checkpoint{}, err
+			return analysis.Checkpoint{}, err
 		}
-		counted := histogram.Checkpoint{Through: newest.Sequence}
+		counted := analysis.Checkpoint{Through: newest.Sequence}
 		for _, shard := range window.shards() {
 			counted.Batches += state.Counts[shard.Subject()]
 		}
 		return counted, nil
 	}
-	return histogram.Checkpoint{}, errBehind
+	return analysis.Checkpoint{}, errBehind
 }
 
 // covers reports whether the merged batches include all those of a checkpoint. After the store has
 // lost batches, a sketch can be larger than the last update and still lack some of its reports.
-func covers(merged []uint64, checkpoint histogram.Checkpoint) bool {
+func covers(merged []uint64, checkpoint analysis.Checkpoint) bool {
 	var found uint64
 	for _, sequence := range merged {
 		if sequence <= checkpoint.Through {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // hasLoss reports whether damage to a stream, or a restore, may have taken messages about a window.
@@ -21,7 +21,7 @@ func (a *Aggregator) affects(losses []bus.Loss, metricWindow bus.MetricWindow) b
 }
 
 // limitClaims leaves in a tally only the guarantees from shuffling that are known to hold.
-func (a *Aggregator) limitClaims(tally *histogram.Tally, resultsLost bool) {
+func (a *Aggregator) limitClaims(tally *analysis.Tally, resultsLost bool) {
 	for i := range tally.Parts {
 		part := &tally.Parts[i]
 		part.Apart = a.options.Apart

@@ -5,17 +5,17 @@ import (
 	"slices"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/analysis"
 )
 
 // finalCount is all that a version received in a window, and what live updates showed of it.
-type finalCount struct{ whole, live histogram.Part }
+type finalCount struct{ whole, live analysis.Part }
 
 // publishable turns what each version received, oldest first, into the parts of a final tally.
 // Versions that count alike become one part. Whatever is too small to publish leaves a mark
 // that holds no count.
-func publishable(received []histogram.Part, live histogram.Tally) []histogram.Part {
-	var parts []histogram.Part
+func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part {
+	var parts []analysis.Part
 	var groups [][]finalCount
 	groupOf := map[config.Fingerprint]int{}
 	for _, part := range received {
@@ -34,18 +34,18 @@ func publishable(received []histogram.Part, live histogram.Tally) []histogram.Pa
 	for _, group := range groups {
 		parts = append(parts, combine(group)...)
 	}
-	age := func(part histogram.Part) int {
-		return slices.IndexFunc(received, func(other histogram.Part) bool { return other.Version == part.Version })
+	age := func(part analysis.Part) int {
+		return slices.IndexFunc(received, func(other analysis.Part) bool { return other.Version == part.Version })
 	}
-	slices.SortFunc(parts, func(a, b histogram.Part) int { return cmp.Compare(age(a), age(b)) })
+	slices.SortFunc(parts, func(a, b analysis.Part) int { return cmp.Compare(age(a), age(b)) })
 	return parts
 }
 
 // combine adds up versions that count alike, under the newest. An analyst can subtract the live
 // updates, so a version with fewer reports than its min_batch is kept only if all that the final
 // result adds reaches that number.
-func combine(group []finalCount) []histogram.Part {
-	var marks []histogram.Part
+func combine(group []finalCount) []analysis.Part {
+	var marks []analysis.Part
 	var step int64
 	for {
 		step = 0
@@ -58,7 +58,7 @@ func combine(group []finalCount) []histogram.Part {
 		if exposed < 0 {
 			break
 		}
-		marks = append(marks, histogram.Part{Version: group[exposed].whole.Version})
+		marks = append(marks, analysis.Part{Version: group[exposed].whole.Version})
 		group = slices.Delete(group, exposed, exposed+1)
 	}
 	if len(group) == 0 {
@@ -79,7 +79,7 @@ func combine(group []finalCount) []histogram.Part {
 	return append(marks, sum)
 }
 
-func addPart(sum *histogram.Part, part histogram.Part) {
+func addPart(sum *analysis.Part, part analysis.Part) {
 	sum.Reports += part.Reports
 	for i, counter := range part.Counters {
 		sum.Counters[i] += counter

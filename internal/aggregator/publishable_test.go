@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/streams/histogram"
+	"github.com/hushgram/hushgram/internal/analysis"
 )
 
 // Each version's reports go to a counter of their own, so a result shows which versions it holds.
@@ -21,16 +21,16 @@ func TestAFinalTallyAddsEnoughReportsOrNoneAndMarksWhatItLeavesOut(t *testing.T)
 		}
 		versions = append(versions, version)
 	}
-	partWith := func(index int, reports int64) histogram.Part {
-		part := histogram.Part{Version: versions[index], Reports: reports, SmallestStep: reports, Counters: make([]int64, len(versions))}
+	partWith := func(index int, reports int64) analysis.Part {
+		part := analysis.Part{Version: versions[index], Reports: reports, SmallestStep: reports, Counters: make([]int64, len(versions))}
 		part.Counters[index] = reports
 		return part
 	}
 
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
-		var received []histogram.Part
-		var live histogram.Tally
+		var received []analysis.Part
+		var live analysis.Tally
 		var sent, shown [4]int64
 		for i, version := range versions {
 			if random.IntN(3) == 0 {
@@ -66,7 +66,7 @@ func TestAFinalTallyAddsEnoughReportsOrNoneAndMarksWhatItLeavesOut(t *testing.T)
 }
 
 func TestALargerSketchThatLacksAPublishedBatchDoesNotCoverIt(t *testing.T) {
-	published := histogram.Checkpoint{Through: 7, Batches: 3}
+	published := analysis.Checkpoint{Through: 7, Batches: 3}
 	if !covers([]uint64{7, 2, 9, 5}, published) || covers([]uint64{2, 7, 8, 9, 10}, published) {
 		t.Error("only the first sketch has the batches 2, 5 and 7")
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // reserve is the reports that every live update of a version's window leaves out, so that the
@@ -30,7 +30,7 @@ type reserveKey struct {
 	after time.Time
 }
 
-func (r *reserve) subtractFrom(part *histogram.Part) {
+func (r *reserve) subtractFrom(part *analysis.Part) {
 	part.Reports -= r.reports
 	for _, increment := range r.sum {
 		part.Counters[increment.Counter] -= int64(increment.By)

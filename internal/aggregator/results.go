@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -16,7 +17,7 @@ const previewValues = 1000
 
 // storedTally is a tally with its place on the results stream. Revision is zero if there is none.
 type storedTally struct {
-	histogram.Tally
+	analysis.Tally
 	revision uint64
 	written  time.Time
 }
@@ -37,7 +38,7 @@ func (a *Aggregator) readTally(ctx context.Context, key string) (storedTally, er
 }
 
 // writeTally replaces the tally at a revision, or returns bus.ErrConflict.
-func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64, tally histogram.Tally) (storedTally, error) {
+func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64, tally analysis.Tally) (storedTally, error) {
 	body, err := tally.MarshalBinary()
 	if err != nil {
 		return storedTally{}, err
@@ -46,8 +47,8 @@ func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64
 	return storedTally{Tally: tally, revision: revision}, err
 }
 
-func emptyTally(metricWindow bus.MetricWindow, final bool) histogram.Tally {
-	return histogram.Tally{Metric: metricWindow.Metric, Start: metricWindow.StartTime(), End: metricWindow.EndTime(), Final: final}
+func emptyTally(metricWindow bus.MetricWindow, final bool) analysis.Tally {
+	return analysis.Tally{Metric: metricWindow.Metric, Start: metricWindow.StartTime(), End: metricWindow.EndTime(), Final: final}
 }
 
 // publication is the histogram that subscribers have for a window.
@@ -81,7 +82,7 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 	if !latest.isOlderThan(tally) {
 		return nil
 	}
-	estimated, err := histogram.Estimate([]histogram.Tally{tally.Tally}, histogram.Options{})
+	estimated, err := analysis.Estimate([]analysis.Tally{tally.Tally}, histogram.Options{})
 	if err != nil {
 		return err
 	}

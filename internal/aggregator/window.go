@@ -3,8 +3,8 @@ package aggregator
 import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // versionWindow is one version's share of a window.
@@ -31,8 +31,8 @@ func (w versionWindow) shards() []bus.Shard {
 }
 
 // sum adds up the shards, each as read gives it.
-func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (histogram.Part, error) {
-	part := histogram.Part{Version: w.version, Counters: make([]int64, w.version.Mechanism.Counters()), Rejected: map[string]int64{}}
+func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis.Part, error) {
+	part := analysis.Part{Version: w.version, Counters: make([]int64, w.version.Mechanism.Counters()), Rejected: map[string]int64{}}
 	var batches, rejected int64
 	for _, shard := range w.shards() {
 		sketch, err := read(shard)
@@ -40,7 +40,7 @@ func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (histogra
 			err = sketch.AddTo(part.Counters)
 		}
 		if err != nil {
-			return histogram.Part{}, err
+			return analysis.Part{}, err
 		}
 		if sketch.Batches > 0 && (batches == 0 || sketch.SmallestPool < part.SmallestPool) {
 			part.SmallestPool = sketch.SmallestPool
@@ -59,7 +59,7 @@ func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (histogra
 
 // follow records the smallest set of reports that an analyst can isolate by subtracting one
 // publication from the next. earlier is zero if the part was never published.
-func follow(earlier, part histogram.Part) histogram.Part {
+func follow(earlier, part analysis.Part) analysis.Part {
 	part.SmallestStep = part.Reports - earlier.Reports
 	if earlier.Reports > 0 {
 		part.SmallestStep = min(part.SmallestStep, earlier.SmallestStep)
@@ -67,11 +67,11 @@ func follow(earlier, part histogram.Part) histogram.Part {
 	return part
 }
 
-func partOf(tally histogram.Tally, version *config.Version) histogram.Part {
+func partOf(tally analysis.Tally, version *config.Version) analysis.Part {
 	for _, part := range tally.Parts {
 		if part.Version.Fingerprint == version.Fingerprint {
 			return part
 		}
 	}
-	return histogram.Part{}
+	return analysis.Part{}
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -31,7 +32,7 @@ func (s *Simulation) runOffline(ctx context.Context, emit func(*histogram.Histog
 			}
 			group.Go(func() error {
 				defer close(result)
-				h, err := histogram.Estimate([]histogram.Tally{s.tally(window, counted)}, histogram.Options{})
+				h, err := analysis.Estimate([]analysis.Tally{s.tally(window, counted)}, histogram.Options{})
 				if err == nil {
 					result <- s.reveal(h, loss)
 				}
@@ -55,15 +56,15 @@ func (s *Simulation) runOffline(ctx context.Context, emit func(*histogram.Histog
 	return group.Wait()
 }
 
-func (s *Simulation) tally(window config.Window, counted fleet.Tally) histogram.Tally {
-	part := histogram.Part{Version: s.version}
+func (s *Simulation) tally(window config.Window, counted fleet.Tally) analysis.Tally {
+	part := analysis.Part{Version: s.version}
 	if s.version.Crowd != nil {
 		part.AddFound(counted.Found)
 	} else {
 		part.Reports, part.Counters = counted.Reports, counted.Counters
 	}
-	return histogram.Tally{
+	return analysis.Tally{
 		Metric: s.version.Name, Start: s.version.Start(window), End: s.version.End(window), Final: true,
-		Parts: []histogram.Part{part},
+		Parts: []analysis.Part{part},
 	}
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func (p *pipeline) span() bus.MetricWindow { return bus.MetricWindowOf(p.version, p.window) }
@@ -26,7 +26,7 @@ func (p *pipeline) sendNew(version *config.Version, devices int64) ([][]byte, fl
 }
 
 // awaitLive returns the live tally once its histogram has some number of reports.
-func (p *pipeline) awaitLive(reports int64) histogram.Part {
+func (p *pipeline) awaitLive(reports int64) analysis.Part {
 	p.t.Helper()
 	testbed.Eventually(p.t, "the live histogram has grown", func() bool {
 		h, err := p.Analyst.Histogram(p.ctx, p.span())
@@ -118,7 +118,7 @@ func (p *pipeline) publishAllAsEarlierRelease() ([][]byte, fleet.Tally) {
 	reports, sent := p.sendNew(p.version, 100)
 	p.awaitMeter(merged, "", 100)
 	span := p.span()
-	body, err := histogram.Tally{Metric: span.Metric, Start: span.StartTime(), End: span.EndTime(), Parts: []histogram.Part{
+	body, err := analysis.Tally{Metric: span.Metric, Start: span.StartTime(), End: span.EndTime(), Parts: []analysis.Part{
 		{Version: p.version, Reports: 100, Counters: sent.Counters, SmallestStep: 100, SmallestPool: 100},
 	}}.MarshalBinary()
 	testbed.Check(p.t, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/testbed"
@@ -88,8 +89,8 @@ func (p *pipeline) requireIncomplete(final *histogram.Histogram) {
 	span := bus.MetricWindowOf(p.version, p.window)
 	tally, err := p.Analyst.Tally(p.ctx, span)
 	testbed.Check(p.t, err)
-	whole := histogram.Tally{Metric: tally.Metric, Start: tally.End, End: tally.End.Add(p.version.Window), Final: true}
-	sum, err := histogram.Estimate([]histogram.Tally{tally, whole}, histogram.Options{})
+	whole := analysis.Tally{Metric: tally.Metric, Start: tally.End, End: tally.End.Add(p.version.Window), Final: true}
+	sum, err := analysis.Estimate([]analysis.Tally{tally, whole}, histogram.Options{})
 	testbed.Check(p.t, err)
 	if !tally.Incomplete || !final.Incomplete || !sum.Incomplete {
 		p.t.Fatalf("incomplete is %v in the tally, %v in the histogram and %v in a sum", tally.Incomplete, final.Incomplete, sum.Incomplete)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hushgram/hushgram/internal/crowd"
 	"github.com/hushgram/hushgram/internal/numfmt"
-	"github.com/hushgram/hushgram/privacy"
 )
 
 // Guarantee is the privacy of a device's report in one window, at its weakest over the versions
@@ -67,52 +66,6 @@ func (g *Guarantee) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// What the central guarantees rest on, by whom they hold against.
-const (
-	assumedOfAnalysts  = "honest, distinct senders, and that analysts and operators do not collude"
-	assumedOfEdge      = "honest, distinct senders, and that edge and collector do not collude"
-	assumedOfShufflers = "honest, distinct senders, and that the shufflers and the collector do not collude"
-)
-
-func guarantee(sources []*source) *Guarantee {
-	g := &Guarantee{Apart: true}
-	for _, s := range sources {
-		for _, p := range s.parts {
-			g.Apart = g.Apart && p.Apart
-		}
-	}
-	if sources[0].Crowd != nil {
-		g.describeCrowds(sources)
-		return g
-	}
-	step, pool, longitudinal := int64(math.MaxInt64), int64(math.MaxInt64), true
-	for _, s := range sources {
-		g.Epsilon, g.EpsilonInf = max(g.Epsilon, s.Epsilon()), max(g.EpsilonInf, s.Privacy.EpsilonInf)
-		g.LifetimeEpsilon = max(g.LifetimeEpsilon, s.Mechanism.LifetimeEpsilon())
-		longitudinal = longitudinal && s.Mechanism.Longitudinal()
-		if reveals := s.Mechanism.Reveals(); !strings.Contains(g.Reveals, reveals) {
-			g.Reveals = strings.TrimSpace(g.Reveals + " " + reveals)
-		}
-		for _, p := range s.parts {
-			step, pool = min(step, p.SmallestStep, p.Reports), min(pool, p.SmallestPool, p.Reports)
-		}
-	}
-	if !longitudinal {
-		g.EpsilonInf, g.LifetimeEpsilon = 0, 0
-	}
-	if step > 0 {
-		g.Analyst, g.Assumes = shuffled(g.Epsilon, step), assumedOfAnalysts
-	}
-	if pool > 0 && g.Apart {
-		g.Collector, g.Assumes = shuffled(g.Epsilon, pool), assumedOfEdge
-	}
-	return g
-}
-
-func shuffled(local float64, reports int64) *Shuffled {
-	return &Shuffled{privacy.ShuffledEpsilon(local, reports, privacy.DefaultDelta), privacy.DefaultDelta, reports}
-}
-
 // String explains the guarantee in a few plain sentences. It is empty for nil.
 func (g *Guarantee) String() string {
 	if g == nil {
@@ -150,4 +103,21 @@ func (g *Guarantee) String() string {
 		}
 	}
 	return strings.Join(sentences, " ")
+}
+
+func (g *Guarantee) crowdText() string {
+	text := fmt.Sprintf("Reports carry no local noise. A value appears only if at least %d of its reports remain after a random drop, "+
+		"which gives ε = %g at δ = %g for adding or removing one report, and ε = %s at δ = %s for changing one device's value.",
+		g.MinCrowd, g.Epsilon, g.Delta, numfmt.RoundUp(g.ChangeEpsilon), numfmt.RoundUp(g.ChangeDelta))
+	if g.Fragments > 1 {
+		text += fmt.Sprintf(" That covers all %d fragments that a device sends.", g.Fragments)
+	}
+	text += " This assumes " + g.Assumes + "."
+	if !g.Apart {
+		text += " Nothing is claimed against whoever runs the servers."
+	}
+	if g.PublicLabel {
+		text += " The values are public labels: the edge can learn each sender's."
+	}
+	return text + " The total and the shares cover only the values found."
 }

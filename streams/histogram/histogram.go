@@ -1,6 +1,7 @@
-// Package histogram turns stored counters into the results that analysts read.
+// Package histogram describes the results that analysts read.
 //
-// Begin at [Estimate], which makes a [Histogram] from the [Tally] of one window or of a range.
+// Begin at [Histogram]. Package streams fetches one from a running system, and [Parse] reads the
+// JSON that the commands and the HTTP API give.
 package histogram
 
 import (
@@ -116,7 +117,7 @@ func Parse(data []byte) (*Histogram, error) {
 	if h.Values == nil {
 		h.Values = []Value{}
 	}
-	h.completeShares()
+	h.CompleteShares()
 	return h, nil
 }
 
@@ -126,4 +127,12 @@ func (h *Histogram) OmittedReports() (reports int64) {
 		reports += v.Reports
 	}
 	return reports
+}
+
+// Options adjust an estimate.
+type Options struct {
+	// Candidates are strings to estimate beside those that a string metric's definition names.
+	Candidates []string
+	// Version, if not zero, is the only version to count.
+	Version config.Fingerprint
 }

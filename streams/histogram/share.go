@@ -2,8 +2,8 @@ package histogram
 
 import (
 	"cmp"
-	"math"
 
+	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
 )
 
@@ -25,16 +25,9 @@ type Share struct {
 	Of       Base    `json:"of"`
 }
 
-// newShare keeps nine decimals, which tell one report in a billion.
-func newShare(estimate, low, high float64, of Base) Share {
-	const scale = 1e9
-	estimate = math.Round(clamp(estimate, 0, 1)*scale) / scale
-	return Share{estimate, clamp(math.Floor(low*scale)/scale, 0, estimate), clamp(math.Ceil(high*scale)/scale, estimate, 1), of}
-}
-
-// completeShares gives a share to each value that has none yet. Estimating gives one only to the
+// CompleteShares gives a share to each value that has none yet. Estimating gives one only to the
 // values of groups, and the first release stored none at all.
-func (h *Histogram) completeShares() {
+func (h *Histogram) CompleteShares() {
 	ofReports := func(v *Value) {
 		if v.Share.Of == "" {
 			base := float64(cmp.Or(v.OutOf, h.Reports, 1))
@@ -55,15 +48,15 @@ func (h *Histogram) completeShares() {
 
 // completeCrowdShares allows for the noise of the total, which is a sum of independent counts.
 func (h *Histogram) completeCrowdShares() {
-	f := fraction{whole: float64(max(h.Reports, 1))}
+	f := ratio.Ratio{Whole: float64(max(h.Reports, 1))}
 	for _, v := range h.Values {
-		f.wholeVariance += v.statedVariance()
+		f.WholeVariance += v.statedVariance()
 	}
 	for i, v := range h.Values {
 		if v.Share.Of == "" {
-			f.part, f.partVariance, f.restVariance = v.Unbiased, v.statedVariance(), f.wholeVariance-v.statedVariance()
-			low, high := f.interval()
-			h.Values[i].Share = newShare(v.Estimate/f.whole, low, high, OfFound)
+			f.Part, f.PartVariance, f.RestVariance = v.Unbiased, v.statedVariance(), f.WholeVariance-v.statedVariance()
+			low, high := f.Interval()
+			h.Values[i].Share = newShare(v.Estimate/f.Whole, low, high, OfFound)
 		}
 	}
 }
@@ -75,17 +68,17 @@ func (g *Group) completeShares() {
 	if len(values) == 0 || values[0].Share.Of != "" {
 		return
 	}
-	f := fraction{whole: g.Total.Unbiased, wholeVariance: g.Total.statedVariance()}
-	counts, covariances := make([]float64, len(values)), f.wholeVariance
+	f := ratio.Ratio{Whole: g.Total.Unbiased, WholeVariance: g.Total.statedVariance()}
+	counts, covariances := make([]float64, len(values)), f.WholeVariance
 	for i, v := range values {
 		counts[i] = v.Unbiased
 		covariances -= v.statedVariance()
 	}
-	for i, share := range sharesOf(counts) {
+	for i, share := range ratio.SharesOf(counts) {
 		v := values[i]
-		f.part, f.partVariance = v.Unbiased, v.statedVariance()
-		f.restVariance = max(0, f.wholeVariance-f.partVariance-2*covariances/float64(len(values)))
-		low, high := f.interval()
+		f.Part, f.PartVariance = v.Unbiased, v.statedVariance()
+		f.RestVariance = max(0, f.WholeVariance-f.PartVariance-2*covariances/float64(len(values)))
+		low, high := f.Interval()
 		if v.OutOf != g.Total.OutOf {
 			low, high = 0, 1 // The group's size in the versions that list the value was not stored.
 		}
@@ -99,21 +92,6 @@ func (v Value) statedVariance() float64 {
 	return deviation * deviation
 }
 
-// sharesOf gives each unbiased count's part of their sum. If some are negative, it gives the
-// nearest shares that are not.
-func sharesOf(counts []float64) []float64 {
-	var sum float64
-	for _, count := range counts {
-		sum += count
-	}
-	sum = max(sum, 1)
-	shares := privacy.Project(counts, sum)
-	for i := range shares {
-		shares[i] /= sum
-	}
-	return shares
-}
-
 func withOther(values []Value, other *Value) []*Value {
 	all := make([]*Value, len(values), len(values)+1)
 	for i := range values {
@@ -123,4 +101,9 @@ func withOther(values []Value, other *Value) []*Value {
 		all = append(all, other)
 	}
 	return all
+}
+
+func newShare(estimate, low, high float64, of Base) Share {
+	estimate, low, high = ratio.RoundShare(estimate, low, high)
+	return Share{estimate, low, high, of}
 }

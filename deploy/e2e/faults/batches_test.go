@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // A server that was killed checks its files when it starts, and cuts them at the damage. One
@@ -42,7 +42,7 @@ func TestAChangedByteInTheBatchesIsNeverCalledWhole(t *testing.T) {
 }
 
 // requireExactOrMarked allows a result to lack reports if it says so, and never to have too many.
-func (tr *trial) requireExactOrMarked(tally histogram.Tally) {
+func (tr *trial) requireExactOrMarked(tally analysis.Tally) {
 	tr.t.Helper()
 	if !tally.Incomplete {
 		tr.requireExact(tally)

@@ -14,11 +14,11 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // patience is far more than a test needs on a busy machine.
@@ -196,7 +196,7 @@ func (tr *trial) finish() {
 	tr.requireExact(tally)
 }
 
-func (tr *trial) requireExact(tally histogram.Tally) {
+func (tr *trial) requireExact(tally analysis.Tally) {
 	tr.t.Helper()
 	if !tally.Final || tally.Incomplete || len(tally.Parts) != 1 {
 		tr.t.Fatalf("the tally has final=%v, incomplete=%v and %d parts", tally.Final, tally.Incomplete, len(tally.Parts))

@@ -20,11 +20,11 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/aggregator"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // Options describe a rig. Only Project is needed.
@@ -178,7 +178,7 @@ func (r *Rig) Device(ctx context.Context) (transport.Transport, error) {
 }
 
 // Finish ends a window early, and returns its final tally.
-func (r *Rig) Finish(ctx context.Context, version *config.Version, window config.Window) (histogram.Tally, error) {
+func (r *Rig) Finish(ctx context.Context, version *config.Version, window config.Window) (analysis.Tally, error) {
 	err := Until(ctx, "the core takes the order to close", func() error {
 		// nats.go would wait for a lost reply until the context's own deadline.
 		ctx, cancel := context.WithTimeout(ctx, bus.RequestTimeout)
@@ -187,13 +187,13 @@ func (r *Rig) Finish(ctx context.Context, version *config.Version, window config
 		return err
 	})
 	if err != nil {
-		return histogram.Tally{}, err
+		return analysis.Tally{}, err
 	}
 	return r.AwaitFinal(ctx, version, window)
 }
 
 // AwaitFinal returns a window's tally once it is final.
-func (r *Rig) AwaitFinal(ctx context.Context, version *config.Version, window config.Window) (tally histogram.Tally, err error) {
+func (r *Rig) AwaitFinal(ctx context.Context, version *config.Version, window config.Window) (tally analysis.Tally, err error) {
 	span := bus.MetricWindowOf(version, window)
 	err = Until(ctx, "the window is final", func() (err error) {
 		if _, err = r.Analyst.AwaitFinal(ctx, span); err == nil {

@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 var systems = []config.Dimension{{Name: "os", Values: []string{"linux", "windows", "plan9"}}}
@@ -23,14 +24,14 @@ func TestAShareIsOfItsOwnGroup(t *testing.T) {
 	all := fleet{"true;os=linux": 4000, "false;os=linux": 6000, "true;os=windows": 6800, "false;os=windows": 61_200, "false;os=other": 22_000}
 	h := estimate(all.on(compile(crashes(4))).report())
 	for name, c := range map[string]struct {
-		share Share
+		share histogram.Share
 		want  float64
-		of    Base
+		of    histogram.Base
 	}{
-		"crashes on Linux":   {h.Groups[0].Values[1].Share, 0.4, OfGroup},
-		"crashes on Windows": {h.Groups[1].Values[1].Share, 0.1, OfGroup},
-		"Linux":              {h.Groups[0].Total.Share, 0.1, OfReports},
-		"crashes":            {h.Values[1].Share, 0.108, OfReports},
+		"crashes on Linux":   {h.Groups[0].Values[1].Share, 0.4, histogram.OfGroup},
+		"crashes on Windows": {h.Groups[1].Values[1].Share, 0.1, histogram.OfGroup},
+		"Linux":              {h.Groups[0].Total.Share, 0.1, histogram.OfReports},
+		"crashes":            {h.Values[1].Share, 0.108, histogram.OfReports},
 	} {
 		// No deviation here is above 0.004.
 		if math.Abs(c.share.Estimate-c.want) > sigmas*0.004 || c.share.High-c.share.Low > 0.02 || c.share.Of != c.of {
@@ -75,7 +76,7 @@ func TestSharesInGroupsCoverAndAreNotShrunk(t *testing.T) {
 				for day := range c.windows {
 					tallies = append(tallies, window(day, d.report()))
 				}
-				s := must(Estimate(tallies, Options{})).Groups[0].Values[1].Share
+				s := must(Estimate(tallies, histogram.Options{})).Groups[0].Values[1].Share
 				shares, width = append(shares, s.Estimate), width+(s.High-s.Low)/trials
 				misses += float64(one(c.truth < s.Low || c.truth > s.High))
 			}
@@ -105,8 +106,8 @@ func TestEveryFigureStaysWithinItsBase(t *testing.T) {
 			parts = append(parts, fleet{"a" + suffix: rapid.IntRange(3, 300).Draw(t, "a"), "b" + suffix: rapid.IntRange(0, 300).Draw(t, "b")}.on(compile(m)).report())
 		}
 		h := estimate(parts...)
-		unmarked := map[*Group]float64{}
-		for r := range h.rows() {
+		unmarked := map[*histogram.Group]float64{}
+		for r := range rowsOf(h) {
 			base, s := float64(h.Reports), r.Share
 			if r.OutOf > 0 {
 				base = float64(r.OutOf)
@@ -125,15 +126,15 @@ func TestEveryFigureStaysWithinItsBase(t *testing.T) {
 
 func TestResultsWithoutSharesGainThem(t *testing.T) {
 	line, _, _ := bytes.Cut(must(os.ReadFile("testdata/first_release.jsonl")), []byte("\n"))
-	h := must(Parse(line))
-	if v := h.Values[2]; v.Estimate != 5000 || v.Share != (Share{0.25, 0.235, 0.265, OfReports}) || h.Summary.Mean.Estimate != 1.5 {
+	h := must(histogram.Parse(line))
+	if v := h.Values[2]; v.Estimate != 5000 || v.Share != (histogram.Share{Estimate: 0.25, Low: 0.235, High: 0.265, Of: histogram.OfReports}) || h.Summary.Mean.Estimate != 1.5 {
 		t.Errorf("read %+v", h)
 	}
 
 	h = estimate(fleet{"true;os=linux": 4000, "false;os=linux": 6000, "false;os=windows": 20_000}.on(compile(crashes(2))).report())
 	want := h.Groups[0].Values[1].Share
-	got := must(Parse([]byte(strings.ReplaceAll(string(must(json.Marshal(h))), `"share"`, `"unread"`)))).Groups[0].Values[1].Share
-	if math.Abs(got.Estimate-want.Estimate) > 1e-6 || math.Abs(got.Low-want.Low) > 0.003 || math.Abs(got.High-want.High) > 0.003 || got.Of != OfGroup {
+	got := must(histogram.Parse([]byte(strings.ReplaceAll(string(must(json.Marshal(h))), `"share"`, `"unread"`)))).Groups[0].Values[1].Share
+	if math.Abs(got.Estimate-want.Estimate) > 1e-6 || math.Abs(got.Low-want.Low) > 0.003 || math.Abs(got.High-want.High) > 0.003 || got.Of != histogram.OfGroup {
 		t.Errorf("the share is %+v, and %+v from the counters", got, want)
 	}
 }

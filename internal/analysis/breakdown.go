@@ -1,9 +1,12 @@
-package histogram
+package analysis
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // breakdown adds up each cell of a frame, and each group. Dimensions were randomized with the
@@ -78,16 +81,16 @@ func (b *breakdown) add(u privacy.Unbiased, valuePlaces, groupPlaces []int, slac
 }
 
 // fraction gives a cell as a part of its group.
-func (b *breakdown) fraction(cell int) fraction {
-	return fraction{
-		part: b.cells.Counts[cell], whole: b.wholes.Counts[cell], slack: b.slack,
-		partVariance: b.cells.Variances[cell], restVariance: b.rests.Variances[cell], wholeVariance: b.wholes.Variances[cell],
+func (b *breakdown) fraction(cell int) ratio.Ratio {
+	return ratio.Ratio{
+		Part: b.cells.Counts[cell], Whole: b.wholes.Counts[cell], Slack: b.slack,
+		PartVariance: b.cells.Variances[cell], RestVariance: b.rests.Variances[cell], WholeVariance: b.wholes.Variances[cell],
 	}
 }
 
 // groups shrinks the sizes of groups, but not their cells. Shrinking pulls counts toward each
 // other, which would distort the very rates that a breakdown is there to compare.
-func (b *breakdown) groups() (groups []Group) {
+func (b *breakdown) groups() (groups []histogram.Group) {
 	reports, width := float64(b.sizes.Reports), b.frame.width()
 	cells := b.cells.toValues(privacy.Intervals(b.cells.Unbiased, reports, true))
 	sizes := b.sizes.values(reports, true)
@@ -99,16 +102,17 @@ func (b *breakdown) groups() (groups []Group) {
 		}
 		first := i * width
 		values := cells[first:][:width]
-		for j, share := range sharesOf(b.cells.Counts[first:][:width]) {
+		for j, share := range ratio.SharesOf(b.cells.Counts[first:][:width]) {
 			f, base := b.fraction(first+j), b.cells.outOf[first+j]
 			values[j].Estimate = min(share*size.Estimate, float64(base))
 			if base < b.sizes.outOf[i] {
-				share = f.part / max(f.whole, 1) // Only some of the group's versions list the value.
+				share = f.Part / max(f.Whole, 1) // Only some of the group's versions list the value.
 			}
-			low, high := f.interval()
-			values[j].Share = newShare(share, low, high, OfGroup)
+			low, high := f.Interval()
+			share, low, high = ratio.RoundShare(share, low, high)
+			values[j].Share = histogram.Share{Estimate: share, Low: low, High: high, Of: histogram.OfGroup}
 		}
-		g := Group{Dimensions: b.frame.groupName(i), Total: size}
+		g := histogram.Group{Dimensions: b.frame.groupName(i), Total: size}
 		g.Values, g.Other = label(values, b.frame.labels.list)
 		for _, v := range values {
 			g.Total.High = max(g.Total.High, v.High)
@@ -121,13 +125,18 @@ func (b *breakdown) groups() (groups []Group) {
 	return groups
 }
 
-func (b *breakdown) worthSummarizing(sizes []Value) map[int]bool {
+func (b *breakdown) worthSummarizing(sizes []histogram.Value) map[int]bool {
 	buckets := len(b.frame.edges) - 1
 	if buckets < 1 {
 		return nil
 	}
+	bySize := make([]int, len(sizes))
+	for group := range bySize {
+		bySize[group] = group
+	}
+	slices.SortFunc(bySize, func(a, b int) int { return cmp.Or(cmp.Compare(sizes[b].Estimate, sizes[a].Estimate), a-b) })
 	worth := map[int]bool{}
-	for _, group := range ranking(sizes, min(maxGroupSummaries, max(2, groupSummaryWork/buckets/buckets)), estimateOf) {
+	for _, group := range bySize[:min(len(sizes), maxGroupSummaries, max(2, groupSummaryWork/buckets/buckets))] {
 		worth[group] = sizes[group].Detected
 	}
 	return worth

@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func sampleTally() Tally {
@@ -91,7 +92,7 @@ func FuzzTally(f *testing.F) {
 		if tally.UnmarshalBinary(withChecksum(body)) != nil {
 			return
 		}
-		h, err := Estimate([]Tally{tally}, Options{})
+		h, err := Estimate([]Tally{tally}, histogram.Options{})
 		if err != nil {
 			return
 		}

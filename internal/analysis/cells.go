@@ -1,12 +1,12 @@
-package histogram
+package analysis
 
 import (
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // estimateCells estimates a boolean, enum or number, and its breakdown if it has one.
-func (h *Histogram) estimateCells(sources []*source) error {
+func estimateCells(h *histogram.Histogram, sources []*source, _ histogram.Options) error {
 	f := newFrame(sources)
 	overall, groups := newTotal(f.width()), newBreakdown(f)
 	var buckets bucketCounts
@@ -19,7 +19,7 @@ func (h *Histogram) estimateCells(sources []*source) error {
 				u = gather(u, len(places), func(cell int) int { return cell % len(places) })
 			}
 			overall.add(u, places)
-			if s.Type == config.TypeNumber {
+			if bucketed(s.Version) {
 				buckets = append(buckets, placedCounts{&u, 0, places, slack})
 			}
 		})

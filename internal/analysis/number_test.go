@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"encoding/csv"
@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // meanAndError gives the mean of samples and its standard error.
@@ -27,7 +28,7 @@ func meanAndError(samples []float64) (mean, standardError float64) {
 	return mean, math.Sqrt(squares / (n - 1) / n)
 }
 
-func statisticNamed(h *Histogram, name string) Statistic {
+func statisticNamed(h *histogram.Histogram, name string) histogram.Statistic {
 	for found, s := range h.Summary.All() {
 		if found == name {
 			return s
@@ -137,7 +138,7 @@ func TestMeanOfRealDrives(t *testing.T) {
 }
 
 // describe gives a coarse statistic's interval in words.
-func describe(s Statistic) string {
+func describe(s histogram.Statistic) string {
 	switch {
 	case s.AtLeast && s.AtMost:
 		return "unknown"

@@ -1,15 +1,14 @@
-package histogram
+package analysis
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/hushgram/hushgram/internal/crowd"
-	"github.com/hushgram/hushgram/internal/numfmt"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // AddFound adds the forwarded counts of one release. A window has one for each of the collector's
@@ -21,7 +20,7 @@ func (p *Part) AddFound(forwarded map[string]int64) {
 	}
 }
 
-// releases is how many a part is known to hold: as many as any one value was found in.
+// releases is a lower bound on the number of releases in a part: the most times that one value is listed.
 func (p *Part) releases() int {
 	most, listed := 1, make(map[string]int, len(p.Found))
 	for _, found := range p.Found {
@@ -31,9 +30,16 @@ func (p *Part) releases() int {
 	return most
 }
 
-// estimateCrowds lists the values found, most common first. Where a release did not find a value,
-// it adds nothing to its estimate, and a crowd just too small to its upper end.
-func (h *Histogram) estimateCrowds(sources []*source) error {
+// crowdModel estimates from the values that the shufflers forwarded. It never publishes rejected
+// reports, because those totals carry no noise.
+type crowdModel struct{}
+
+func (crowdModel) publishable(Part) bool    { return true }
+func (crowdModel) variance(*source) float64 { return 0 }
+
+// estimate lists the values found, most common first. A release that did not find a value adds
+// nothing to its estimate, but raises its upper bound by the most reports that could have been missed.
+func (crowdModel) estimate(h *histogram.Histogram, sources []*source, _ histogram.Options) error {
 	type sum struct {
 		size, squaredMargin, forwarded float64
 		// seen is the part of unseen that comes from the releases that found the value.
@@ -77,7 +83,7 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 	for name, value := range sums {
 		total += value.size
 		margin := math.Sqrt(value.squaredMargin)
-		h.Values = append(h.Values, Value{
+		h.Values = append(h.Values, histogram.Value{
 			Value: name, Estimate: value.size, Unbiased: value.size, Detected: true, Censored: value.clear < releases || silent > 0,
 			Low: max(value.size-margin, value.forwarded), High: value.size + margin + (unseen - value.seen),
 		})
@@ -85,13 +91,13 @@ func (h *Histogram) estimateCrowds(sources []*source) error {
 	// The true total has no noise, so it is unknown here. Shares are of the values found.
 	h.Reports = int64(math.Round(total))
 	h.MinBatch = 0 // min_crowd takes its place
-	slices.SortFunc(h.Values, func(a, b Value) int {
+	slices.SortFunc(h.Values, func(a, b histogram.Value) int {
 		return cmp.Or(cmp.Compare(b.Estimate, a.Estimate), strings.Compare(a.Value, b.Value))
 	})
 	return nil
 }
 
-func (g *Guarantee) describeCrowds(sources []*source) {
+func (crowdModel) guarantee(g *histogram.Guarantee, sources []*source) {
 	g.MinCrowd, g.Assumes = math.MaxInt, assumedOfAnalysts
 	if g.Apart {
 		g.Assumes = assumedOfShufflers
@@ -101,21 +107,4 @@ func (g *Guarantee) describeCrowds(sources []*source) {
 		g.ChangeEpsilon, g.ChangeDelta = max(g.ChangeEpsilon, s.Cost()), max(g.ChangeDelta, crowd.ChangeCost(s.Crowd.Delta, s.Crowd.Fragments))
 		g.Fragments, g.PublicLabel = max(g.Fragments, s.Crowd.Fragments), g.PublicLabel || s.Crowd.PublicLabel
 	}
-}
-
-func (g *Guarantee) crowdText() string {
-	text := fmt.Sprintf("Reports carry no local noise. A value appears only if at least %d of its reports remain after a random drop, "+
-		"which gives ε = %g at δ = %g for adding or removing one report, and ε = %s at δ = %s for changing one device's value.",
-		g.MinCrowd, g.Epsilon, g.Delta, numfmt.RoundUp(g.ChangeEpsilon), numfmt.RoundUp(g.ChangeDelta))
-	if g.Fragments > 1 {
-		text += fmt.Sprintf(" That covers all %d fragments that a device sends.", g.Fragments)
-	}
-	text += " This assumes " + g.Assumes + "."
-	if !g.Apart {
-		text += " Nothing is claimed against whoever runs the servers."
-	}
-	if g.PublicLabel {
-		text += " The values are public labels: the edge can learn each sender's."
-	}
-	return text + " The total and the shares cover only the values found."
 }

@@ -1,9 +1,12 @@
-package histogram
+package analysis
 
-import "github.com/hushgram/hushgram/privacy"
+import (
+	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
 
 // estimateFlags estimates how many devices hold each flag of a set.
-func (h *Histogram) estimateFlags(sources []*source) error {
+func estimateFlags(h *histogram.Histogram, sources []*source, _ histogram.Options) error {
 	f := newFrame(sources)
 	flags := newTotal(f.width())
 	for _, s := range sources {

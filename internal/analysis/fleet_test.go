@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"math"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // Tests of single results allow six standard deviations, which chance passes 2e-9 of the time.
@@ -65,32 +66,32 @@ func window(day int, parts ...Part) Tally {
 	return Tally{Metric: "m", Start: start, End: start.AddDate(0, 0, 1), Final: true, Parts: parts}
 }
 
-func estimate(parts ...Part) *Histogram {
-	return must(Estimate([]Tally{window(0, parts...)}, Options{}))
+func estimate(parts ...Part) *histogram.Histogram {
+	return must(Estimate([]Tally{window(0, parts...)}, histogram.Options{}))
 }
 
-func find(t *testing.T, values []Value, name string) Value {
+func find(t *testing.T, values []histogram.Value, name string) histogram.Value {
 	t.Helper()
-	i := slices.IndexFunc(values, func(v Value) bool { return v.Value == name })
+	i := slices.IndexFunc(values, func(v histogram.Value) bool { return v.Value == name })
 	if i < 0 {
 		t.Fatalf("no value %q in %v", name, values)
 	}
 	return values[i]
 }
 
-func deviation(v Value) float64 { return (v.High - v.Low) / 2 / privacy.Z95 }
+func deviation(v histogram.Value) float64 { return (v.High - v.Low) / 2 / privacy.Z95 }
 
-func near(t *testing.T, v Value, truth float64) {
+func near(t *testing.T, v histogram.Value, truth float64) {
 	t.Helper()
 	if math.Abs(v.Unbiased-truth) > sigmas*deviation(v) || v.Estimate < 0 || v.Estimate < v.Low || v.Estimate > v.High {
 		t.Errorf("got %+v, want about %v", v, truth)
 	}
 }
 
-func sumsToReports(t *testing.T, h *Histogram) {
+func sumsToReports(t *testing.T, h *histogram.Histogram) {
 	t.Helper()
 	sum := 0.0
-	for r := range h.rows() {
+	for r := range rowsOf(h) {
 		if r.group == nil {
 			sum += r.Estimate
 		}

@@ -1,10 +1,8 @@
-package histogram
+package analysis
 
 import (
 	"cmp"
 	"slices"
-
-	"github.com/hushgram/hushgram/config"
 )
 
 // bucketsPerReport weighs resolution against completeness. A version may cost the result this many
@@ -23,11 +21,11 @@ func compatible(all []*source) []*source {
 	first, chosen := bySize[0], map[*source]bool{}
 	var joined selection
 	for _, s := range bySize {
-		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && (s.Crowd == nil) == (first.Crowd == nil)
+		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && s.model == first.model
 		chosen[s] = alike && (s == first || !joined.spoiledBy(s)) && joined.join(s.Version)
 		if chosen[s] {
 			joined.reports += float64(s.reports)
-			joined.variance += s.variance()
+			joined.variance += s.model.variance(s)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(s *source) bool { return !chosen[s] })
@@ -43,19 +41,12 @@ type selection struct {
 // looks only at definitions and numbers of reports, so the choice never depends on the values.
 func (j *selection) spoiledBy(s *source) bool {
 	reports := float64(s.reports)
-	if s.Type == config.TypeNumber {
+	if bucketed(s.Version) {
 		lost := float64(len(j.edges)-len(j.sharedEdges(s.Version))) / float64(len(j.edges)-1)
 		if lost > bucketsPerReport*reports/(j.reports+reports) {
 			return true
 		}
 	}
 	// Leaving a version out moves a count by at most its reports. Its noise may move it further.
-	return s.variance() > reports*reports && s.variance() > j.variance
-}
-
-func (s *source) variance() float64 {
-	if s.Crowd != nil {
-		return 0
-	}
-	return s.Mechanism.NullVariance(s.reports)
+	return s.model.variance(s) > reports*reports && s.model.variance(s) > j.variance
 }

@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"encoding/json"
@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func TestVersionsCombineByName(t *testing.T) {
@@ -39,11 +40,11 @@ func TestSmallPartsEnterNoSum(t *testing.T) {
 	small.Rejected = map[string]int64{"garbage": 99}
 
 	alone := estimate(large)
-	h := must(Estimate([]Tally{window(1, small), window(0, large, fleet{"z": 99}.on(other).report()), window(2, Part{Version: v, Reports: 500})}, Options{}))
+	h := must(Estimate([]Tally{window(1, small), window(0, large, fleet{"z": 99}.on(other).report()), window(2, Part{Version: v, Reports: 500})}, histogram.Options{}))
 	if !reflect.DeepEqual(h.Values, alone.Values) || h.Reports != 100 || h.Withheld != 3 || h.Epsilon != 2 || !h.WindowStart.Equal(newYear) || h.WindowEnd.Day() != 4 {
 		t.Errorf("got %+v, want the counts of %+v", h, alone)
 	}
-	h = must(Estimate([]Tally{window(0, small), window(1, small)}, Options{}))
+	h = must(Estimate([]Tally{window(0, small), window(1, small)}, histogram.Options{}))
 	if data := string(must(json.Marshal(h))); !h.TooSmall || h.Reports != 0 || !strings.Contains(data, `"values":[]`) || strings.Contains(data, "99") {
 		t.Errorf("two small windows give %s", data)
 	}
@@ -61,7 +62,7 @@ func TestInconsistentTalliesAreRefused(t *testing.T) {
 		"have 3 counters": {window(0, Part{Version: v, Reports: 100, Counters: make([]int64, 3)})},
 		"cannot add up":   {window(0, Part{Version: v, Reports: 100, Counters: []int64{101, 0}})},
 	} {
-		if _, err := Estimate(tallies, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Estimate(tallies, histogram.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -76,15 +77,15 @@ func TestIncompatibleVersionsNeverBlockPublishing(t *testing.T) {
 		fleet{"2": 500, "7": 500, "25": 400, "NaN": 100}.on(buckets(0, 5, 10, 20, 30)).report(),
 		fleet{"-5": 300, "12": 300, "17": 400}.on(buckets(-10, 0, 10, 15, 20)).report(),
 		fleet{"4": 200}.on(apart).report(), fleet{"true": 100}.on(boolean).report())
-	h := must(Estimate([]Tally{tally}, Options{}))
+	h := must(Estimate([]Tally{tally}, histogram.Options{}))
 	sumsToReports(t, h)
 	for bucket, truth := range map[string]float64{"<0": 300, "[0, 10)": 1000, "[10, 20)": 700, ">=20": 400} {
 		near(t, find(t, h.Values, bucket), truth)
 	}
-	if h.Reports != 2500 || len(h.Values) != 4 || !slices.Equal(h.Omitted, []VersionCount{{apart.Fingerprint, 200}, {boolean.Fingerprint, 100}}) {
+	if h.Reports != 2500 || len(h.Values) != 4 || !slices.Equal(h.Omitted, []histogram.VersionCount{{Fingerprint: apart.Fingerprint, Reports: 200}, {Fingerprint: boolean.Fingerprint, Reports: 100}}) {
 		t.Errorf("got %+v", h)
 	}
-	if h := must(Estimate([]Tally{tally}, Options{Version: boolean.Fingerprint})); h.Type != config.TypeBoolean || h.Reports != 100 || h.Other != nil {
+	if h := must(Estimate([]Tally{tally}, histogram.Options{Version: boolean.Fingerprint})); h.Type != config.TypeBoolean || h.Reports != 100 || h.Other != nil {
 		t.Errorf("one version alone gives %+v", h)
 	}
 }
@@ -115,7 +116,7 @@ func TestBreakdownsOfAnyVersionsLineUp(t *testing.T) {
 			truth[fmt.Sprint(group, value)] += float64(int(10) << i)
 			truth[value] += float64(int(10) << i)
 		}
-		for r := range estimate(parts...).rows() {
+		for r := range rowsOf(estimate(parts...)) {
 			key := r.Value.Value
 			if r.total {
 				key = "total"
@@ -178,7 +179,7 @@ func TestCandidatesCanBeNamedAfterwards(t *testing.T) {
 	for i := range 2000 {
 		candidates = append(candidates, strconv.Itoa(i))
 	}
-	h := must(Estimate([]Tally{tally}, Options{Candidates: candidates}))
+	h := must(Estimate([]Tally{tally}, histogram.Options{Candidates: candidates}))
 	sumsToReports(t, h)
 	for i, truth := range []float64{2000, 1500, 1000} {
 		if near(t, h.Values[i], truth); h.Values[i].Value != []string{"café", "走る", "abcde"}[i] || !h.Values[i].Detected {
@@ -186,10 +187,10 @@ func TestCandidatesCanBeNamedAfterwards(t *testing.T) {
 		}
 	}
 	// Uncorrected, about 50 would be detected. The step-up rule reaches 12 with a chance under 1e-6.
-	if detected := slices.DeleteFunc(slices.Clone(h.Values[3:]), func(v Value) bool { return !v.Detected }); len(detected) >= 12 || len(h.Values) != 2003 {
+	if detected := slices.DeleteFunc(slices.Clone(h.Values[3:]), func(v histogram.Value) bool { return !v.Detected }); len(detected) >= 12 || len(h.Values) != 2003 {
 		t.Errorf("%d of %d absent strings are detected", len(detected), len(h.Values)-3)
 	}
-	near(t, *must(Estimate([]Tally{tally}, Options{Candidates: candidates[:4]})).Other, 500)
+	near(t, *must(Estimate([]Tally{tally}, histogram.Options{Candidates: candidates[:4]})).Other, 500)
 	bare := compile(config.Metric{Type: config.TypeString, Epsilon: 1})
 	if h := estimate(fleet{"a": 100}.on(bare).report()); len(h.Values) != 0 || h.Other.Estimate != 100 {
 		t.Errorf("without candidates: %+v", h)
@@ -201,7 +202,7 @@ func TestGuaranteeComesFromTheSmallestSet(t *testing.T) {
 	part := func(step, pool int64) Part {
 		return Part{Version: v, Reports: 1e6, Counters: []int64{8e5, 2e5}, SmallestStep: step, SmallestPool: pool}
 	}
-	g := must(Estimate([]Tally{window(0, part(1e6, 1000)), window(1, part(10_000, 0))}, Options{})).Guarantee
+	g := must(Estimate([]Tally{window(0, part(1e6, 1000)), window(1, part(10_000, 0))}, histogram.Options{})).Guarantee
 	if g.Collector != nil || g.Analyst.Reports != 10_000 || math.Abs(g.Analyst.Epsilon-0.161) > 0.016 {
 		t.Errorf("got %+v and %+v", g, g.Analyst)
 	}
@@ -244,7 +245,7 @@ func BenchmarkHundredThousandValues(b *testing.B) {
 	values := numbered(100_000)
 	tally := window(0, zipf(values, 100_000).on(compile(config.Metric{Values: values, Epsilon: 4})).report())
 	h, stored := estimate(tally.Parts...), must(tally.MarshalBinary())
-	b.Logf("%d counters in %d bytes; JSON has %d", len(tally.Parts[0].Counters), len(stored), jsonSize(h))
+	b.Logf("%d counters in %d bytes; JSON has %d", len(tally.Parts[0].Counters), len(stored), len(must(json.Marshal(h))))
 	for name, run := range map[string]func(){
 		"estimate":  func() { estimate(tally.Parts...) },
 		"json":      func() { must(json.Marshal(h)) },

@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"bytes"
@@ -23,9 +23,9 @@ const (
 
 // Limits of a stored tally.
 const (
-	MaxTallyBytes    = 1 << 30
-	MaxTallyParts    = 1024
-	MaxTallyCounters = 1 << 26 // over all parts
+	maxTallyBytes    = 1 << 30
+	maxTallyParts    = 1024
+	maxTallyCounters = 1 << 26 // over all parts
 
 	maxReports = 1 << 48 // of a part, so that sums stay far from overflow
 )
@@ -94,7 +94,7 @@ type storedPart struct {
 	Length int `json:"counters"`
 }
 
-// check takes the number of counters apart, so that a reader can ask before it allocates them.
+// check takes the number of counters as an argument, so that a reader can check it before allocating them.
 func (p *Part) check(metric string, counters int) error {
 	switch {
 	case p.Version == nil:
@@ -107,7 +107,7 @@ func (p *Part) check(metric string, counters int) error {
 		return fmt.Errorf("version %v does not have %d counters", p.Version.Fingerprint, counters)
 	}
 	for _, found := range p.Found {
-		if p.Version.Crowd == nil || found.Forwarded < 1 || found.Forwarded > maxReports {
+		if !p.Version.IsCrowd() || found.Forwarded < 1 || found.Forwarded > maxReports {
 			return fmt.Errorf("version %v has an impossible crowd", p.Version.Fingerprint)
 		}
 	}
@@ -122,8 +122,8 @@ func (h *tallyHeader) check() error {
 		}
 		total += p.Length
 	}
-	if len(h.Parts) > MaxTallyParts || total > MaxTallyCounters {
-		return fmt.Errorf("tally of %.70q has more than %d versions or %d counters; retire old versions", h.Metric, MaxTallyParts, MaxTallyCounters)
+	if len(h.Parts) > maxTallyParts || total > maxTallyCounters {
+		return fmt.Errorf("tally of %.70q has more than %d versions or %d counters; retire old versions", h.Metric, maxTallyParts, maxTallyCounters)
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func (t Tally) MarshalBinary() ([]byte, error) {
 			return nil, err
 		}
 	}
-	if len(data) > MaxTallyBytes-crc32.Size {
+	if len(data) > maxTallyBytes-crc32.Size {
 		return nil, fmt.Errorf("tally of %s is larger than 1 GiB; retire old versions", t.Metric)
 	}
 	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), nil
@@ -176,7 +176,7 @@ func appendCounters(data []byte, counters []int64) ([]byte, error) {
 // UnmarshalBinary implements [encoding.BinaryUnmarshaler]. On an error it leaves t as it was.
 func (t *Tally) UnmarshalBinary(data []byte) error {
 	body, ok := bytes.CutPrefix(data, []byte(tallyMagic))
-	if !ok || len(body) <= crc32.Size || len(data) > MaxTallyBytes {
+	if !ok || len(body) <= crc32.Size || len(data) > maxTallyBytes {
 		return errDamaged
 	}
 	if body[0] > tallyFormat {
@@ -204,7 +204,8 @@ func (t *Tally) UnmarshalBinary(data []byte) error {
 		if p.Length > 0 {
 			p.Counters = make([]int64, p.Length)
 		}
-		if body, ok = readCounters(body, p.Counters); !ok {
+		body, ok = readCounters(body, p.Counters)
+		if !ok {
 			return errDamaged
 		}
 		read.Parts = append(read.Parts, p.Part)
@@ -222,7 +223,8 @@ func readCounters(data []byte, counters []int64) (rest []byte, ok bool) {
 		if n <= 0 || counter > maxReports {
 			return nil, false
 		}
-		if data = data[n:]; counter > 0 {
+		data = data[n:]
+		if counter > 0 {
 			counters[i] = int64(counter)
 			i++
 			continue

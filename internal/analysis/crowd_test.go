@@ -1,4 +1,4 @@
-package histogram_test
+package analysis_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -24,23 +25,23 @@ func crowdMetric(t *testing.T, sample float64) *config.Version {
 	return v
 }
 
-func crowdDay(day int, part histogram.Part) histogram.Tally {
+func crowdDay(day int, part analysis.Part) analysis.Tally {
 	start := part.Version.Start(config.Window(day))
-	return histogram.Tally{Metric: "words", Start: start, End: start.Add(24 * time.Hour), Final: true, Parts: []histogram.Part{part}}
+	return analysis.Tally{Metric: "words", Start: start, End: start.Add(24 * time.Hour), Final: true, Parts: []analysis.Part{part}}
 }
 
 // crowdDays estimates one window for each map that is not nil.
 func crowdDays(t *testing.T, sample float64, days ...map[string]int64) *histogram.Histogram {
-	var tallies []histogram.Tally
+	var tallies []analysis.Tally
 	for day, found := range days {
 		if found == nil {
 			continue
 		}
-		part := histogram.Part{Version: crowdMetric(t, sample)}
+		part := analysis.Part{Version: crowdMetric(t, sample)}
 		part.AddFound(found)
 		tallies = append(tallies, crowdDay(day, part))
 	}
-	h, err := histogram.Estimate(tallies, histogram.Options{})
+	h, err := analysis.Estimate(tallies, histogram.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,10 +68,10 @@ func TestAWindowWithoutAResultWidensEveryInterval(t *testing.T) {
 }
 
 func TestAValueFoundUnderOneOfTwoKeysHasAWiderInterval(t *testing.T) {
-	part := histogram.Part{Version: crowdMetric(t, 0)}
+	part := analysis.Part{Version: crowdMetric(t, 0)}
 	part.AddFound(map[string]int64{"both": 50, "one": 5})
 	part.AddFound(map[string]int64{"both": 30})
-	h, err := histogram.Estimate([]histogram.Tally{crowdDay(0, part)}, histogram.Options{})
+	h, err := analysis.Estimate([]analysis.Tally{crowdDay(0, part)}, histogram.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,11 @@
-package histogram
+package analysis
 
 import (
 	"strings"
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func TestOnlyACollectorThatRanApartIsClaimedAgainst(t *testing.T) {
@@ -15,7 +16,7 @@ func TestOnlyACollectorThatRanApartIsClaimedAgainst(t *testing.T) {
 	if g := estimate(part(true)).Guarantee; g.Collector == nil || g.Collector.Reports != 5000 || !strings.Contains(g.String(), "do not collude") {
 		t.Errorf("a collector that ran apart gives %q", g)
 	}
-	g := must(Estimate([]Tally{window(0, part(true)), window(1, part(false))}, Options{})).Guarantee
+	g := must(Estimate([]Tally{window(0, part(true)), window(1, part(false))}, histogram.Options{})).Guarantee
 	if g.Collector != nil || g.Analyst == nil || strings.Contains(g.String(), "collector") {
 		t.Errorf("a range with one window from a single process gives %q", g)
 	}
@@ -23,10 +24,10 @@ func TestOnlyACollectorThatRanApartIsClaimedAgainst(t *testing.T) {
 
 func TestAStoredHistogramLosesAClaimThatNobodyChecked(t *testing.T) {
 	const claim = `"epsilon": 2, "collector": {"epsilon": 0.2, "delta": 1e-6, "reports": 5000}`
-	if g := must(Parse([]byte(`{"format": 1, "guarantee": {` + claim + `}}`))).Guarantee; g.Collector != nil {
+	if g := must(histogram.Parse([]byte(`{"format": 1, "guarantee": {` + claim + `}}`))).Guarantee; g.Collector != nil {
 		t.Errorf("got %q", g)
 	}
-	if g := must(Parse([]byte(`{"format": 1, "guarantee": {"apart": true, ` + claim + `}}`))).Guarantee; g.Collector == nil {
+	if g := must(histogram.Parse([]byte(`{"format": 1, "guarantee": {"apart": true, ` + claim + `}}`))).Guarantee; g.Collector == nil {
 		t.Errorf("got %q", g)
 	}
 }
@@ -34,8 +35,8 @@ func TestAStoredHistogramLosesAClaimThatNobodyChecked(t *testing.T) {
 func TestACrowdStatesWhatChangingAValueCosts(t *testing.T) {
 	part := Part{Version: compile(config.Metric{Mechanism: config.MechanismCrowd, Epsilon: 2.25, Delta: 1e-6})}
 	part.AddFound(map[string]int64{"a": 50})
-	stored := must(Parse([]byte(`{"format": 1, "guarantee": {"epsilon": 2.25, "delta": 1e-6, "min_crowd": 5}}`)))
-	for _, g := range []*Guarantee{estimate(part).Guarantee, stored.Guarantee} {
+	stored := must(histogram.Parse([]byte(`{"format": 1, "guarantee": {"epsilon": 2.25, "delta": 1e-6, "min_crowd": 5}}`)))
+	for _, g := range []*histogram.Guarantee{estimate(part).Guarantee, stored.Guarantee} {
 		for _, phrase := range []string{"ε = 4.5 at δ = 2e-06 for changing", "Nothing is claimed against whoever runs the servers"} {
 			if !strings.Contains(g.String(), phrase) {
 				t.Errorf("%q lacks %q", g, phrase)

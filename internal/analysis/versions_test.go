@@ -1,10 +1,11 @@
-package histogram
+package analysis
 
 import (
 	"slices"
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 func TestASmallVersionDoesNotSpoilTheResult(t *testing.T) {
@@ -22,7 +23,7 @@ func TestASmallVersionDoesNotSpoilTheResult(t *testing.T) {
 		"more noise":     {version(7, 1), true},
 	} {
 		h := estimate(fleet{"15": 100}.on(c.small).report(), large)
-		reports, omitted := int64(100_000), []VersionCount{{Fingerprint: c.small.Fingerprint, Reports: 100}}
+		reports, omitted := int64(100_000), []histogram.VersionCount{{Fingerprint: c.small.Fingerprint, Reports: 100}}
 		if c.counted {
 			reports, omitted = 100_100, nil
 		}
@@ -36,7 +37,7 @@ func TestASumSaysWhatAnyWindowLacks(t *testing.T) {
 	v := compile(config.Metric{Values: []string{"a"}, Epsilon: 2})
 	short := window(0, fleet{"a": 100}.on(v).report())
 	short.Incomplete, short.Parts[0].LeftOut = true, true
-	if h := must(Estimate([]Tally{short, window(1, fleet{"a": 100}.on(v).report())}, Options{})); !h.Incomplete || h.Withheld != 1 || h.Reports != 200 {
+	if h := must(Estimate([]Tally{short, window(1, fleet{"a": 100}.on(v).report())}, histogram.Options{})); !h.Incomplete || h.Withheld != 1 || h.Reports != 200 {
 		t.Errorf("got %+v", h)
 	}
 }
@@ -48,7 +49,7 @@ func TestAnAddedValueStaysWithinItsBase(t *testing.T) {
 	for range 20 {
 		h := estimate(older.report(), newer.report())
 		sumsToReports(t, h)
-		for r := range h.rows() {
+		for r := range rowsOf(h) {
 			base := h.Reports
 			if r.Value.Value == "x" {
 				base = 200

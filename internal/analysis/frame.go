@@ -1,4 +1,4 @@
-package histogram
+package analysis
 
 import (
 	"slices"
@@ -48,6 +48,9 @@ type frame struct {
 	axes       []names // the values of each dimension
 }
 
+// bucketed reports whether a version's labels are ranges, which combine by their edges and not by name.
+func bucketed(v *config.Version) bool { return len(v.Edges) > 0 }
+
 // newFrame joins compatible versions, in the order of the newest.
 func newFrame(sources []*source) *frame {
 	f := new(frame)
@@ -60,8 +63,9 @@ func newFrame(sources []*source) *frame {
 // join adds a version unless it shares no bucket with the frame or would make it too large.
 func (f *frame) join(v *config.Version) bool {
 	cells := f.labels.sizeWith(v.Labels()) + 1
-	if v.Type == config.TypeNumber {
-		if cells = len(f.sharedEdges(v)) + 2; cells < 4 {
+	if bucketed(v) {
+		cells = len(f.sharedEdges(v)) + 2
+		if cells < 4 {
 			return false
 		}
 	}
@@ -87,14 +91,15 @@ func (f *frame) join(v *config.Version) bool {
 
 func (f *frame) add(v *config.Version) {
 	f.other = f.other || v.HasOther()
-	if v.Type == config.TypeNumber {
+	if bucketed(v) {
 		f.edges, f.labels = f.sharedEdges(v), names{}
 		f.labels.add(config.BucketNames(f.edges))
 	} else {
 		f.labels.add(v.Labels())
 	}
 	for _, d := range v.Dimensions {
-		if f.dimensions.add([]string{d.Name}); len(f.axes) < len(f.dimensions.list) {
+		f.dimensions.add([]string{d.Name})
+		if len(f.axes) < len(f.dimensions.list) {
 			f.axes = append(f.axes, names{})
 		}
 		f.axes[f.dimensions.index[d.Name]].add(d.Values)
@@ -128,11 +133,12 @@ func (f *frame) groups() int {
 func (f *frame) valuePlaces(v *config.Version) []int {
 	places := make([]int, v.Width())
 	for i, label := range v.Labels() {
-		if v.Type != config.TypeNumber {
+		if !bucketed(v) {
 			places[i] = f.labels.index[label]
 		} else if i > 0 {
 			at, shared := slices.BinarySearch(f.edges, v.Edges[i-1])
-			if places[i] = at; shared {
+			places[i] = at
+			if shared {
 				places[i]++
 			}
 		}

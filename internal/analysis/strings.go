@@ -1,21 +1,22 @@
-package histogram
+package analysis
 
 import (
 	"slices"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // estimateStrings estimates the candidates of an open metric, each cut as a device would cut it.
 // Other is what they leave unexplained.
-func (h *Histogram) estimateStrings(sources []*source, extra []string) error {
+func estimateStrings(h *histogram.Histogram, sources []*source, options histogram.Options) error {
 	var candidates names
 	for _, s := range slices.Backward(sources) {
 		candidates.add(s.Candidates)
 	}
-	cut := make([]string, len(extra))
-	for i, candidate := range extra {
+	cut := make([]string, len(options.Candidates))
+	for i, candidate := range options.Candidates {
 		cut[i] = config.Cut(candidate, sources[0].MaxBytes)
 	}
 	candidates.add(cut)

@@ -1,53 +1,14 @@
-package histogram
+package analysis
 
 import (
 	"math"
 
+	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 var summaryRanks = []float64{0.05, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99}
-
-// Summary describes a number. NaN is left out. The intervals allow for the noise and for the width
-// of the buckets.
-type Summary struct {
-	Mean      Statistic  `json:"mean"`
-	Quantiles []Quantile `json:"quantiles"`
-}
-
-// Statistic is a best guess and a 95% interval that holds it. In all three, a number beyond the
-// buckets counts as the nearest edge.
-type Statistic struct {
-	// Estimate assumes that numbers are spread smoothly over the buckets.
-	Estimate float64 `json:"estimate"`
-	Low      float64 `json:"low"`
-	High     float64 `json:"high"`
-	// AtLeast says that numbers past the last edge may put the truth above High, so that only Low
-	// is a bound. AtMost says the same of the first edge and Low.
-	AtLeast bool `json:"at_least,omitempty"`
-	AtMost  bool `json:"at_most,omitempty"`
-	// Coarse says that Estimate means little, because the buckets limit the answer more than the
-	// noise does, or because it lies in a tail that is mostly noise. Show the interval in its place.
-	Coarse bool `json:"coarse,omitempty"`
-}
-
-// Bounds gives the interval, with an infinity at an end that the buckets leave open.
-func (s Statistic) Bounds() (low, high float64) {
-	low, high = s.Low, s.High
-	if s.AtMost {
-		low = math.Inf(-1)
-	}
-	if s.AtLeast {
-		high = math.Inf(1)
-	}
-	return low, high
-}
-
-// Quantile is the number that a share Rank of the reports do not exceed.
-type Quantile struct {
-	Rank float64 `json:"rank"`
-	Statistic
-}
 
 // placedCounts are a version's own buckets, which start at the cell first, and the place of each in the frame.
 type placedCounts struct {
@@ -60,7 +21,7 @@ type placedCounts struct {
 type bucketCounts []placedCounts
 
 // average gives the mean of weight(bucket) over the reports that hold a number. Weights are from 0 to 1.
-func (counts bucketCounts) average(buckets int, weight func(bucket int) float64) fraction {
+func (counts bucketCounts) average(buckets int, weight func(bucket int) float64) ratio.Ratio {
 	sums, slack := privacy.NewUnbiased(3), 0.0
 	var part, rest, whole []term
 	for _, c := range counts {
@@ -74,17 +35,17 @@ func (counts bucketCounts) average(buckets int, weight func(bucket int) float64)
 		sums.Add(combine(*c.Unbiased, [][]term{part, rest, whole}), nil)
 		slack = max(slack, c.slack)
 	}
-	return fraction{
-		part: sums.Counts[0], whole: sums.Counts[2], slack: slack,
-		partVariance: sums.Variances[0], restVariance: sums.Variances[1], wholeVariance: sums.Variances[2],
+	return ratio.Ratio{
+		Part: sums.Counts[0], Whole: sums.Counts[2], Slack: slack,
+		PartVariance: sums.Variances[0], RestVariance: sums.Variances[1], WholeVariance: sums.Variances[2],
 	}
 }
 
 // summary works from unbiased counts alone. Counts that are kept from being negative put mass in
 // every empty bucket, and far buckets then outweigh the real numbers. It is nil if no report seems
 // to hold a number.
-func (counts bucketCounts) summary(edges bucketEdges) *Summary {
-	below := make([]fraction, len(edges))
+func (counts bucketCounts) summary(edges bucketEdges) *histogram.Summary {
+	below := make([]ratio.Ratio, len(edges))
 	for edge := range below {
 		below[edge] = counts.average(len(edges)+1, func(bucket int) float64 {
 			if bucket <= edge {
@@ -93,16 +54,16 @@ func (counts bucketCounts) summary(edges bucketEdges) *Summary {
 			return 0
 		})
 	}
-	if below[0].whole <= 0 {
+	if below[0].Whole <= 0 {
 		return nil
 	}
 	d := newDistribution(edges, below)
-	s := &Summary{Mean: counts.mean(edges)}
+	s := &histogram.Summary{Mean: counts.mean(edges)}
 	// No count can be proved to be zero, so only numbers seen beyond the edges leave the mean open.
 	s.Mean.AtMost, s.Mean.AtLeast = d.firstOccupied == 0, d.lastOccupied == len(edges)
 	s.Mean.Coarse = s.Mean.Coarse || s.Mean.AtMost || s.Mean.AtLeast
 	for _, rank := range summaryRanks {
-		s.Quantiles = append(s.Quantiles, Quantile{rank, d.quantile(rank)})
+		s.Quantiles = append(s.Quantiles, histogram.Quantile{Rank: rank, Statistic: d.quantile(rank)})
 	}
 	return s
 }
@@ -130,22 +91,22 @@ func (e bucketEdges) typical(bucket int) float64 {
 
 // between is the point at a share of the way from one number to another. It cannot overflow.
 func between(from, to, share float64) float64 {
-	return clamp((1-share)*from+share*to, from, to)
+	return ratio.Clamp((1-share)*from+share*to, from, to)
 }
 
 // mean takes its low end from numbers at their buckets' lower edges, and its high end from the upper.
-func (counts bucketCounts) mean(edges bucketEdges) Statistic {
+func (counts bucketCounts) mean(edges bucketEdges) histogram.Statistic {
 	first, last := edges[0], edges[len(edges)-1]
-	at := func(edge func(bucket int) float64) fraction {
+	at := func(edge func(bucket int) float64) ratio.Ratio {
 		return counts.average(len(edges)+1, func(bucket int) float64 { return (edge(bucket)/2 - first/2) / (last/2 - first/2) })
 	}
 	lower, upper := at(edges.lower), at(edges.upper)
-	low, _ := lower.interval()
-	_, high := upper.interval()
-	estimate := clamp(at(edges.typical).part/lower.whole, 0, 1)
+	low, _ := lower.Interval()
+	_, high := upper.Interval()
+	estimate := ratio.Clamp(at(edges.typical).Part/lower.Whole, 0, 1)
 	low, high = min(low, estimate), max(high, estimate)
-	return Statistic{
+	return histogram.Statistic{
 		Estimate: between(first, last, estimate), Low: between(first, last, low), High: between(first, last, high),
-		Coarse: (upper.part-lower.part)/lower.whole >= (high-low)/2,
+		Coarse: (upper.Part-lower.Part)/lower.Whole >= (high-low)/2,
 	}
 }

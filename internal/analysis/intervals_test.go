@@ -1,10 +1,11 @@
-package histogram
+package analysis
 
 import (
 	"math"
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 const (
@@ -16,12 +17,12 @@ const (
 func TestIntervalsMatchTheNoise(t *testing.T) {
 	flags := []string{"a", "b", "c", "d", "e", "f"}
 	byOS := []config.Dimension{{Name: "os", Values: flags}}
-	first := func(h *Histogram) Value { return h.Values[0] }
+	first := func(h *histogram.Histogram) histogram.Value { return h.Values[0] }
 	for name, c := range map[string]struct {
 		metric  config.Metric
 		fleet   fleet
 		windows int
-		pick    func(*Histogram) Value
+		pick    func(*histogram.Histogram) histogram.Value
 		truth   float64
 	}{
 		"range":       {config.Metric{Values: flags, Epsilon: 1}, fleet{"a": 100, "b": 100}, 3, first, 300},
@@ -29,7 +30,7 @@ func TestIntervalsMatchTheNoise(t *testing.T) {
 		"padded set":  {config.Metric{Type: "set", Values: flags, MaxFlags: 3, Epsilon: 4, Mechanism: "grr"}, fleet{"a,b": 300, "c": 200}, 1, first, 300},
 		"over groups": {config.Metric{Type: "boolean", Dimensions: byOS, Epsilon: 2}, fleet{"no;os=a": 300, "yes;os=b": 200}, 1, first, 300},
 		"group total": {config.Metric{Values: flags, Dimensions: []config.Dimension{{Name: "os", Values: flags[:1]}}, Epsilon: 2},
-			fleet{"a;os=a": 300, "b": 200}, 1, func(h *Histogram) Value { return h.Groups[0].Total }, 300},
+			fleet{"a;os=a": 300, "b": 200}, 1, func(h *histogram.Histogram) histogram.Value { return h.Groups[0].Total }, 300},
 		"memoized range": {config.Metric{Type: "boolean", Epsilon: 0.9, EpsilonInf: 1, Mechanism: "l-grr", Devices: 1e4}, fleet{"no": 60, "yes": 40}, 8, first, 480},
 		"memoized groups": {config.Metric{Type: "boolean", Dimensions: []config.Dimension{{Name: "os", Values: flags[:1]}}, Epsilon: 0.9, EpsilonInf: 1, Mechanism: "l-grr", Devices: 1e4},
 			fleet{"no;os=a": 60, "yes": 40}, 8, first, 480},
@@ -43,7 +44,7 @@ func TestIntervalsMatchTheNoise(t *testing.T) {
 				for day := range c.windows {
 					tallies = append(tallies, window(day, d.report()))
 				}
-				got := c.pick(must(Estimate(tallies, Options{})))
+				got := c.pick(must(Estimate(tallies, histogram.Options{})))
 				if c.truth < got.Low || c.truth > got.High {
 					misses++
 				}
@@ -98,7 +99,7 @@ func TestEachGroupOfANumberHasItsOwnSummary(t *testing.T) {
 	truths := map[string]map[string]float64{"version=1": {"mean": 18, "p50": 10}, "version=2": {"mean": 82.5, "p50": 90}}
 	misses, widths := map[string]int{}, map[string]float64{}
 	for range trials {
-		for group, summary := range estimate(older.report(), newer.report()).summaries() {
+		for group, summary := range summariesOf(estimate(older.report(), newer.report())) {
 			for name, s := range summary.All() {
 				if truth, known := truths[group][name]; known {
 					misses[group+name] += one(truth < s.Low || truth > s.High)

@@ -1,10 +1,12 @@
-package histogram
+package analysis
 
 import (
 	"math"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // term is one count of an Unbiased, with its weight.
@@ -98,7 +100,7 @@ func (t *total) add(u privacy.Unbiased, places []int) {
 }
 
 // values refines the counts, which sum to limit if exhaustive and otherwise to at most that.
-func (t *total) values(limit float64, exhaustive bool) []Value {
+func (t *total) values(limit float64, exhaustive bool) []histogram.Value {
 	estimates := privacy.Refine(t.Unbiased, limit, exhaustive)
 	if exhaustive && slices.Min(t.outOf) < t.Reports {
 		t.confine(estimates, limit)
@@ -118,9 +120,9 @@ func (t *total) confine(estimates []privacy.Estimate, limit float64) {
 			continue
 		}
 		if 2*t.outOf[i] < t.Reports {
-			e.Estimate, e.Low, e.High = clamp(e.Estimate, plain.Low, plain.High), plain.Low, plain.High
+			e.Estimate, e.Low, e.High = ratio.Clamp(e.Estimate, plain.Low, plain.High), plain.Low, plain.High
 		}
-		e.Estimate = clamp(e.Estimate, 0, float64(t.outOf[i]))
+		e.Estimate = ratio.Clamp(e.Estimate, 0, float64(t.outOf[i]))
 		left -= e.Estimate
 	}
 	if common == 0 {
@@ -135,11 +137,11 @@ func (t *total) confine(estimates []privacy.Estimate, limit float64) {
 }
 
 // toValues keeps each count within the reports that could hold its value.
-func (t *total) toValues(estimates []privacy.Estimate) []Value {
-	values := make([]Value, len(estimates))
+func (t *total) toValues(estimates []privacy.Estimate) []histogram.Value {
+	values := make([]histogram.Value, len(estimates))
 	for i, e := range estimates {
 		base := float64(t.outOf[i])
-		values[i] = Value{Estimate: min(e.Estimate, base), Unbiased: e.Unbiased, Low: e.Low, High: min(e.High, base), Detected: e.Detected}
+		values[i] = histogram.Value{Estimate: min(e.Estimate, base), Unbiased: e.Unbiased, Low: e.Low, High: min(e.High, base), Detected: e.Detected}
 		if t.outOf[i] < t.Reports {
 			values[i].OutOf = t.outOf[i]
 		}
@@ -148,7 +150,7 @@ func (t *total) toValues(estimates []privacy.Estimate) []Value {
 }
 
 // label names values in place, and splits off the catch-all if there is one after them.
-func label(values []Value, labels []string) (listed []Value, other *Value) {
+func label(values []histogram.Value, labels []string) (listed []histogram.Value, other *histogram.Value) {
 	round(values)
 	for i, name := range labels {
 		values[i].Value = name
@@ -161,14 +163,14 @@ func label(values []Value, labels []string) (listed []Value, other *Value) {
 
 // round keeps three decimals, which halves the JSON. Each estimate carries what it lost over to the
 // next, so that their sum stays right however many there are.
-func round(values []Value) {
+func round(values []histogram.Value) {
 	const scale = 1000
 	carry := 0.0
 	for i := range values {
 		v := &values[i]
 		if v.Estimate > 0 {
 			exact := v.Estimate*scale + carry
-			rounded := clamp(math.Round(exact), 0, math.Ceil(v.Estimate*scale))
+			rounded := ratio.Clamp(math.Round(exact), 0, math.Ceil(v.Estimate*scale))
 			v.Estimate, carry = rounded/scale, exact-rounded
 		}
 		// Adding zero turns -0 into 0.
@@ -176,4 +178,15 @@ func round(values []Value) {
 		v.Low = min(math.Floor(v.Low*scale)/scale, v.Estimate) + 0
 		v.High = max(math.Ceil(v.High*scale)/scale, v.Estimate) + 0
 	}
+}
+
+// slackOf gives what the interval of one of u's counts adds to a normal one, for a value that
+// nobody seems to hold. Each report must hold exactly one of u's values.
+func slackOf(u privacy.Unbiased) float64 {
+	var added float64
+	for i, variance := range u.Variances {
+		added += variance - u.NullVariances[i]
+	}
+	perHolder := max(0, added/float64(max(u.Reports, 1)))
+	return privacy.Z95*privacy.Z95*perHolder + u.Step/2
 }
