@@ -35,7 +35,7 @@ func (p printer) release(plan *answer.Plan, r query.Release, synthetic, preview 
 		for _, row := range r.Rows {
 			described.Rows = append(described.Rows, rowJSON{byName(r.Keys, row.Key), byName(r.Columns, row.Cells)})
 		}
-		return emit(p, described, nil)
+		return render.WriteJSON(p.results, described)
 	}
 	title := cmp.Or(described.Title, described.Query)
 	if synthetic {
@@ -74,7 +74,8 @@ func byName[Value any](names []string, values []Value) map[string]Value {
 func (p printer) answerSheet(t answer.Table) sheet {
 	s := sheet{slices.Clone(t.Keys)}
 	for _, name := range t.Columns {
-		if s[0] = append(s[0], name); p.format == render.CSV {
+		s[0] = append(s[0], name)
+		if p.format == render.CSV {
 			s[0] = append(s[0], name+"_low", name+"_high")
 		}
 	}

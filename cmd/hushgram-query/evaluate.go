@@ -33,7 +33,8 @@ Bounds or an ε tuned on it reveal something too, so prefer test data or an earl
 				results := make([]evaluate.Result, len(queries))
 				for i, q := range queries {
 					a.out.logf("Evaluating %s", q.Plan.Query.Name)
-					if results[i], err = evaluate.Query(cmd.Context(), q, grid, trials); err != nil {
+					results[i], err = evaluate.Query(cmd.Context(), q, grid, trials)
+					if err != nil {
 						return err
 					}
 				}
@@ -68,7 +69,8 @@ func (p printer) evaluation(r evaluate.Report) error {
 	for _, result := range r.Results {
 		byNoise := map[central.Noise]string{}
 		for _, point := range result.Points {
-			if byNoise[point.Noise] = p.number(point.Score); point.Noise == central.Auto {
+			byNoise[point.Noise] = p.number(point.Score)
+			if point.Noise == central.Auto {
 				scores = append(scores, []string{result.Query, string(result.Metric), p.number(point.Epsilon), byNoise[central.Laplace],
 					byNoise[central.Gaussian], byNoise[central.Auto], p.number(point.NoiseOnly), percent(point.PassRate), percent(point.Kept)})
 			}

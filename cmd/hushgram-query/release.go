@@ -127,6 +127,7 @@ func (a *app) quote(ctx context.Context, dataset *query.Dataset, queries []*quer
 		s = append(s, []string{c.Query, string(c.Noise), number(c.Epsilon), number(c.Delta), fmt.Sprint(c.Measures), fmt.Sprint(c.MaxGroups),
 			number(c.Margin), number(c.Threshold), fmt.Sprint(c.Paid)})
 	}
-	defer a.out.logf("The budget can pay for this. Nothing was spent.")
-	return emit(a.out, quotes, s)
+	err = emit(a.out, quotes, s)
+	a.out.logf("The budget can pay for this. Nothing was spent.")
+	return err
 }

@@ -19,7 +19,6 @@ to a new file. The system may be running or stopped. The file holds every secret
 of those folders, so only you can read it. It needs the collector folder.`,
 		Example: `  hushgram backup /backups/monday.tar.gz
   hushgram backup /backups/monday.tar.gz --core-url tls://core.example.com:4223`,
-		Args: arguments,
 	}
 	project := addProject(cmd, only("core-url", "tls-ca", "data-dir"))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -48,7 +47,6 @@ Keys and metrics that were published after the back-up stay valid, as long as th
 collector folder has survived. Leave the edge and Redis as they are.`,
 		Example: `  hushgram restore /backups/monday.tar.gz
   hushgram restore /backups/monday.tar.gz --core-url tls://core.example.com:4223 --replicas 3`,
-		Args: arguments,
 	}
 	var format render.Format
 	project := addProject(cmd, only("core-url", "tls-ca", "data-dir", "replicas", "max-stream-gb"))

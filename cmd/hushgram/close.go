@@ -22,7 +22,6 @@ the result is printed once it is final. Reports that come later for that window
 are not counted, and it cannot be opened again. It needs the collector folder.`,
 		Example: `  hushgram close activity
   hushgram close activity --at 2027-01-31 --no-wait`,
-		Args: arguments,
 	}
 	var format render.Format
 	var noWait bool

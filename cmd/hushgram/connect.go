@@ -13,7 +13,7 @@ import (
 	"github.com/hushgram/hushgram/streams"
 )
 
-// analyst connects to the core with what the analyst folder holds. Close the client when done.
+// analyst connects to the core with the credentials in the analyst folder. Close the client when done.
 func (p *project) analyst(ctx context.Context) (*streams.Client, *config.Manifest, error) {
 	home, err := p.home()
 	if err != nil {
@@ -35,7 +35,7 @@ func (p *project) analyst(ctx context.Context) (*streams.Client, *config.Manifes
 	return client, manifest, nil
 }
 
-// collector is a connection to the core with what the collector folder holds.
+// collector is a connection to the core with the credentials in the collector folder.
 type collector struct {
 	authority *aggregator.Authority
 	results   *streams.Client
@@ -63,7 +63,7 @@ func (p *project) asCollector(use func(collector) error) error {
 	return use(collector{authority, streams.NewClient(conn), signer})
 }
 
-// fetchManifest asks the edge, with what the device folder holds, and checks the signature.
+// fetchManifest asks the edge, with the credentials in the device folder, and checks the signature.
 func fetchManifest(ctx context.Context, home system.Home) (signed []byte, _ *config.Manifest, _ error) {
 	signer, err := home.SignerKey(system.DeviceSignerKey)
 	if err != nil {
@@ -82,35 +82,37 @@ func manifestFrom(ctx context.Context, options transport.Options, signer config.
 		return nil, nil, err
 	}
 	defer edge.Close()
-	if signed, err = edge.Manifest(ctx); err != nil {
+	signed, err = edge.Manifest(ctx)
+	if err != nil {
 		return nil, nil, err
 	}
 	manifest, err := config.OpenManifest(signed, signer)
 	return signed, manifest, err
 }
 
-// manifest reads the current manifest as whichever party's folder is there.
+// manifest reads the current manifest, with the credentials of whichever party has a folder here.
 func (p *project) manifest(ctx context.Context) (*config.Manifest, error) {
 	home, err := p.home()
 	if err != nil {
 		return nil, err
 	}
-	holds := func(file system.File) bool {
+	exists := func(file system.File) bool {
 		_, err := os.Stat(home.Path(file))
 		return err == nil
 	}
 	var manifest *config.Manifest
 	switch {
-	case holds(system.CollectorSigner):
+	case exists(system.CollectorSigner):
 		err = p.asCollector(func(c collector) (err error) {
 			manifest, err = c.manifest(ctx)
 			return err
 		})
-	case holds(system.DeviceToken) && !holds(system.AnalystToken):
+	case exists(system.DeviceToken) && !exists(system.AnalystToken):
 		_, manifest, err = fetchManifest(ctx, home)
 	default:
 		var client *streams.Client
-		if client, manifest, err = p.analyst(ctx); err == nil {
+		client, manifest, err = p.analyst(ctx)
+		if err == nil {
 			client.Close()
 		}
 	}

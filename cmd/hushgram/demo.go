@@ -32,7 +32,6 @@ truth at the end.`,
 		Example: `  hushgram demo
   hushgram demo --epsilon 0.5 --devices 200000 --rate 5000
   hushgram demo --duration 5s --format json`,
-		Args: arguments,
 	}
 	var format render.Format
 	var rate int64
@@ -46,32 +45,34 @@ truth at the end.`,
 	flags.StringVar(&demo.PageListen, "page-listen", system.AnyPort, "`address` of the page, or off")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		demo.Rate = float64(cmp.Or(rate, demoRate))
-		inTime := int64(min(max(demo.Rate*cmp.Or(duration, demoDuration).Seconds(), 1), simulation.MaxSentDevices))
-		if demo.Devices == 0 || duration > 0 && demo.Devices > inTime {
-			demo.Devices = inTime
+		mostDevices := int64(min(max(demo.Rate*cmp.Or(duration, demoDuration).Seconds(), 1), simulation.MaxSentDevices))
+		if demo.Devices == 0 || duration > 0 && demo.Devices > mostDevices {
+			demo.Devices = mostDevices
 		}
 		if demo.PageListen == listenerOff {
 			demo.PageListen = ""
 		}
 		demo.Log = newLog(zerolog.WarnLevel)
-		present(&demo, format, duration == 0 && isTerminal(os.Stdout))
+		showDemo(&demo, format, duration == 0 && isTerminal(os.Stdout))
 		interrupt.AllowShutdown()
-		if err := demo.Run(cmd.Context()); cmd.Context().Err() == nil {
-			return err
+		err := demo.Run(cmd.Context())
+		if cmd.Context().Err() != nil {
+			return nil // Ctrl-C is how the demo ends.
 		}
-		return nil
+		return err
 	}
 	return cmd
 }
 
-func present(demo *simulation.Demo, format render.Format, keepPage bool) {
+func showDemo(demo *simulation.Demo, format render.Format, keepPage bool) {
 	demo.Started = func(link string) {
 		say("%d sports trackers each randomize one value at ε = %g, seal it, and send it through\nedge, relay and aggregator. In truth about 60%% walk, 30%% run and 10%% sleep.\n", demo.Devices, demo.Epsilon)
-		if keepPage = keepPage && link != ""; link != "" {
+		keepPage = keepPage && link != ""
+		if link != "" {
 			say("Watch in a browser too: %s\n", link)
 		}
 	}
-	demo.Live = follow(format)
+	demo.Live = liveOutput(format)
 	last := demo.Live
 	if format == "" {
 		if !isTerminal(os.Stdout) {
@@ -87,7 +88,8 @@ func present(demo *simulation.Demo, format render.Format, keepPage bool) {
 	}
 	demo.Final = func(ctx context.Context, h *histogram.Histogram) error {
 		err := last(h)
-		if say("\nNext, try `hushgram simulate` on a CSV file of your own, or `hushgram init`."); keepPage && err == nil {
+		say("\nNext, try `hushgram simulate` on a CSV file of your own, or `hushgram init`.")
+		if keepPage && err == nil {
 			say("The page stays up until you press Ctrl-C.")
 			<-ctx.Done()
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,6 @@ they name a zone. It needs only the project's analyst folder.`,
   hushgram export activity --from 2027-01-01 --to 2027-02-01 --final
   hushgram export homepage --candidates sites.txt
   hushgram export crashes --last 30d --list > signatures.txt`,
-		Args: arguments,
 	}
 	e, project, flags := new(export), addProject(cmd, coreClient), cmd.Flags()
 	addFormat(cmd, &e.format)
@@ -61,17 +61,17 @@ they name a zone. It needs only the project's analyst folder.`,
 			return err
 		}
 		defer analyst.Close()
-		metric, unknown := newestVersion(manifest, args[0])
+		metric, unknownErr := newestVersion(manifest, args[0])
 		if err := e.readCandidates(metric); err != nil {
 			return err
 		}
-		windows, err := e.choose(cmd.Context(), analyst, args[0])
+		windows, err := e.chooseWindows(cmd.Context(), analyst, args[0])
 		switch {
 		case err != nil:
 			return err
-		// Results outlive their metric's place in the manifest.
-		case len(windows) == 0 && unknown != nil:
-			return unknown
+		// A metric that has left the manifest may still have results.
+		case len(windows) == 0 && unknownErr != nil:
+			return unknownErr
 		case len(windows) == 0 && metric.Crowd != nil:
 			say("%s has no such window with a histogram. A crowd's window gets one when it is final, if it found a value or was closed by hand.", metric.Name)
 		case len(windows) == 0:
@@ -99,16 +99,14 @@ func (e *export) readCandidates(metric *config.Version) (err error) {
 	return err
 }
 
-func (e *export) choose(ctx context.Context, analyst *streams.Client, metric string) ([]streams.Window, error) {
-	most, err := strconv.Atoi(e.last)
+func (e *export) chooseWindows(ctx context.Context, analyst *streams.Client, metric string) ([]streams.Window, error) {
+	most, countErr := strconv.Atoi(e.last)
 	if e.last != "" && most < 1 {
-		span, fault := projectfile.ParseDuration(e.last)
-		if fault != nil || err == nil {
+		length, err := projectfile.ParseDuration(e.last)
+		if err != nil || countErr == nil {
 			return nil, fmt.Errorf("--last is %.70q; give a span such as 7d or 12h, or a number of windows", e.last)
 		}
-		if e.from = time.Now().Add(-span); !e.to.IsZero() {
-			e.from = e.to.Add(-span)
-		}
+		e.from = cmp.Or(e.to, time.Now()).Add(-length)
 	}
 	if !e.to.IsZero() && !e.from.Before(e.to) {
 		return nil, errors.New("--to is not after --from; the range ends just before --to, so for one day give the next as --to")
@@ -146,7 +144,7 @@ func (e *export) print(ctx context.Context, analyst *streams.Client, windows []s
 	for first := 0; first < len(windows); first += step {
 		h, err := e.read(ctx, analyst, windows[first:first+step])
 		if err == nil {
-			err = work.aside(func() error { return out.Write(h) })
+			err = work.withoutBar(func() error { return out.Write(h) })
 		}
 		if err != nil {
 			return err
@@ -176,7 +174,7 @@ func (e *export) printList(ctx context.Context, analyst *streams.Client, windows
 	return err
 }
 
-// read estimates only what has not been published as it is.
+// read returns the published histogram where that will do, and otherwise estimates from the tallies.
 func (e *export) read(ctx context.Context, analyst *streams.Client, windows []streams.Window) (*histogram.Histogram, error) {
 	if len(windows) == 1 && e.options.Candidates == nil && e.options.Version == (config.Fingerprint{}) {
 		return analyst.Histogram(ctx, windows[0])

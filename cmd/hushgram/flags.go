@@ -25,24 +25,25 @@ func applyVariables(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "HUSHGRAM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := os.Getenv(name)
-		overruled := slices.ContainsFunc(flag.Annotations[rivals], func(rival string) bool { return passed[rival] })
+		overruled := slices.ContainsFunc(flag.Annotations[exclusiveWith], func(other string) bool { return passed[other] })
 		if value == "" || flag.Changed || overruled || flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil {
 			return
 		}
-		if fault := flags.Set(flag.Name, value); fault != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", name, fault))
+		if setErr := flags.Set(flag.Name, value); setErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, setErr))
 		}
 	})
 	return err
 }
 
-const rivals = "hushgram_rivals"
+// exclusiveWith is the annotation that lists the flags which exclude each other.
+const exclusiveWith = "hushgram_exclusive_with"
 
 // exclusive refuses two of the flags together, but lets one that is passed overrule the others' variables.
 func exclusive(cmd *cobra.Command, flags ...string) {
 	cmd.MarkFlagsMutuallyExclusive(flags...)
 	for _, flag := range flags {
-		cobra.CheckErr(cmd.Flags().SetAnnotation(flag, rivals, flags))
+		cobra.CheckErr(cmd.Flags().SetAnnotation(flag, exclusiveWith, flags))
 	}
 }
 

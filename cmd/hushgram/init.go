@@ -20,7 +20,6 @@ func initCommand() *cobra.Command {
 for each party. It keeps a hushgram.yaml that is there, and never replaces a key.`,
 		Example: `  hushgram init myproject
   hushgram init --kem xwing`,
-		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				dir = args[0]

@@ -22,7 +22,9 @@ func keysCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(listKeysCommand(), rotateKeysCommand())
+	list, rotate := listKeysCommand(), rotateKeysCommand()
+	list.Args, rotate.Args = arguments, arguments
+	cmd.AddCommand(list, rotate)
 	return cmd
 }
 
@@ -66,7 +68,6 @@ happens once every aggregator holds it, so copy the new file to any that has its
 own folder. No report is lost. It needs the collector folder.`,
 		Example: `  hushgram keys rotate
   hushgram keys rotate --kem xwing --no-wait`,
-		Args: arguments,
 	}
 	var format render.Format
 	var kem config.KEM
@@ -86,7 +87,8 @@ own folder. No report is lost. It needs the collector folder.`,
 				return err
 			}
 			say("Staged key %d. It is offered once every aggregator has it in collector/keys. No back-up holds it yet, so take one.", key.ID)
-			if manifest, err = awaitOffer(cmd.Context(), c, key.ID, *noWait); err != nil {
+			manifest, err = awaitOffer(cmd.Context(), c, key.ID, *noWait)
+			if err != nil {
 				return err
 			}
 			return printKeys(format, manifest)

@@ -1,5 +1,5 @@
 // Command hushgram runs, feeds and reads a private telemetry pipeline. It holds flags and output;
-// the work is in deploy, producers and streams. Begin with newRoot, which lists the commands.
+// the work is in internal, producers and streams. Begin with newRoot, which lists the commands.
 package main
 
 import (
@@ -78,13 +78,16 @@ variable: --edge-url is HUSHGRAM_EDGE_URL.`,
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
+			if cmd.Args == nil {
+				cmd.Args = arguments
+			}
 			root.AddCommand(cmd)
 		}
 	}
 	return root
 }
 
-// arguments requires as many as the command's usage line names. One in brackets may be left out.
+// arguments checks a command's arguments against its usage line. One in brackets may be left out.
 func arguments(cmd *cobra.Command, args []string) error {
 	most := len(strings.Fields(cmd.Use)) - 1
 	least := most - strings.Count(cmd.Use, "[")

@@ -17,7 +17,6 @@ func manifestCommand() *cobra.Command {
 standard output. An app that bundles it can report before it has reached the edge.
 It needs only the project's device folder.`,
 		Example: `  hushgram manifest app/manifest.bin`,
-		Args:    arguments,
 	}
 	project := addProject(cmd, edgeClient)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -31,7 +31,6 @@ devices that hold an older manifest, for windows that start by LISTED_UNTIL.`,
 func listCommand(list func(render.Format, *config.Manifest) error, cmd *cobra.Command) *cobra.Command {
 	var format render.Format
 	project := addProject(cmd, only("core-url", "edge-url", "tls-ca"))
-	cmd.Args = arguments
 	addFormat(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		manifest, err := project.manifest(cmd.Context())
@@ -79,7 +78,6 @@ func publishCommand() *cobra.Command {
 and the older ones stay offered until they are retired. A metric that the file no
 longer declares is retired. No report is lost. It needs the collector folder.`,
 		Example: `  hushgram publish`,
-		Args:    arguments,
 	}
 	var format render.Format
 	project := addProject(cmd, coreClient)
@@ -118,7 +116,6 @@ metrics" shows. Reports from devices that hold an older manifest still count.
 To retire a whole metric, remove it from hushgram.yaml and publish. It needs the
 collector folder.`,
 		Example: `  hushgram retire 3fa91c`,
-		Args:    arguments,
 	}
 	var format render.Format
 	project := addProject(cmd, coreClient)
@@ -133,7 +130,8 @@ collector folder.`,
 			if err != nil {
 				return err
 			}
-			if manifest, err = c.authority.Retire(cmd.Context(), retired.Fingerprint); err != nil {
+			manifest, err = c.authority.Retire(cmd.Context(), retired.Fingerprint)
+			if err != nil {
 				return err
 			}
 			say("Retired version %s of %s. If hushgram.yaml still declares it, publishing offers it again.", retired.Fingerprint, retired.Name)

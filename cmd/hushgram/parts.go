@@ -67,7 +67,6 @@ publishes the metrics of hushgram.yaml. Start more to scale.`,
 
 func partCommand(roles system.Roles, settings func(string) bool, cmd *cobra.Command) *cobra.Command {
 	project, level := addProject(cmd, settings), addLogLevel(cmd)
-	cmd.Args = arguments
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		home, file, err := project.open()
 		if err == nil && file != nil && roles.Aggregators > 0 {

@@ -20,8 +20,8 @@ import (
 type plan struct {
 	format  render.Format
 	strings bool
-	// asked holds the flags, which override what hushgram.yaml says.
-	asked simulation.Question
+	// question holds the flags, which override what hushgram.yaml says.
+	question simulation.Question
 }
 
 func planCommand() *cobra.Command {
@@ -38,24 +38,23 @@ flags override the file. For a crowd it says how many devices a value needs.`,
   hushgram plan --devices 50000 --values 96 --epsilon-inf 2 --epsilon 1
   hushgram plan --mechanism crowd --epsilon 2.25 --delta 1e-6
   hushgram plan --devices 50000`,
-		Args: arguments,
 	}
 	p, project, flags := new(plan), addProject(cmd, only()), cmd.Flags()
 	addFormat(cmd, &p.format)
-	addPrivacy(cmd, &p.asked.Metric, "what one report can reveal")
-	addKEM(cmd, &p.asked.KEM, "(default x25519)")
-	flags.Var(countFlag(&p.asked.Metric.Devices), "devices", "devices that report in one window")
-	flags.Var(countFlag(&p.asked.Values), "values", "size of the dictionary")
+	addPrivacy(cmd, &p.question.Metric, "what one report can reveal")
+	addKEM(cmd, &p.question.KEM, "(default x25519)")
+	flags.Var(countFlag(&p.question.Metric.Devices), "devices", "devices that report in one window")
+	flags.Var(countFlag(&p.question.Values), "values", "size of the dictionary")
 	flags.BoolVar(&p.strings, "strings", false, "plan for open strings, in place of --values")
-	flags.Var(parsed(&p.asked.Margin, "share", parseMargin), "margin", "find the least ε for this margin: 0.02 or 2% is ±2 points")
-	flags.Var(parsed(&p.asked.CentralEpsilon, "E", parseEpsilon), "central-epsilon", "find the greatest ε that shuffling the whole fleet turns into this one")
-	flags.Var(countFlag(&p.asked.Metric.MinBatch), "min-batch", "the fewest reports between two updates (default 100)")
-	flags.Var(durationFlag(&p.asked.Metric.Window), "window", "how often a device reports (default 24h)")
+	flags.Var(parsed(&p.question.Margin, "share", parseMargin), "margin", "find the least ε for this margin: 0.02 or 2% is ±2 points")
+	flags.Var(parsed(&p.question.CentralEpsilon, "E", parseEpsilon), "central-epsilon", "find the greatest ε that shuffling the whole fleet turns into this one")
+	flags.Var(countFlag(&p.question.Metric.MinBatch), "min-batch", "the fewest reports between two updates (default 100)")
+	flags.Var(durationFlag(&p.question.Metric.Window), "window", "how often a device reports (default 24h)")
 	exclusive(cmd, "epsilon", "margin", "central-epsilon")
 	exclusive(cmd, "values", "strings")
 	cmd.ValidArgsFunction = project.completeMetric
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if p.asked.Values == 0 && !p.strings && (len(args) > 0 || p.asked.Metric.Mechanism != config.MechanismCrowd) {
+		if p.question.Values == 0 && !p.strings && (len(args) > 0 || p.question.Metric.Mechanism != config.MechanismCrowd) {
 			return p.fromProject(project, args)
 		}
 		if len(args) > 0 {
@@ -79,8 +78,8 @@ func parseMargin(text string) (float64, error) {
 }
 
 func (p *plan) fromFlags() error {
-	q := p.asked
-	if err := settleCrowd(&q.Metric); err != nil {
+	q := p.question
+	if err := checkCrowdFlags(&q.Metric); err != nil {
 		return err
 	}
 	if q.Metric.Mechanism == config.MechanismCrowd {
@@ -110,13 +109,14 @@ func (p *plan) fromProject(project *project, names []string) error {
 	var forecasts []answer
 	var known []string
 	for _, metric := range file.metrics {
-		if known = append(known, metric.Name); len(names) > 0 && !slices.Contains(names, metric.Name) {
+		known = append(known, metric.Name)
+		if len(names) > 0 && !slices.Contains(names, metric.Name) {
 			continue
 		}
 		if metric.Mechanism == config.MechanismCrowd && len(names) > 0 && p.hasLocalGoal() {
 			return errCrowdGoal
 		}
-		forecast, err := p.override(metric)
+		forecast, err := p.planDeclared(metric)
 		if err != nil {
 			return fmt.Errorf("%s: %w", metric.Name, err)
 		}
@@ -128,9 +128,9 @@ func (p *plan) fromProject(project *project, names []string) error {
 	return p.print(forecasts, len(names) == 0)
 }
 
-// override answers for a declared metric, as the flags change it.
-func (p *plan) override(m config.Metric) (_ answer, err error) {
-	q, flags := p.asked, p.asked.Metric
+// planDeclared plans a metric of hushgram.yaml, with the flags overriding its fields.
+func (p *plan) planDeclared(m config.Metric) (_ answer, err error) {
+	q, flags := p.question, p.question.Metric
 	m.Devices, m.Epsilon, m.Window = cmp.Or(flags.Devices, m.Devices), cmp.Or(flags.Epsilon, m.Epsilon), cmp.Or(flags.Window, m.Window)
 	switch {
 	case m.Mechanism == config.MechanismCrowd:
@@ -144,13 +144,14 @@ func (p *plan) override(m config.Metric) (_ answer, err error) {
 		return nil, errors.New("the size of the fleet is unknown; pass --devices, or add `devices:` to the metric")
 	}
 	q.Metric = m
-	if q.Version, err = config.Compile(m); err != nil {
+	q.Version, err = config.Compile(m)
+	if err != nil {
 		return nil, err
 	}
 	return p.answer(q)
 }
 
-// answer tells a program too what would do, when the goal is out of reach.
+// answer plans a local metric. If the goal is out of reach, JSON and CSV say what would reach it.
 func (p *plan) answer(q simulation.Question) (answer, error) {
 	forecast, err := q.Answer()
 	if impossible, ok := errors.AsType[*privacy.Impossible](err); ok && p.format != "" && p.format != render.Table {

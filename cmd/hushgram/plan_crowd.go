@@ -17,29 +17,29 @@ type crowdPlan struct {
 
 var errCrowdGoal = errors.New("a crowd's ε is central already, and sets how many devices a value needs, not a margin; give --epsilon, such as 2.25")
 
-func (p *plan) hasLocalGoal() bool { return p.asked.Margin != 0 || p.asked.CentralEpsilon != 0 }
+func (p *plan) hasLocalGoal() bool { return p.question.Margin != 0 || p.question.CentralEpsilon != 0 }
 
 func (p *plan) crowdFromFlags(m config.Metric) error {
 	switch {
 	case p.hasLocalGoal():
 		return errCrowdGoal
-	case p.asked.Values != 0:
+	case p.question.Values != 0:
 		return errors.New("a crowd has no dictionary; leave out --values")
 	case m.Epsilon == 0:
 		return errors.New("there is no goal; give --epsilon, such as 2.25")
 	}
 	forecast, err := p.planCrowd(m)
 	if err != nil {
-		return blameFlag(err)
+		return nameFlagInError(err)
 	}
 	return p.print([]answer{forecast}, false)
 }
 
-// planCrowd answers for a crowd, as the flags change it.
+// planCrowd plans a crowd, with the flags overriding its fields.
 func (p *plan) planCrowd(m config.Metric) (answer, error) {
-	flags := p.asked.Metric
+	flags := p.question.Metric
 	m.Delta, m.MinCrowd, m.PublicLabel = cmp.Or(flags.Delta, m.Delta), cmp.Or(flags.MinCrowd, m.MinCrowd), flags.PublicLabel || m.PublicLabel
-	forecast, err := simulation.ForecastCrowd(m, p.asked.KEM)
+	forecast, err := simulation.ForecastCrowd(m, p.question.KEM)
 	return &crowdPlan{CrowdForecast: forecast}, err
 }
 
@@ -49,13 +49,13 @@ func (f *crowdPlan) describe() string {
 	text := newSection(f.Metric, "open strings, crowd at ε = %g, δ = %s", f.Epsilon, fmt.Sprint(f.Delta))
 	usual, always := prose.Sprintf("%d", f.UsuallyFrom), ""
 	if f.Devices >= f.UsuallyFrom {
-		usual += prose.Sprintf(" (%s%% of %d)", short(100*float64(f.UsuallyFrom)/float64(f.Devices)), f.Devices)
+		usual += prose.Sprintf(" (%s%% of %d)", threeDigits(100*float64(f.UsuallyFrom)/float64(f.Devices)), f.Devices)
 	}
 	if f.AlwaysFrom > 0 {
 		always = prose.Sprintf(", and always from %d", f.AlwaysFrom)
 	}
 	text.line("Found", "a value is never found with fewer than %d devices in a window, usually from %s%s", f.MinCrowd, usual, always)
-	text.line("Margin", "each value loses %d reports on average, and a count of %d is then known to ±%s, 19 times in 20", f.MeanDrop, f.UsuallyFrom, short(f.CountMargin))
+	text.line("Margin", "each value loses %d reports on average, and a count of %d is then known to ±%s, 19 times in 20", f.MeanDrop, f.UsuallyFrom, threeDigits(f.CountMargin))
 	trust := "the two shufflers and the collector do not collude"
 	if f.PublicLabel {
 		trust = "edge and collector do not collude; the edge can learn each sender's value"

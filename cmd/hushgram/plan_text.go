@@ -31,7 +31,7 @@ type localPlan struct {
 	projectTotal
 }
 
-// print adds the total over all metrics if they are a whole project's.
+// print shows the plans and, for a whole project, what they spend together.
 func (p *plan) print(answers []answer, wholeProject bool) error {
 	var daily float64
 	for _, a := range answers {
@@ -68,7 +68,7 @@ func newSection(metric, format string, args ...any) *section {
 }
 
 func (s *section) line(label, format string, args ...any) {
-	fmt.Fprintln(s, wrap(fmt.Sprintf("  %-12s", label), prose.Sprintf(format, args...)))
+	s.WriteString(render.Wrap(fmt.Sprintf("  %-12s", label), prose.Sprintf(format, args...), 80))
 }
 
 func (f *localPlan) dailyEpsilon() float64 { return f.DailyEpsilon }
@@ -80,14 +80,14 @@ func (f *localPlan) describe() string {
 	}
 	text := newSection(f.Metric, "%d devices, %s, %s at ε = %g", f.Devices, values, f.Mechanism, f.Epsilon)
 	line := text.line
-	line("Margin", "±%s points on a typical value's share and ±%s at worst, 19 times in 20", short(100*f.Margin), short(100*f.WorstMargin))
+	line("Margin", "±%s points on a typical value's share and ±%s at worst, 19 times in 20", threeDigits(100*f.Margin), threeDigits(100*f.WorstMargin))
 	if f.Detectable < 1 {
-		line("Detectable", "a share of %s%% (%d devices) is told from zero 4 times in 5", short(100*f.Detectable), int64(math.Ceil(f.Detectable*float64(f.Devices))))
+		line("Detectable", "a share of %s%% (%d devices) is told from zero 4 times in 5", threeDigits(100*f.Detectable), int64(math.Ceil(f.Detectable*float64(f.Devices))))
 	} else {
 		line("Detectable", "no share can be told from zero")
 	}
 	line("Odds", "one report makes any value at most %s times as likely as before against another: a guess of 50%% rises to %s%% at most",
-		short(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
+		threeDigits(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
 	line("Spending", "at most ε = %.4g a day", f.DailyEpsilon)
 	if f.LifetimeEpsilon > 0 {
 		line("Lifetime", "at most ε = %.4g for ever while a device keeps its value, and %.4g however it changes", f.EpsilonInf, f.LifetimeEpsilon)
@@ -95,14 +95,14 @@ func (f *localPlan) describe() string {
 	if f.Reveals != "" {
 		line("Reveals", "%s", f.Reveals)
 	}
-	shuffling := prose.Sprintf("a central ε of %s at δ = %s among all devices", short(f.ShuffledEpsilon), fmt.Sprint(f.Delta))
+	shuffling := prose.Sprintf("a central ε of %s at δ = %s among all devices", threeDigits(f.ShuffledEpsilon), fmt.Sprint(f.Delta))
 	if f.Release != config.ReleaseFinal {
 		shuffling += prose.Sprintf(", but only with `release: final`; %s among the %d that a live update may add",
-			short(f.BatchEpsilon), min(int64(f.MinBatch), f.Devices))
+			threeDigits(f.BatchEpsilon), min(int64(f.MinBatch), f.Devices))
 	}
 	line("Shuffling", "%s. That assumes honest, distinct senders. It holds against the collector only with `release: final` and an edge that runs apart and does not collude, so never in `serve`", shuffling)
 	line("Report", "%d bytes sealed, of which the randomized value takes %d", f.ReportBytes, f.PayloadBytes)
-	line("Storage", "about %s in the core and %s in the store until a window is final, then %d counters", size(f.CoreBytes), size(f.StoreBytes), f.Counters)
+	line("Storage", "about %s in the core and %s in the store until a window is final, then %d counters", byteSize(f.CoreBytes), byteSize(f.StoreBytes), f.Counters)
 	if f.Warning != "" {
 		line("Warning", "%s", f.Warning)
 	}
@@ -115,29 +115,16 @@ func (f *localPlan) describe() string {
 	return text.String()
 }
 
-// short gives three digits, without an exponent.
-func short(x float64) string {
+// threeDigits rounds to three significant digits, without an exponent.
+func threeDigits(x float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
-func size(bytes int64) string {
+func byteSize(bytes int64) string {
 	amount, units := float64(bytes), []string{"bytes", "kB", "MB", "GB", "TB"}
 	for amount >= 1000 && len(units) > 1 {
 		amount, units = amount/1000, units[1:]
 	}
-	return short(amount) + " " + units[0]
-}
-
-// wrap fills lines of a terminal's usual width, indented as far as the label reaches.
-func wrap(label, text string) string {
-	const width = 80
-	lines := []string{label}
-	for word := range strings.FieldsSeq(text) {
-		if len([]rune(lines[len(lines)-1]+word)) > width {
-			lines = append(lines, strings.Repeat(" ", len(label)))
-		}
-		lines[len(lines)-1] += word + " "
-	}
-	return strings.TrimSuffix(strings.ReplaceAll(strings.Join(lines, "\n"), " \n", "\n"), " ")
+	return threeDigits(amount) + " " + units[0]
 }

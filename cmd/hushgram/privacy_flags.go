@@ -28,8 +28,8 @@ func addPrivacy(cmd *cobra.Command, metric *config.Metric, epsilonUsage string) 
 	offer(cmd, "mechanism", mechanisms...)
 }
 
-// settleCrowd gives a crowd its default δ, and refuses flags that the mechanism would ignore.
-func settleCrowd(metric *config.Metric) error {
+// checkCrowdFlags gives a crowd its default δ, and refuses flags that the mechanism would ignore.
+func checkCrowdFlags(metric *config.Metric) error {
 	switch isCrowd := metric.Mechanism == config.MechanismCrowd; {
 	case !isCrowd && (metric.Delta != 0 || metric.MinCrowd != 0 || metric.PublicLabel):
 		return errors.New("--delta, --min-crowd and --public-label apply only to a crowd; add --mechanism crowd, or leave them out")
@@ -43,8 +43,8 @@ func settleCrowd(metric *config.Metric) error {
 	return nil
 }
 
-// blameFlag names the flag behind a fault in a metric that flags describe.
-func blameFlag(err error) error {
+// nameFlagInError replaces the name of a metric's field with that of the flag which set it.
+func nameFlagInError(err error) error {
 	if fault, ok := errors.AsType[*config.FieldError](err); ok && !strings.HasPrefix(fault.Field, "values") {
 		return fmt.Errorf("--%s: %w", strings.ReplaceAll(fault.Field, "_", "-"), fault.Err)
 	}

@@ -17,7 +17,7 @@ type progress struct {
 	began time.Time
 	done  atomic.Int64
 
-	// screen is held while the bar or a result is written.
+	// screen is locked while the bar or a result is written.
 	screen sync.Mutex
 	bar    *progressbar.ProgressBar
 	timer  *time.Timer
@@ -51,7 +51,7 @@ func startProgress(what string, total int64) *progress {
 func (p *progress) show() {
 	switch elapsed := time.Since(p.began).Round(time.Second); {
 	case p.bar != nil:
-		// The bar stays short of full while work goes on. One that cannot be drawn is no reason to stop.
+		// The bar stays short of full while work goes on. A failure to draw it does not stop the work.
 		_ = p.bar.Set64(min(p.done.Load(), max(p.total-1, 0)))
 	case p.done.Load() == 0:
 		say("%s: %s so far", p.what, elapsed)
@@ -60,8 +60,8 @@ func (p *progress) show() {
 	}
 }
 
-// aside takes the bar off the screen while write runs.
-func (p *progress) aside(write func() error) error {
+// withoutBar takes the bar off the screen while write runs.
+func (p *progress) withoutBar(write func() error) error {
 	p.screen.Lock()
 	defer p.screen.Unlock()
 	if p.bar != nil {
@@ -71,7 +71,7 @@ func (p *progress) aside(write func() error) error {
 }
 
 func (p *progress) end() {
-	_ = p.aside(func() error {
+	_ = p.withoutBar(func() error {
 		p.ended = true
 		return nil
 	})

@@ -20,7 +20,7 @@ import (
 	"github.com/hushgram/hushgram/internal/system"
 )
 
-// project finds a command's folder, and lays its flags and variables over hushgram.yaml.
+// project is a command's folder and settings. Flags and variables override hushgram.yaml.
 type project struct {
 	dir, file string
 	flags     *pflag.FlagSet
@@ -28,8 +28,8 @@ type project struct {
 	given config.Settings
 }
 
-// addProject adds --dir, --config and a flag for each setting. Help lists only those that matter.
-func addProject(cmd *cobra.Command, matters func(flag string) bool) *project {
+// addProject adds --dir, --config and a flag for each setting. Help lists only some of them.
+func addProject(cmd *cobra.Command, shownInHelp func(flag string) bool) *project {
 	p := &project{flags: cmd.Flags()}
 	p.flags.StringVarP(&p.dir, "dir", "C", "", "the project's `folder` (default: that of --config, or the current one)")
 	p.flags.StringVar(&p.file, "config", "", "the project's `file` (default: "+system.ProjectFile+" in its folder)")
@@ -51,7 +51,7 @@ func addProject(cmd *cobra.Command, matters func(flag string) bool) *project {
 		default:
 			panic("the setting " + field.Name + " has a type that no flag reads")
 		}
-		p.flags.Lookup(name).Hidden = !matters(name)
+		p.flags.Lookup(name).Hidden = !shownInHelp(name)
 	}
 	return p
 }
@@ -79,13 +79,15 @@ func (p *project) path() string { return cmp.Or(p.file, filepath.Join(p.dir, sys
 
 func (p *project) folder() string { return cmp.Or(p.dir, filepath.Dir(p.path())) }
 
-// open reads the project. Its file is nil if the folder has none, as when it holds one party's part.
+// open reads the project. The file is nil if there is none, as on a machine with only one party's folder.
 func (p *project) open() (system.Home, *projectfile.Project, error) {
 	home := system.Home{Accounts: deploy.Accounts(), Dir: p.folder()}
 	file, err := projectfile.Load(p.path())
-	if missing, ok := errors.AsType[*fs.PathError](err); err == nil {
+	pathErr, ok := errors.AsType[*fs.PathError](err)
+	missing := ok && pathErr.Path == p.path() && errors.Is(err, fs.ErrNotExist)
+	if err == nil {
 		home.Settings = file.Settings
-	} else if p.file != "" || !ok || missing.Path != p.path() || !errors.Is(missing, fs.ErrNotExist) {
+	} else if p.file != "" || !missing {
 		return home, nil, err
 	}
 	given := reflect.ValueOf(p.given)

@@ -17,9 +17,9 @@ import (
 // listenerOff is the address that turns a listener off.
 const listenerOff = "off"
 
-const oneProcess = "Edge and collector are one process here, so whoever runs it can link a report to its sender: local differential privacy is all that holds."
+const oneProcessWarning = "Edge and collector are one process here, so whoever runs it can link a report to its sender: local differential privacy is all that holds."
 
-const oneProcessCrowd = "A crowd metric has no local noise, so whoever runs this process could read each sender's value: only analysts get its guarantee."
+const oneProcessCrowdWarning = "A crowd metric has no local noise, so whoever runs this process could read each sender's value: only analysts get its guarantee."
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -39,7 +39,6 @@ by HTTP), 8471 (page) and 8472 (health). If one of the last three is taken, it
 uses a free port. The address "off" turns one of them off.`,
 		Example: `  hushgram serve
   hushgram serve --redis redis://127.0.0.1:6379 --page-listen off`,
-		Args: arguments,
 	}
 	project, level := addProject(cmd, allBut("edge-url", "core-url", "gate")), addLogLevel(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -51,17 +50,18 @@ uses a free port. The address "off" turns one of them off.`,
 		preferAddress(&home.Settings.HTTPListen, "127.0.0.1:8470", log)
 		preferAddress(&home.Settings.PageListen, "127.0.0.1:8471", log)
 		preferAddress(&home.Settings.HealthListen, "127.0.0.1:8472", log)
-		log.Warn().Msg(oneProcess)
+		log.Warn().Msg(oneProcessWarning)
 		roles, hasCrowd := system.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: file.versions}, config.HasCrowd(file.versions)
 		if home.Settings.ShufflerURL == "" {
-			// With its folder at hand it runs even without a crowd, since `publish` may add one.
+			// If its folder is here, the shuffler runs even without a crowd, since `publish` may add one.
 			_, err := home.Secret(system.ShufflerToken)
-			if roles.Shuffler = err == nil; hasCrowd && err != nil {
+			roles.Shuffler = err == nil
+			if hasCrowd && err != nil {
 				return fmt.Errorf("%w, or pass --shuffler-url", err)
 			}
 		}
 		if hasCrowd && roles.Shuffler {
-			log.Warn().Msg(oneProcessCrowd)
+			log.Warn().Msg(oneProcessCrowdWarning)
 		}
 		return run(cmd.Context(), home, roles, log)
 	}
@@ -94,24 +94,24 @@ func addLogLevel(cmd *cobra.Command) *zerolog.Level {
 // otherwise collect garbage all the time; a higher GOGC would multiply a large heap too.
 const heapHeadroom = 48 << 20
 
-// run returns once a signal has come and the workers have finished what they hold.
+// run returns once a signal has come and the workers have finished their current work.
 func run(ctx context.Context, home system.Home, roles system.Roles, log zerolog.Logger) error {
-	turnOff(&home.Settings)
+	clearDisabledListeners(&home.Settings)
 	defer runtime.KeepAlive(make([]byte, heapHeadroom))
 	interrupt.AllowShutdown()
-	system, err := system.Start(ctx, home, roles, log)
+	running, err := system.Start(ctx, home, roles, log)
 	if err != nil {
 		return err
 	}
 	log.Info().Str("version", buildVersion()).Msg("started")
-	if err := system.Wait(); err != nil {
+	if err := running.Wait(); err != nil {
 		return err
 	}
 	log.Info().Msg("stopped")
 	return nil
 }
 
-func turnOff(s *config.Settings) {
+func clearDisabledListeners(s *config.Settings) {
 	for _, address := range []*string{&s.WebSocketListen, &s.MQTTListen, &s.HTTPListen, &s.GatewayListen, &s.PageListen, &s.HealthListen} {
 		if *address == listenerOff {
 			*address = ""

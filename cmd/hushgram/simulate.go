@@ -45,7 +45,6 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
   hushgram simulate hours.csv --count-column count --offline --trials 100 --format json
   hushgram simulate hours.csv --count-column count --epsilon-inf 2 --epsilon 1 --steps 30
   hushgram simulate words.csv --count-column count --mechanism crowd --epsilon 2.25 --delta 1e-6`,
-		Args: arguments,
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd.Context(), args[0]) },
 	}
 	flags := cmd.Flags()
@@ -65,7 +64,7 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
 }
 
 func (s *simulate) run(ctx context.Context, path string) error {
-	if err := settleCrowd(&s.options.Metric); err != nil {
+	if err := checkCrowdFlags(&s.options.Metric); err != nil {
 		return err
 	}
 	var work *progress
@@ -79,7 +78,7 @@ func (s *simulate) run(ctx context.Context, path string) error {
 	interrupt.AllowShutdown()
 	err = prepared.Run(ctx, func(h *histogram.Histogram) error {
 		last = h
-		return work.aside(func() error { return out.Write(h) })
+		return work.withoutBar(func() error { return out.Write(h) })
 	})
 	work.end()
 	if err == nil && last.TooSmall {
@@ -87,7 +86,7 @@ func (s *simulate) run(ctx context.Context, path string) error {
 			last.MinBatch, *last.Sent)
 	}
 	if err == nil && s.options.Metric.Mechanism == config.MechanismCrowd && len(last.Values) == 0 {
-		say("No value had enough reports to be found. `hushgram plan --mechanism crowd --epsilon %s` says how many it takes.", short(last.Epsilon))
+		say("No value had enough reports to be found. `hushgram plan --mechanism crowd --epsilon %s` says how many it takes.", threeDigits(last.Epsilon))
 	}
 	return err
 }
@@ -112,5 +111,5 @@ func (s *simulate) prepare(path string) (*simulation.Simulation, error) {
 	if errors.Is(err, simulation.ErrTooManyDevices) {
 		return nil, fmt.Errorf("%s: %w; draw a smaller fleet with the same shares, as with --devices 100000", path, err)
 	}
-	return prepared, blameFlag(err)
+	return prepared, nameFlagInError(err)
 }

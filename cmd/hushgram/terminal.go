@@ -18,7 +18,7 @@ import (
 // prose groups the digits of numbers in sentences.
 var prose = message.NewPrinter(language.English)
 
-// say tells the user something that is no result.
+// say writes a message to standard error, which keeps it apart from results.
 func say(format string, args ...any) { fmt.Fprintln(os.Stderr, prose.Sprintf(format, args...)) }
 
 func isTerminal(file *os.File) bool {
@@ -33,9 +33,9 @@ func newLog(level zerolog.Level) zerolog.Logger {
 	return log.Level(level).With().Timestamp().Logger()
 }
 
-// follow returns a way to show histograms as they arrive: bars that move in a terminal, unless a
+// liveOutput returns a way to show histograms as they arrive: bars that move in a terminal, unless a
 // format is asked for, and otherwise one histogram after another.
-func follow(format render.Format) func(*histogram.Histogram) error {
+func liveOutput(format render.Format) func(*histogram.Histogram) error {
 	if format != "" || !isTerminal(os.Stdout) {
 		out := render.NewWriter(os.Stdout, format)
 		return func(h *histogram.Histogram) error { return out.Write(h) }

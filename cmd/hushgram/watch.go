@@ -27,7 +27,6 @@ func watchCommand() *cobra.Command {
 and otherwise in --format. It needs only the project's analyst folder.`,
 		Example: `  hushgram watch activity
   hushgram watch activity --once --format json`,
-		Args: arguments,
 	}
 	w, project := new(watch), addProject(cmd, coreClient)
 	addFormat(cmd, &w.format)
@@ -58,12 +57,13 @@ func (w *watch) run(ctx context.Context, analyst *streams.Client, metric *config
 	if err != nil {
 		return err
 	}
-	show := follow(w.format)
+	show := liveOutput(w.format)
 	if len(windows) == 0 || windows[len(windows)-1].EndTime().Before(time.Now()) {
-		explainSilence(metric)
+		explainNoResult(metric)
 	}
 	if w.once {
-		if w.count = 1; len(windows) == 0 {
+		w.count = 1
+		if len(windows) == 0 {
 			return show(unpublished(metric))
 		}
 	}
@@ -84,7 +84,7 @@ func (w *watch) run(ctx context.Context, analyst *streams.Client, metric *config
 	return nil
 }
 
-func explainSilence(metric *config.Version) {
+func explainNoResult(metric *config.Version) {
 	if metric.Release == config.ReleaseFinal {
 		say("%s is published once a window is final, which the current one will be after %s.",
 			metric.Name, metric.Deadline(metric.WindowAt(time.Now())).Format(time.RFC3339))

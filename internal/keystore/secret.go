@@ -51,7 +51,7 @@ func CreateSecret(path string, write func(io.Writer) error) error {
 	return errors.Join(err, os.Remove(f.Name()), syncDir(dir))
 }
 
-// ReadSecret is [ReadKeyText], but refuses a file that is empty, that is
+// ReadSecret is [textfile.ReadKeyText], but refuses a file that is empty, that is
 // open to all users or that its group can write. A group may read, as with Kubernetes mounts.
 func ReadSecret(path string) (string, error) {
 	info, err := os.Stat(path)
@@ -82,7 +82,7 @@ func syncDir(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// keyFile is how a private key of either kind is stored.
+// keyFile is how a private key of any kind is stored.
 type keyFile struct {
 	Format int        `json:"format"`
 	Kind   string     `json:"kind"`
@@ -120,7 +120,7 @@ func damagedKey(path, kind string) error {
 	return fmt.Errorf("%s is not a %s, or is damaged; check the path or restore the file", path, kind)
 }
 
-// hidden holds a secret where no printing reaches it. It is a function because fmt prints an
+// hidden keeps a secret from being printed. It holds a function because fmt prints an
 // unexported field by reflection, without asking its methods, and shows a function as an address.
 type hidden[T any] struct{ reveal func() T }
 

@@ -52,14 +52,14 @@ func (s *ShufflerSecret) Derive(purpose string) [32]byte {
 	return [32]byte(derived)
 }
 
-// Layer opens this stage's layer of a report.
+// Layer is the key that opens this stage's layer of encryption on a report.
 func (s *ShufflerSecret) Layer() *PrivateKey {
 	seed := s.Derive("layer")
 	_, secret := hpke.KEM(config.X25519).Scheme().DeriveKeyPair(seed[:])
 	return newPrivateKey(0, config.X25519, secret)
 }
 
-// Unmasker reads blinded crowd ids. Only the second stage uses it.
+// Unmasker decrypts blinded crowd ids. Only the second stage uses it.
 func (s *ShufflerSecret) Unmasker() crowd.Unmasker { return crowd.NewUnmasker(s.Derive("mask")) }
 
 // Public is the key that apps pin.

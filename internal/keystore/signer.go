@@ -42,5 +42,5 @@ func (s *Signer) Save(path string) error {
 // Public is the key that apps and workers pin.
 func (s *Signer) Public() config.SignerKey { return config.SignerKey(s.reveal()[ed25519.SeedSize:]) }
 
-// Sign gives the bytes that devices and workers read with [OpenManifest].
+// Sign gives the bytes that devices and workers read with [config.OpenManifest].
 func (s *Signer) Sign(m *config.Manifest) ([]byte, error) { return m.Sign(s.reveal()) }

@@ -72,25 +72,21 @@ type row struct {
 	group *histogram.Group // nil for all groups together
 }
 
-func histogramRows(h *histogram.Histogram) iter.Seq[row] {
-	return func(yield func(row) bool) {
-		each := func(values []histogram.Value, other *histogram.Value, group *histogram.Group) bool {
-			for _, v := range values {
-				if !yield(row{v, kindValue, group}) {
-					return false
-				}
-			}
-			return other == nil || yield(row{*other, kindOther, group})
+func histogramRows(h *histogram.Histogram) (rows []row) {
+	add := func(values []histogram.Value, other *histogram.Value, group *histogram.Group) {
+		for _, v := range values {
+			rows = append(rows, row{v, kindValue, group})
 		}
-		if !each(h.Values, h.Other, nil) {
-			return
-		}
-		for i := range h.Groups {
-			if g := &h.Groups[i]; !yield(row{g.Total, kindTotal, g}) || !each(g.Values, g.Other, g) {
-				return
-			}
+		if other != nil {
+			rows = append(rows, row{*other, kindOther, group})
 		}
 	}
+	add(h.Values, h.Other, nil)
+	for _, g := range h.Groups {
+		rows = append(rows, row{g.Total, kindTotal, &g})
+		add(g.Values, g.Other, &g)
+	}
+	return rows
 }
 
 // summaries gives the overall summary under an empty name, and then those of groups.

@@ -37,7 +37,7 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	if h.TooSmall {
 		write("too_small")
 	}
-	for r := range histogramRows(h) {
+	for _, r := range histogramRows(h) {
 		var unbiased, outOf, truth string
 		if !r.Censored {
 			unbiased = number(r.Unbiased)

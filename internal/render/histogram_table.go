@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rivo/uniseg"
-
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/numfmt"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -18,9 +16,9 @@ const noteWidth = 100
 
 // column is one column of a table. It is left out if all its cells are empty.
 type column struct {
-	title string
-	text  bool // aligned to the left
-	cell  func(row) string
+	title     string
+	alignLeft bool
+	cell      func(row) string
 }
 
 func columns(h *histogram.Histogram) []column {
@@ -68,7 +66,7 @@ func (r row) label() string {
 	case kindTotal:
 		return "(all)"
 	}
-	return display(r.Value.Value)
+	return valueLabel(r.Value.Value)
 }
 
 func writeTable(w io.Writer, h *histogram.Histogram) {
@@ -79,14 +77,14 @@ func writeTable(w io.Writer, h *histogram.Histogram) {
 	if h.TooSmall {
 		return
 	}
-	rows := slices.Collect(histogramRows(h))
+	rows := histogramRows(h)
 	lines := make([][]string, len(rows)+1)
 	var alignRight []bool
 	for _, c := range columns(h) {
 		if !slices.ContainsFunc(rows, func(r row) bool { return c.cell(r) != "" }) {
 			continue
 		}
-		alignRight = append(alignRight, !c.text)
+		alignRight = append(alignRight, !c.alignLeft)
 		lines[0] = append(lines[0], c.title)
 		for i, r := range rows {
 			lines[i+1] = append(lines[i+1], c.cell(r))
@@ -102,7 +100,7 @@ func writeTable(w io.Writer, h *histogram.Histogram) {
 		}
 	}
 	for _, note := range append(Notes(h), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
-		writeWrapped(w, EscapeTerminal(note), noteWidth)
+		fmt.Fprint(w, Wrap("", EscapeTerminal(note), noteWidth))
 	}
 }
 
@@ -194,16 +192,4 @@ func Notes(h *histogram.Histogram) (notes []string) {
 			"Export it alone with --fingerprint.", v.Fingerprint, numfmt.Grouped(float64(v.Reports))))
 	}
 	return notes
-}
-
-func writeWrapped(w io.Writer, text string, width int) {
-	line := ""
-	for word := range strings.FieldsSeq(text) {
-		if line != "" && uniseg.StringWidth(line+word) > width {
-			fmt.Fprintln(w, strings.TrimSpace(line))
-			line = ""
-		}
-		line += word + " "
-	}
-	fmt.Fprintln(w, strings.TrimSpace(line))
 }

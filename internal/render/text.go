@@ -23,7 +23,7 @@ func controlsTerminal(r rune) bool {
 }
 
 // EscapeTerminal writes control characters, direction overrides and invalid bytes as Go escapes,
-// so that the text is shown and never obeyed.
+// so that a terminal shows them rather than acting on them.
 func EscapeTerminal(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, controlsTerminal) {
 		return text
@@ -55,8 +55,8 @@ func EscapeSpreadsheet(text string) string {
 	return strings.Join(pieces, ";")
 }
 
-// display quotes a value that would otherwise be invisible or pass for the catch-all.
-func display(value string) string {
+// valueLabel quotes a value that would otherwise be invisible or pass for the catch-all.
+func valueLabel(value string) string {
 	if value == "" || value == otherLabel || value != strings.TrimSpace(value) {
 		value = `"` + value + `"`
 	}
@@ -90,3 +90,17 @@ func clip(text string, width int) string {
 func percent(share float64) string { return strconv.FormatFloat(100*share, 'f', 1, 64) + "%" }
 
 func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Wrap breaks text into lines of at most width cells. The first starts with the label, and the
+// others are indented as far.
+func Wrap(label, text string, width int) string {
+	done, line := "", label
+	for word := range strings.FieldsSeq(text) {
+		if line != label && uniseg.StringWidth(line+word) > width {
+			done += strings.TrimRight(line, " ") + "\n"
+			line = padRight("", len(label))
+		}
+		line += word + " "
+	}
+	return done + strings.TrimRight(line, " ") + "\n"
+}

@@ -27,16 +27,16 @@ type metricInfo struct {
 }
 
 func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) error {
-	orders, err := d.control.Refresh(r.Context())
+	current, err := d.control.Refresh(r.Context())
 	if err != nil {
 		return err
 	}
 	newest := map[string]*config.Version{}
-	for _, listed := range orders.Manifest.Versions {
+	for _, listed := range current.Manifest.Versions {
 		newest[listed.Name] = listed.Version
 	}
 	infos := []metricInfo{}
-	for _, name := range orders.Manifest.Metrics() {
+	for _, name := range current.Manifest.Metrics() {
 		version := newest[name]
 		infos = append(infos, metricInfo{
 			Name: name, Description: version.Description, Type: version.Type, WindowSeconds: int64(version.Window / time.Second),
@@ -51,15 +51,15 @@ func (d *dashboard) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 func (d *dashboard) windows(r *http.Request) ([]streams.Window, error) {
 	metric := r.PathValue("metric")
 	if err := config.CheckName(metric); err != nil {
-		return nil, problemf(http.StatusNotFound, "%v", err)
+		return nil, statusErrorf(http.StatusNotFound, "%v", err)
 	}
 	windows, err := d.client.Windows(r.Context(), metric, time.Time{}, time.Time{})
 	if err != nil || len(windows) > 0 {
 		return windows, err
 	}
-	orders, err := d.control.Refresh(r.Context())
-	if err == nil && !slices.Contains(orders.Manifest.Metrics(), metric) {
-		err = problemf(http.StatusNotFound, "%v", bus.UnknownMetric(orders.Manifest, metric))
+	current, err := d.control.Refresh(r.Context())
+	if err == nil && !slices.Contains(current.Manifest.Metrics(), metric) {
+		err = statusErrorf(http.StatusNotFound, "%v", bus.UnknownMetric(current.Manifest, metric))
 	}
 	return nil, err
 }
@@ -95,11 +95,11 @@ func (d *dashboard) windowsThrough(r *http.Request) ([]streams.Window, error) {
 	if id := r.URL.Query().Get("window"); id != "" {
 		windows = windows[:slices.IndexFunc(windows, func(window streams.Window) bool { return window.Period() == id })+1]
 		if len(windows) == 0 {
-			return nil, problemf(http.StatusNotFound, "the metric has no window %.70q; use an id from its list of windows", id)
+			return nil, statusErrorf(http.StatusNotFound, "the metric has no window %.70q; use an id from its list of windows", id)
 		}
 	}
 	if len(windows) == 0 {
-		return nil, problemf(http.StatusNotFound, "the metric has no result yet; wait for enough reports, or for its window to end")
+		return nil, statusErrorf(http.StatusNotFound, "the metric has no result yet; wait for enough reports, or for its window to end")
 	}
 	return windows, nil
 }
@@ -120,7 +120,7 @@ func (d *dashboard) serveHistogram(w http.ResponseWriter, r *http.Request) error
 	}
 	whole, err := d.cache.get(r.Context(), windows[len(windows)-1])
 	if errors.Is(err, bus.ErrNotFound) {
-		return problemf(http.StatusNotFound, "that window has just passed its retention; choose a later one")
+		return statusErrorf(http.StatusNotFound, "that window has just passed its retention; choose a later one")
 	}
 	if err != nil {
 		return err
@@ -147,15 +147,15 @@ func countParameter(r *http.Request, name string, absent, most int) (int, error)
 	}
 	count, err := strconv.Atoi(text)
 	if err != nil || count < 1 || count > most {
-		return 0, problemf(http.StatusBadRequest, "%s is %.70q; give a whole number from 1 to %d", name, text, most)
+		return 0, statusErrorf(http.StatusBadRequest, "%s is %.70q; give a whole number from 1 to %d", name, text, most)
 	}
 	return count, nil
 }
 
-func formatParameter(r *http.Request, besideJSON string) (string, error) {
+func formatParameter(r *http.Request, alternative string) (string, error) {
 	format := r.URL.Query().Get("format")
-	if format != "" && format != "json" && format != besideJSON {
-		return "", problemf(http.StatusBadRequest, "unknown format %.70q; use json or %s", format, besideJSON)
+	if format != "" && format != "json" && format != alternative {
+		return "", statusErrorf(http.StatusBadRequest, "unknown format %.70q; use json or %s", format, alternative)
 	}
 	return format, nil
 }

@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	// About 250 MB at the most, and the one histogram in use if it is larger.
+	// This is about 250 MB. A single larger histogram is still cached, alone.
 	maxCachedCells = 2_000_000
 	// A histogram with few values still takes room.
 	overheadCells = 100
-	// Aggregators publish a window about this often.
-	provisionalLife = time.Second
-	maxReads        = 4
+	// Aggregators publish a live window about this often.
+	liveResultLifetime = time.Second
+	maxReads           = 4
 )
 
 // cache keeps decoded histograms, so that a search or a trend need not fetch them again. They are
@@ -63,7 +63,7 @@ func (c *cache) get(ctx context.Context, window streams.Window) (*histogram.Hist
 func (c *cache) fresh(window streams.Window) *histogram.Histogram {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry, found := c.entries[window]; found && (entry.Final || time.Since(entry.read) < provisionalLife) {
+	if entry, found := c.entries[window]; found && (entry.Final || time.Since(entry.read) < liveResultLifetime) {
 		return entry.Histogram
 	}
 	return nil
@@ -79,11 +79,11 @@ func (c *cache) put(h *histogram.Histogram) {
 	c.drop(window)
 	entry := cached{Histogram: h, read: time.Now(), cells: overheadCells + len(h.Values)*(1+len(h.Groups))}
 	// Evicting at random suits a trend, which reads more windows than fit in the same order each time.
-	for victim := range c.entries {
+	for other := range c.entries {
 		if c.cells+entry.cells <= maxCachedCells {
 			break
 		}
-		c.drop(victim)
+		c.drop(other)
 	}
 	c.entries[window] = entry
 	c.cells += entry.cells

@@ -32,7 +32,7 @@ type Options struct {
 	// Core is a connection of the collector, since analysts cannot read the workers' heartbeats.
 	Core   *bus.Conn
 	Signer config.SignerKey
-	// Token is the analyst's, which every request for data must bear.
+	// Token is the analyst's, which every request for data must carry.
 	Token string
 	// Ready, if set, says whether the process that serves the page can do its work.
 	Ready func() error
@@ -76,7 +76,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 		"/api/v1/metrics/{metric}/trend":     d.serveTrend,
 		"/metrics":                           d.serveSeries,
 	} {
-		mux.Handle("GET "+path, d.guard(serve))
+		mux.Handle("GET "+path, d.authorized(serve))
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentPolicy)
@@ -87,22 +87,23 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	}), nil
 }
 
-// endpoint returns an error only if it has written nothing.
+// endpoint handles one path of the API. It returns an error only if it has written nothing.
 type endpoint func(http.ResponseWriter, *http.Request) error
 
-// problem is an error with a status of its own. Any other error means that the core is in trouble.
-type problem struct {
+// statusError is an error with a status of its own. Any other error is reported as a 503.
+type statusError struct {
 	status  int
 	Message string `json:"error"`
 }
 
-func (p *problem) Error() string { return p.Message }
+func (p *statusError) Error() string { return p.Message }
 
-func problemf(status int, format string, args ...any) error {
-	return &problem{status, fmt.Sprintf(format, args...)}
+func statusErrorf(status int, format string, args ...any) error {
+	return &statusError{status, fmt.Sprintf(format, args...)}
 }
 
-func (d *dashboard) guard(serve endpoint) http.HandlerFunc {
+// authorized checks the analyst's token before it calls serve, and writes any error as JSON.
+func (d *dashboard) authorized(serve endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -110,18 +111,18 @@ func (d *dashboard) guard(serve endpoint) http.HandlerFunc {
 			err = serve(w, r)
 		} else {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			err = problemf(http.StatusUnauthorized, "the analyst's token is missing or wrong; send it as Authorization: Bearer TOKEN")
+			err = statusErrorf(http.StatusUnauthorized, "the analyst's token is missing or wrong; send it as Authorization: Bearer TOKEN")
 		}
 		if err == nil {
 			return
 		}
-		refusal, known := errors.AsType[*problem](err)
+		response, known := errors.AsType[*statusError](err)
 		if !known {
-			refusal = &problem{http.StatusServiceUnavailable, fmt.Sprintf("cannot read results (%v); try again", err)}
+			response = &statusError{http.StatusServiceUnavailable, fmt.Sprintf("cannot read results (%v); try again", err)}
 		}
 		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(refusal.status)
-		_ = json.NewEncoder(w).Encode(refusal)
+		w.WriteHeader(response.status)
+		_ = json.NewEncoder(w).Encode(response)
 	}
 }
 

@@ -17,10 +17,10 @@ const (
 	maxSubscribers = 10_000
 	eventValues    = 100
 	// A subscriber that falls behind gets the latest event of each of this many windows.
-	windowsHeld = 16
-	keepAlive   = 15 * time.Second
-	// A subscriber that takes no byte for this long is cut off.
-	stuckAfter = 30 * time.Second
+	maxPendingWindows = 16
+	keepAlive         = 15 * time.Second
+	// A subscriber that reads nothing for this long is disconnected.
+	writeTimeout = 30 * time.Second
 )
 
 // event is one window's histogram, encoded once for all subscribers.
@@ -54,12 +54,12 @@ func (f *feed) publish(window streams.Window, data []byte) {
 		next.serial += old.events[len(old.events)-1].serial
 	}
 	events := slices.DeleteFunc(slices.Clone(old.events), func(e event) bool { return e.window == window })
-	if len(events) == windowsHeld {
-		stalest := 0
+	if len(events) == maxPendingWindows {
+		oldest := 0
 		if newestWindow(events) == 0 {
-			stalest = 1
+			oldest = 1
 		}
-		events = slices.Delete(events, stalest, stalest+1)
+		events = slices.Delete(events, oldest, oldest+1)
 	}
 	f.latest.Store(&snapshot{events: append(events, next), outdated: make(chan struct{})})
 	close(old.outdated)
@@ -92,7 +92,7 @@ func (fs *feeds) join(metric string) (_ *feed, leave func(), _ error) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if fs.listeners == maxSubscribers {
-		return nil, nil, problemf(http.StatusTooManyRequests, "this server has %d subscribers already; use another, or try later", maxSubscribers)
+		return nil, nil, statusErrorf(http.StatusTooManyRequests, "this server has %d subscribers already; use another, or try later", maxSubscribers)
 	}
 	f := fs.byMetric[metric]
 	if f == nil {
@@ -108,7 +108,8 @@ func (fs *feeds) join(metric string) (_ *feed, leave func(), _ error) {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		fs.listeners--
-		if f.listeners--; f.listeners == 0 {
+		f.listeners--
+		if f.listeners == 0 {
 			f.end()
 			delete(fs.byMetric, metric)
 		}
@@ -151,7 +152,7 @@ func (d *dashboard) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	connection := http.NewResponseController(w)
 	send := func(data []byte) bool {
 		// A writer without deadlines still works.
-		_ = connection.SetWriteDeadline(time.Now().Add(stuckAfter))
+		_ = connection.SetWriteDeadline(time.Now().Add(writeTimeout))
 		_, err := w.Write(data)
 		return err == nil && connection.Flush() == nil
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// excerpt is a histogram's JSON, perhaps cut down, with what a reader of the cut needs to know.
+// excerpt is the API's form of a histogram: the values that were asked for, and how many others there are.
 type excerpt struct {
 	histogram.Histogram
 	Window string `json:"window"`
@@ -69,5 +69,5 @@ func selectGroup(whole *histogram.Histogram, name string) (*histogram.Histogram,
 			return &part, nil
 		}
 	}
-	return nil, problemf(http.StatusNotFound, "this window has no group %.200q; write NAME=VALUE for each dimension, with semicolons between", name)
+	return nil, statusErrorf(http.StatusNotFound, "this window has no group %.200q; write NAME=VALUE for each dimension, with semicolons between", name)
 }

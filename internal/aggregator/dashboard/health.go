@@ -10,9 +10,9 @@ import (
 )
 
 // Relays and aggregators both write far more often than this.
-const silentAfter = 30 * time.Second
+const heartbeatTimeout = 30 * time.Second
 
-// health holds no count of reports and no depth of a queue, for any metric: those are results,
+// health has no count of reports and no depth of a queue, for any metric: those are results,
 // and some metrics release none before a window is final.
 type health struct {
 	OK          bool           `json:"ok"`
@@ -28,7 +28,7 @@ type sourceHealth struct {
 }
 
 func (d *dashboard) serveHealth(w http.ResponseWriter, r *http.Request) error {
-	keys, census, err := d.status.Keys(r.Context(), ">")
+	keys, stream, err := d.status.Keys(r.Context(), ">")
 	if err != nil {
 		return err
 	}
@@ -41,11 +41,11 @@ func (d *dashboard) serveHealth(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		age := max(census.Time.Sub(record.Time), 0)
+		age := max(stream.Time.Sub(record.Time), 0)
 		if source, found := strings.CutPrefix(key, bus.WatermarkKey("")); found {
-			state.Sources = append(state.Sources, sourceHealth{Name: source, AgeSeconds: age.Round(time.Second).Seconds(), OK: age < silentAfter})
-			state.OK = state.OK && age < silentAfter
-		} else if strings.HasPrefix(key, bus.WorkerKey("")) && age < silentAfter {
+			state.Sources = append(state.Sources, sourceHealth{Name: source, AgeSeconds: age.Round(time.Second).Seconds(), OK: age < heartbeatTimeout})
+			state.OK = state.OK && age < heartbeatTimeout
+		} else if strings.HasPrefix(key, bus.WorkerKey("")) && age < heartbeatTimeout {
 			state.Aggregators++
 		}
 	}

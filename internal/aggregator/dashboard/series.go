@@ -32,14 +32,15 @@ type result struct {
 	window string
 }
 
-// serveSeries is here, behind the analyst's token, because a worker's own /metrics asks for none.
+// serveSeries gives results to Prometheus. They need the analyst's token, so they cannot be on a
+// worker's own /metrics, which asks for none.
 func (d *dashboard) serveSeries(w http.ResponseWriter, r *http.Request) error {
-	orders, err := d.control.Refresh(r.Context())
+	current, err := d.control.Refresh(r.Context())
 	if err != nil {
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	metrics := orders.Manifest.Metrics()
+	metrics := current.Manifest.Metrics()
 	series := newSeries(registry, 2*len(metrics))
 	for _, metric := range metrics {
 		windows, err := d.scrapedWindows(r.Context(), metric)
@@ -133,7 +134,8 @@ func (r result) set(gauge *prometheus.GaugeVec, value float64, labels ...string)
 	gauge.WithLabelValues(append([]string{r.Metric, r.window}, labels...)...).Set(value)
 }
 
-// add gives a result's room to its statistics, then to its largest values, then to its largest groups.
+// add exports a result within its share of maxSeries: first its statistics, then its largest values,
+// then its largest groups.
 func (s *series) add(r result) {
 	if s.resultsLeft == 0 {
 		return

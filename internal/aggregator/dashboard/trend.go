@@ -27,7 +27,7 @@ type trendPoint struct {
 func (d *dashboard) serveTrend(w http.ResponseWriter, r *http.Request) error {
 	names := r.URL.Query()["value"]
 	if len(names) == 0 || len(names) > len(lineColors) {
-		return problemf(http.StatusBadRequest, "a trend follows 1 to %d values; name each as value=TEXT", len(lineColors))
+		return statusErrorf(http.StatusBadRequest, "a trend follows 1 to %d values; name each as value=TEXT", len(lineColors))
 	}
 	count, countErr := countParameter(r, "windows", defaultTrendWindows, maxTrendWindows)
 	width, widthErr := countParameter(r, "width", defaultChartWidth, maxChartWidth)
