@@ -103,7 +103,7 @@ func ParseResponse(data []byte) (Response, error) {
 	return Response{Status: int(status), Header: header, Body: body}, nil
 }
 
-// reader gives zeros after its first failure, which ends every loop.
+// reader returns zero values after its first failure, which ends every loop.
 type reader struct {
 	rest          []byte
 	indeterminate bool
@@ -119,7 +119,8 @@ func newReader(data []byte, kind uint64) *reader {
 }
 
 func (in *reader) take(size uint64) []byte {
-	if in.failed = in.failed || size > uint64(len(in.rest)); in.failed {
+	in.failed = in.failed || size > uint64(len(in.rest))
+	if in.failed {
 		return nil
 	}
 	taken := in.rest[:size:size]

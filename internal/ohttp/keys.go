@@ -48,8 +48,8 @@ func MarshalKeys(keys []config.PublicKey) ([]byte, error) {
 	return list.Bytes()
 }
 
-// ParseKeys returns the first usable key of an application/ohttp-keys list. Any fault of
-// encoding spoils the whole list, since clients that recover differently can be told apart.
+// ParseKeys returns the first usable key of an application/ohttp-keys list. Any encoding
+// error invalidates the whole list, since clients that recover differently can be told apart.
 func ParseKeys(data []byte) (Key, error) {
 	var usable []Key
 	for list := cryptobyte.String(data); !list.Empty(); {
@@ -84,10 +84,11 @@ func parseKey(entry cryptobyte.String) (keys []Key, ok bool) {
 	if !entry.ReadBytes(&public, scheme.PublicKeySize()) || !entry.ReadUint16LengthPrefixed(&suites) || !entry.Empty() || suites.Empty() {
 		return nil, false
 	}
-	var err error
-	if key.public, err = scheme.UnmarshalBinaryPublicKey(public); err != nil {
+	parsed, err := scheme.UnmarshalBinaryPublicKey(public)
+	if err != nil {
 		return nil, false
 	}
+	key.public = parsed
 	for !suites.Empty() {
 		var offered hpke.KDF
 		if !suites.ReadUint16((*uint16)(&offered)) || !suites.ReadUint16((*uint16)(&key.aead)) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"time"
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/crowd"
@@ -22,9 +23,19 @@ type FirstStage struct {
 	Second *bus.Conn
 }
 
-// forwardCrowd takes one step with a closed crowd pool. Its reports stay at the edge until the
-// core has what survives of them, so the edge's watermark covers both stages.
-func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.StreamState) error {
+// crowdForwarder is the first stage of a crowd.
+type crowdForwarder struct{ *Relay }
+
+// exposesCounts is false, because the number of a crowd's reports is a result without noise.
+func (crowdForwarder) exposesCounts() bool { return false }
+
+func (r crowdForwarder) forward(ctx context.Context, pool pool, edge bus.StreamState) (time.Duration, error) {
+	return 0, r.advance(ctx, pool, edge)
+}
+
+// advance takes the next step with a closed pool. Its reports stay at the edge until the core
+// has those that pass the threshold, so the edge's watermark covers both stages.
+func (r crowdForwarder) advance(ctx context.Context, pool pool, edge bus.StreamState) error {
 	if r.firstStage.Key == nil {
 		return fmt.Errorf("metric %s is a crowd, and this relay has no shuffler key; copy edge/shuffler.key here", pool.Metric.Name)
 	}
@@ -32,14 +43,14 @@ func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.StreamStat
 		return err
 	}
 	if !pool.Metric.Crowd.Blinded() {
-		return r.withWhole(ctx, pool, edge, r.releaseLabels)
+		return r.withWholePool(ctx, pool, edge, r.releaseLabels)
 	}
 
 	second := r.firstStage.Second
 	if second == nil {
 		return fmt.Errorf("metric %s needs a second shuffler; run `hushgram shuffler`, and give this relay its --shuffler-url", pool.Metric.Name)
 	}
-	// In this order, because the second stage removes a handover after it has marked the release.
+	// The handover is read first, because the second stage removes it after marking the release as done.
 	handovers := second.Documents(bus.HandoversStream)
 	_, err := handovers.Peek(ctx, bus.HandoverKey(pool.subject))
 	if !errors.Is(err, bus.ErrNotFound) {
@@ -50,7 +61,7 @@ func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.StreamStat
 		return err
 	}
 	if !release.Done {
-		return r.withWhole(ctx, pool, edge, func(ctx context.Context, whole wholePool) (bool, error) {
+		return r.withWholePool(ctx, pool, edge, func(ctx context.Context, whole wholePool) (bool, error) {
 			return false, r.handOver(ctx, whole, handovers)
 		})
 	}
@@ -62,7 +73,7 @@ func (r *Relay) forwardCrowd(ctx context.Context, pool pool, edge bus.StreamStat
 
 // handOver is the first stage: it opens the outer layer, blinds the crowd ids, removes copies and
 // shuffles. Every attempt on one extent writes the same bytes to the same keys.
-func (r *Relay) handOver(ctx context.Context, whole wholePool, handovers bus.DocumentStore) error {
+func (r crowdForwarder) handOver(ctx context.Context, whole wholePool, handovers bus.DocumentStore) error {
 	derive := func(purpose string) [32]byte {
 		return r.firstStage.Key.Derive(fmt.Sprintf("%s %s %x", purpose, whole.subject, whole.input()))
 	}
@@ -75,7 +86,8 @@ func (r *Relay) handOver(ctx context.Context, whole wholePool, handovers bus.Doc
 		return err
 	}
 	warnIfUnopened(r.log, whole.Metric, read, blinded)
-	if blinded, err = stash.Distinct(ctx, blinded, random, layers.MiddleEnc); err != nil {
+	blinded, err = stash.Distinct(ctx, blinded, random, layers.MiddleEnc)
+	if err != nil {
 		return err
 	}
 	defer blinded.Close()
@@ -105,26 +117,26 @@ func (r *Relay) handOver(ctx context.Context, whole wholePool, handovers bus.Doc
 }
 
 // releaseLabels is the only stage of a crowd whose values are public labels.
-func (r *Relay) releaseLabels(ctx context.Context, whole wholePool) (bool, error) {
+func (r crowdForwarder) releaseLabels(ctx context.Context, whole wholePool) (bool, error) {
 	stage := lastStage{secret: r.firstStage.Key, ledger: r.claims, core: r.core, log: r.log}
 	layers, key := whole.Layers(), r.firstStage.Key.Layer()
 	err := stage.release(ctx, whole.Shape, whole.input(), nil, whole.reports, func(sealed []byte) []byte { return layers.OpenLabel(key, sealed) })
 	return err == nil, err
 }
 
-// input names the pinned reports by their bytes, which outlast a restore of the stream.
+// input identifies the pinned reports by their bytes, since a restore of the stream may change their sequences.
 func (w wholePool) input() []byte { return w.digest.Sum(nil) }
 
 // shufflerKeyRecord holds the public key that a stage first worked with.
 const shufflerKeyRecord = "shuffler"
 
 // checkKey stops a worker with the wrong key file from throwing a window away as undecryptable.
-func checkKey(ctx context.Context, shelf bus.DocumentStore, secret *keystore.ShufflerSecret) error {
+func checkKey(ctx context.Context, store bus.DocumentStore, secret *keystore.ShufflerSecret) error {
 	own := secret.Public().String()
-	first, _, err := bus.GetRecord[string](ctx, shelf, shufflerKeyRecord)
+	first, _, err := bus.GetRecord[string](ctx, store, shufflerKeyRecord)
 	if errors.Is(err, bus.ErrNotFound) {
 		first = own
-		_, err = bus.PutRecord(ctx, shelf, shufflerKeyRecord, 0, own)
+		_, err = bus.PutRecord(ctx, store, shufflerKeyRecord, 0, own)
 	}
 	if err == nil && first != own {
 		return fmt.Errorf("this worker's shuffler key is not %s, which its stage has used so far; restore that key's file", first)

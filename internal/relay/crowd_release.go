@@ -27,7 +27,7 @@ type lastStage struct {
 	log    zerolog.Logger
 }
 
-// release sends the core what survives of a pool, unless that has been done. label turns each
+// release sends the core the reports that pass the threshold, unless that has been done. label turns each
 // record into a crowd id and an inner report.
 //
 // The input is pinned before anything leaves, and every draw derives from it and the stage's key.
@@ -47,11 +47,11 @@ func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note
 	}
 	defer survivors.Close()
 
-	// Without survivors even the note stays, since it would say that somebody reported.
+	// If nothing survives, the note is not sent either, since it would reveal that somebody reported.
 	if note != nil && survivors.Len() > 0 {
 		message := bus.Batch{Reports: [][]byte{report.NoteRecord(note)}}.Encode()[0]
-		if err := s.core.Store(ctx, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}}); err != nil {
-			return fmt.Errorf("the core did not take the batches: %w", err)
+		if err := storeBatches(ctx, s.core, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}}); err != nil {
+			return err
 		}
 	}
 	if err := sendShuffled(ctx, s.core, shape, survivors, random, 0, shape.Layers().Check); err != nil {
@@ -72,7 +72,8 @@ func (s lastStage) threshold(ctx context.Context, shape *report.Shape, records *
 		return nil, err
 	}
 	warnIfUnopened(s.log, shape.Metric, read, labelled)
-	if labelled, err = stash.Distinct(ctx, labelled, random, layers.InnerEnc); err != nil {
+	labelled, err = stash.Distinct(ctx, labelled, random, layers.InnerEnc)
+	if err != nil {
 		return nil, err
 	}
 	return stash.Thin(ctx, labelled, random, report.CrowdOf, func(size int64) int64 { return rule.Forward(random, size) })

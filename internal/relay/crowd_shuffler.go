@@ -39,7 +39,7 @@ type Shuffler struct {
 	control   *bus.Control
 	handovers bus.DocumentStore
 	stage     lastStage
-	trouble   atomic.Pointer[error]
+	lastError atomic.Pointer[error]
 }
 
 // NewShuffler prepares a worker, without using the network.
@@ -50,28 +50,28 @@ func NewShuffler(options ShufflerOptions) *Shuffler {
 		handovers: options.Own.Documents(bus.HandoversStream),
 		stage:     lastStage{secret: options.Key, ledger: options.Own.Documents(bus.ReleasesStream), core: options.Core, log: options.Log},
 	}
-	s.trouble.Store(new(errors.New("the shuffler is starting")))
+	s.lastError.Store(new(errors.New("the shuffler is starting")))
 	return s
 }
 
 // Ready returns nil while the worker can reach its own NATS, with the right key.
-func (s *Shuffler) Ready() error { return *s.trouble.Load() }
+func (s *Shuffler) Ready() error { return *s.lastError.Load() }
 
-// Run works until the context ends. A window in hand is then left for the next worker to repeat.
+// Run works until the context ends. An unfinished window is then left for the next worker to repeat.
 func (s *Shuffler) Run(ctx context.Context) error {
-	bus.Repeat(ctx, s.options.Log, "threshold crowds", surveyRest, func(ctx context.Context) error {
-		keys, census, err := s.survey(ctx)
-		s.trouble.Store(&err)
+	bus.Repeat(ctx, s.options.Log, "threshold crowds", pollInterval, func(ctx context.Context) error {
+		keys, state, err := s.listHandovers(ctx)
+		s.lastError.Store(&err)
 		failures := []error{err}
 		for _, key := range keys {
-			failures = append(failures, s.take(ctx, strings.TrimPrefix(key, bus.HandoverKey("")), census.Time))
+			failures = append(failures, s.process(ctx, strings.TrimPrefix(key, bus.HandoverKey("")), state.Time))
 		}
 		return errors.Join(failures...)
 	})
 	return nil
 }
 
-func (s *Shuffler) survey(ctx context.Context) ([]string, bus.StreamState, error) {
+func (s *Shuffler) listHandovers(ctx context.Context) ([]string, bus.StreamState, error) {
 	if s.Ready() != nil {
 		if err := s.options.Own.SetUpShuffler(ctx); err != nil {
 			return nil, bus.StreamState{}, err
@@ -83,27 +83,27 @@ func (s *Shuffler) survey(ctx context.Context) ([]string, bus.StreamState, error
 	return s.handovers.Keys(ctx, bus.HandoverKey(report.Subjects))
 }
 
-// take releases the pool on a subject, unless another worker has it, and removes its handover.
-func (s *Shuffler) take(ctx context.Context, pool string, now time.Time) error {
+// process releases the pool on a subject, unless another worker has it, and removes its handover.
+func (s *Shuffler) process(ctx context.Context, pool string, now time.Time) error {
 	route, ok := report.ParseSubject(pool)
 	if !ok {
 		return nil
 	}
-	orders, err := s.control.Refresh(ctx)
+	control, err := s.control.Refresh(ctx)
 	if err != nil {
 		return err
 	}
-	shape, err := report.Admit(orders.Manifest, route)
+	shape, err := report.Admit(control.Manifest, route)
 	if err != nil || shape.Metric.Crowd == nil || !shape.Metric.Crowd.Blinded() {
 		return s.remove(ctx, pool)
 	}
-	held, err := takeClaim(ctx, s.stage.ledger, pool, now)
+	claim, err := takeClaim(ctx, s.stage.ledger, pool, now)
 	if err != nil {
 		return ignore(err, bus.ErrConflict)
 	}
-	err = held.during(ctx, func(ctx context.Context) error { return s.release(ctx, shape) })
+	err = claim.during(ctx, func(ctx context.Context) error { return s.release(ctx, shape) })
 	if err == nil || errors.Is(err, errDamagedHandover) || errors.Is(err, errChangedInput) {
-		return errors.Join(err, s.remove(ctx, pool), held.release(ctx))
+		return errors.Join(err, s.remove(ctx, pool), claim.release(ctx))
 	}
 	return err
 }
@@ -153,7 +153,7 @@ func (s *Shuffler) read(ctx context.Context, pool string, handover bus.Handover,
 	return nil
 }
 
-// remove deletes the parts first, since the handover is what brings a worker here again.
+// remove deletes the parts first, so that after a crash the handover still leads a worker to them.
 func (s *Shuffler) remove(ctx context.Context, pool string) error {
 	if err := s.handovers.Remove(ctx, bus.PartKey(pool, "*", "*"), bus.AnyRevision); err != nil {
 		return err

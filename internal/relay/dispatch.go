@@ -16,43 +16,43 @@ const (
 	waitPerPool  = 25 * time.Millisecond
 	longestWait  = 10 * time.Second
 
-	restAfterFailure = time.Second
+	failureDelay = time.Second
 	// Junk is removed a little at a time, so that a flood of subjects cannot starve the pools.
-	junkPerSurvey = 256
+	junkPerPoll = 256
 	// Junk on a subject with wildcards can be found only by reading the stream through.
-	restAfterWildcards = 30 * time.Second
+	wildcardDelay = 30 * time.Second
 )
 
-// dispatch starts work on every pool that may be due. It waits for free hands while ctx
-// lasts; the work itself runs under the longer-lived draining.
-func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup, seen view) {
-	start := func(turn string, work func() (rest time.Duration, err error)) {
-		if !r.turns.take(ctx, turn) {
+// dispatch starts work on every pool that may be due. It waits for free slots until ctx
+// ends. The work itself runs under draining, which lasts longer.
+func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup, current snapshot) {
+	start := func(key string, work func() (delay time.Duration, err error)) {
+		if !r.jobs.begin(ctx, key) {
 			return
 		}
 		running.Go(func() {
-			rest, err := work()
+			delay, err := work()
 			if err != nil && draining.Err() == nil {
 				r.log.Warn().Err(err).Msg("cannot forward a pool; will try again")
-				rest = max(rest, restAfterFailure)
+				delay = max(delay, failureDelay)
 			}
-			r.turns.end(turn, rest)
+			r.jobs.end(key, delay)
 		})
 	}
 
 	var due []pool
-	for _, pool := range seen.pools {
-		if pool.closed || !seen.closedOnly && pool.Metric.Release == config.ReleaseLive && pool.waiting >= uint64(pool.Metric.MinBatch) {
+	for _, pool := range current.pools {
+		if pool.closed || !current.closedOnly && pool.Metric.Release == config.ReleaseLive && pool.waiting >= uint64(pool.Metric.MinBatch) {
 			due = append(due, pool)
 		}
 	}
 	wait := min(max(shortestWait, time.Duration(len(due))*waitPerPool), longestWait)
 	for _, pool := range due {
-		start(pool.subject, func() (time.Duration, error) { return r.forwardIfRipe(draining, pool, seen.StreamState, wait) })
+		start(pool.subject, func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
 	}
 
 	var plain, wild []junk
-	for _, junk := range seen.junk {
+	for _, junk := range current.junk {
 		if bus.HasWildcard(junk.subject) {
 			wild = append(wild, junk)
 		} else {
@@ -60,17 +60,17 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 		}
 	}
 	if len(plain) > 0 {
-		start("junk", func() (time.Duration, error) { return 0, r.discard(draining, plain, seen.Last) })
+		start("junk", func() (time.Duration, error) { return 0, r.discard(draining, plain, current.Last) })
 	}
 	if len(wild) > 0 {
-		start("wildcards", func() (time.Duration, error) { return restAfterWildcards, r.discard(draining, wild, seen.Last) })
+		start("wildcards", func() (time.Duration, error) { return wildcardDelay, r.discard(draining, wild, current.Last) })
 	}
 }
 
-func (r *Relay) discard(ctx context.Context, heaps []junk, through uint64) error {
-	heaps = heaps[:min(len(heaps), junkPerSurvey)]
+func (r *Relay) discard(ctx context.Context, found []junk, through uint64) error {
+	found = found[:min(len(found), junkPerPoll)]
 	var subjects []string
-	for _, junk := range heaps {
+	for _, junk := range found {
 		if !junk.opens.IsZero() {
 			// The window may only seem to lie ahead, because the edge's clock has gone back.
 			if oldest, err := r.reports.Next(ctx, junk.subject, 0); err != nil || !oldest.Time.Before(junk.opens) {
@@ -80,37 +80,36 @@ func (r *Relay) discard(ctx context.Context, heaps []junk, through uint64) error
 		subjects = append(subjects, junk.subject)
 	}
 	removed, err := r.reports.Discard(ctx, subjects, through)
-	for _, junk := range heaps {
+	for _, junk := range found {
 		r.meters.reject(junk.reason, removed[junk.subject])
 	}
 	return err
 }
 
-// turns bounds the work in hand, and keeps one relay from working on a subject twice at once.
-// Losing it costs nothing but a few extra reads.
-type turns struct {
-	hands chan struct{}
-	taken *sync.Map
+// jobSet limits how many jobs run at once, and allows only one for each key.
+type jobSet struct {
+	slots  chan struct{}
+	active *sync.Map
 }
 
-func newTurns(hands int) turns {
-	return turns{hands: make(chan struct{}, hands), taken: new(sync.Map)}
+func newJobSet(size int) jobSet {
+	return jobSet{slots: make(chan struct{}, size), active: new(sync.Map)}
 }
 
-func (t turns) take(ctx context.Context, turn string) bool {
-	if _, taken := t.taken.LoadOrStore(turn, true); taken {
+func (t jobSet) begin(ctx context.Context, key string) bool {
+	if _, active := t.active.LoadOrStore(key, true); active {
 		return false
 	}
 	select {
-	case t.hands <- struct{}{}:
+	case t.slots <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// end frees the hand at once, and the subject after a rest.
-func (t turns) end(turn string, rest time.Duration) {
-	<-t.hands
-	time.AfterFunc(rest, func() { t.taken.Delete(turn) })
+// end frees the slot at once, and the key after a delay.
+func (t jobSet) end(key string, delay time.Duration) {
+	<-t.slots
+	time.AfterFunc(delay, func() { t.active.Delete(key) })
 }

@@ -15,7 +15,7 @@ const (
 	maxPoolBytes   = 16 << 20
 )
 
-// gathered is the distinct, well-formed and timely reports of an extent. Only their bytes
+// gathered holds the distinct, well-formed and timely reports of an extent. Only their bytes
 // are kept: no header, subject, sequence or time of arrival goes further.
 type gathered struct {
 	extent
@@ -24,25 +24,25 @@ type gathered struct {
 	rejected map[report.Reason]uint64
 }
 
-// portion is how many reports to shuffle at once. A backlog is cut into even portions, so
-// that its end is no small remainder.
-func (p pool) portion() int {
+// shuffleSize is how many reports to shuffle at once. A backlog is cut into equal parts, so
+// that the last one is not small.
+func (p pool) shuffleSize() int {
 	most := uint64(max(min(maxPoolReports, maxPoolBytes/p.Size), 2*p.Metric.MinBatch))
-	portions := (p.waiting + most - 1) / most
-	if portions <= 1 {
+	parts := (p.waiting + most - 1) / most
+	if parts <= 1 {
 		return int(most)
 	}
-	return int((p.waiting + portions - 1) / portions)
+	return int((p.waiting + parts - 1) / parts)
 }
 
-// gatherPortion reads the next reports to shuffle. Of an open pool it takes a whole multiple of
+// gatherNext reads the next reports to shuffle. Of an open pool it takes a whole multiple of
 // min_batch, because 103 of 200 reports would leave 97 to wait until the window closes.
-func (r *Relay) gatherPortion(ctx context.Context, pool pool, through uint64) (gathered, error) {
+func (r *Relay) gatherNext(ctx context.Context, pool pool, through uint64) (gathered, error) {
 	if pool.closed {
-		return r.gather(ctx, pool, through, pool.portion())
+		return r.gather(ctx, pool, through, pool.shuffleSize())
 	}
 	wholeBatches := func(reports int) int { return reports - reports%pool.Metric.MinBatch }
-	found, err := r.gather(ctx, pool, through, wholeBatches(min(pool.portion(), int(pool.waiting))))
+	found, err := r.gather(ctx, pool, through, wholeBatches(min(pool.shuffleSize(), int(pool.waiting))))
 	if whole := wholeBatches(found.reports); err == nil && whole > 0 && whole < found.reports {
 		// Some of the waiting messages were copies or garbage.
 		return r.gather(ctx, pool, through, whole)
@@ -53,11 +53,11 @@ func (r *Relay) gatherPortion(ctx context.Context, pool pool, through uint64) (g
 // gather reads a pool from its oldest message, up to a sequence or a number of reports.
 func (r *Relay) gather(ctx context.Context, pool pool, through uint64, limit int) (gathered, error) {
 	found := gathered{byShard: make([][][]byte, pool.Metric.Shards), rejected: map[report.Reason]uint64{}}
-	latest := make(map[report.ID][]byte, min(pool.waiting, uint64(pool.portion())))
+	latest := make(map[report.ID][]byte, min(pool.waiting, uint64(pool.shuffleSize())))
 	err := r.reports.Scan(ctx, bus.Range{Filter: pool.subject, Through: through}, func(message bus.Message) bool {
 		found.extend(message)
 		id, shard, err := pool.check(message)
-		// Only an exact copy is dropped: the relay cannot tell a spoilt one from the real one.
+		// Only an exact copy is dropped: the relay cannot tell a corrupted copy from the original.
 		if err == nil && bytes.Equal(latest[id], message.Data) {
 			err = report.Duplicate
 		}
@@ -71,15 +71,4 @@ func (r *Relay) gather(ctx context.Context, pool pool, through uint64, limit int
 		return found.reports < limit
 	})
 	return found, err
-}
-
-// check judges a report by when it reached the edge, never by when a relay got to it.
-func (p pool) check(message bus.Message) (report.ID, int, error) {
-	switch {
-	case message.Time.After(p.deadline):
-		return report.ID{}, 0, report.Late
-	case message.Time.Before(p.opens):
-		return report.ID{}, 0, report.UnlistedWindow
-	}
-	return p.Check(message.Data)
 }

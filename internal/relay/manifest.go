@@ -10,20 +10,20 @@ import (
 
 const manifestPieceSize = 512 << 10
 
-// serveManifest hands the collector's manifest to devices, so that none contacts the
+// serveManifest gives the collector's manifest to devices, so that none contacts the
 // collector. It goes on doing so while the core is down.
 func (r *Relay) serveManifest() (stop func(), err error) {
 	subscription, err := r.edge.NATS.QueueSubscribe(report.ManifestSubject, "relays", func(request *nats.Msg) {
-		orders := r.control.Known()
-		if orders == nil {
+		control := r.control.Known()
+		if control == nil {
 			return
 		}
 		// Anything but a number asks for the beginning.
 		offset, _ := strconv.Atoi(string(request.Data))
-		rest := orders.Signed[min(max(offset, 0), len(orders.Signed)):]
+		rest := control.Signed[min(max(offset, 0), len(control.Signed)):]
 		// A device that gets no answer asks again.
 		_ = request.RespondMsg(&nats.Msg{
-			Header: nats.Header{report.ManifestSizeHeader: {strconv.Itoa(len(orders.Signed))}},
+			Header: nats.Header{report.ManifestSizeHeader: {strconv.Itoa(len(control.Signed))}},
 			Data:   rest[:min(len(rest), manifestPieceSize)],
 		})
 	})

@@ -4,7 +4,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -17,8 +16,8 @@ type meters struct {
 	waiting   prometheus.Gauge
 }
 
-// newMeters names the series of the gateway's relay apart. That one runs inside every aggregator,
-// and must not pass for a relay of the edge in alerts and scaling.
+// newMeters gives the gateway's relay a prefix of its own. That relay runs inside every aggregator,
+// and alerts and autoscaling must not mistake it for one at the edge.
 func newMeters(registry prometheus.Registerer, source string) meters {
 	factory, prefix := promauto.With(registry), "hushgram_relay_"
 	if source == bus.GatewaySource {
@@ -40,14 +39,12 @@ func (m meters) reject(reason report.Reason, reports uint64) {
 	m.rejected.WithLabelValues(string(reason)).Add(float64(reports))
 }
 
-// noteWaiting leaves out crowds, whose depth is a result without noise.
-func (m meters) noteWaiting(census bus.StreamState, manifest *config.Manifest) {
-	var total uint64
-	for subject, waiting := range census.Counts {
-		route, _ := report.ParseSubject(subject)
-		if listed, ok := manifest.Version(route.Version); !ok || listed.Crowd == nil {
-			total += waiting
-		}
+func (m meters) countPool(forwarded int, rejected map[report.Reason]uint64) {
+	if forwarded > 0 {
+		m.pools.Inc()
+		m.forwarded.Add(float64(forwarded))
 	}
-	m.waiting.Set(float64(total))
+	for reason, reports := range rejected {
+		m.reject(reason, reports)
+	}
 }

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	surveyRest = 200 * time.Millisecond
-	drainGrace = 10 * time.Second
+	pollInterval = 200 * time.Millisecond
+	drainGrace   = 10 * time.Second
 )
 
 // Options configure a relay.
@@ -55,16 +55,16 @@ type Relay struct {
 	control *bus.Control
 	reports bus.Stream
 	claims  bus.DocumentStore
-	// trouble is why the last survey failed.
-	trouble atomic.Pointer[error]
+	// lastError is the outcome of the latest poll.
+	lastError atomic.Pointer[error]
 
-	// The survey owns these.
-	cutoffs   map[bus.MetricWindow]time.Time
-	announced bus.Watermark
-	served    newestSerial
+	// Only the polling loop uses these.
+	cutoffs       map[bus.MetricWindow]time.Time
+	lastWatermark bus.Watermark
+	served        newestSerial
 
-	turns       turns
-	wholeInHand sync.Mutex
+	jobs          jobSet
+	wholePoolLock sync.Mutex
 }
 
 // New prepares a relay, without using the network.
@@ -82,13 +82,13 @@ func New(options Options) *Relay {
 		reports:    options.Edge.Stream(bus.ReportsStream),
 		claims:     options.Edge.Documents(bus.ClaimsStream),
 		served:     newestSerial{edge: options.Edge, signer: options.Signer},
-		turns:      newTurns(min(2*runtime.GOMAXPROCS(0), 8)),
+		jobs:       newJobSet(min(2*runtime.GOMAXPROCS(0), 8)),
 	}
-	_ = relay.noteTrouble(errors.New("the relay is starting"))
+	_ = relay.recordError(errors.New("the relay is starting"))
 	return relay
 }
 
-// Run relays until the context ends, then finishes the pools in hand. It outlasts any outage
+// Run relays until the context ends, then finishes the pools that it has started. It survives any outage
 // of the edge or the core.
 func (r *Relay) Run(ctx context.Context) error {
 	stopServing, err := r.serveManifest()
@@ -103,28 +103,28 @@ func (r *Relay) Run(ctx context.Context) error {
 	defer forwarding.Wait()
 
 	edgeIsSetUp := false
-	bus.Repeat(ctx, r.log, "relay reports", surveyRest, func(ctx context.Context) error {
+	bus.Repeat(ctx, r.log, "relay reports", pollInterval, func(ctx context.Context) error {
 		if !edgeIsSetUp {
 			if err := r.edge.SetUpEdge(ctx, r.sizing); err != nil {
-				return r.noteTrouble(err)
+				return r.recordError(err)
 			}
 			edgeIsSetUp = true
 		}
-		view, err := r.survey(ctx)
+		current, err := r.takeSnapshot(ctx)
 		if err != nil {
 			edgeIsSetUp = !bus.IsMissingStream(err)
-			return r.noteTrouble(err)
+			return r.recordError(err)
 		}
-		r.dispatch(ctx, draining, &forwarding, view)
-		return r.noteTrouble(r.announce(ctx, view))
+		r.dispatch(ctx, draining, &forwarding, current)
+		return r.recordError(r.publishWatermark(ctx, current))
 	})
 	return nil
 }
 
 // Ready returns nil while the relay can reach both sides, has a manifest, and the core takes its batches.
-func (r *Relay) Ready() error { return errors.Join(*r.trouble.Load(), r.core.Refusal()) }
+func (r *Relay) Ready() error { return errors.Join(*r.lastError.Load(), r.core.Refusal()) }
 
-func (r *Relay) noteTrouble(err error) error {
-	r.trouble.Store(&err)
+func (r *Relay) recordError(err error) error {
+	r.lastError.Store(&err)
 	return err
 }

@@ -17,7 +17,7 @@ var errRolledBack = errors.New("the core's manifest is older than one that devic
 	"at the edge, and windows stay open; the collector should run `hushgram publish`, or if that changes nothing, `hushgram keys rotate`")
 
 // newestSerial remembers the newest manifest that this edge has served, to notice when the core has
-// gone back to a back-up. It is kept in the metadata of the claims' stream, so it outlasts relays.
+// gone back to a back-up. It is kept in the metadata of the claims' stream, so it survives restarts.
 type newestSerial struct {
 	edge   *bus.Conn
 	signer config.SignerKey
@@ -52,17 +52,17 @@ func (n *newestSerial) exceeds(ctx context.Context, manifest *config.Manifest) (
 	return n.behind, nil
 }
 
-// holdUnlisted spares the reports that a newer manifest may list, while the core's is an old one.
-func (r *Relay) holdUnlisted(ctx context.Context, seen *view, manifest *config.Manifest) {
+// keepUnlisted keeps the reports that a newer manifest may list, while the core's is an old one.
+func (r *Relay) keepUnlisted(ctx context.Context, current *snapshot, manifest *config.Manifest) {
 	behind, err := r.served.exceeds(ctx, manifest)
 	if err == nil && !behind {
 		return
 	}
-	junkBefore := len(seen.junk)
-	seen.junk = slices.DeleteFunc(seen.junk, func(junk junk) bool {
+	junkBefore := len(current.junk)
+	current.junk = slices.DeleteFunc(current.junk, func(junk junk) bool {
 		return junk.reason == report.UnknownKey || junk.reason == report.UnknownMetric || junk.reason == report.UnlistedWindow
 	})
-	if len(seen.junk) < junkBefore {
-		seen.held = cmp.Or(err, errRolledBack)
+	if len(current.junk) < junkBefore {
+		current.blocked = cmp.Or(err, errRolledBack)
 	}
 }

@@ -10,23 +10,23 @@ import (
 )
 
 const (
-	announceEvery = time.Second
-	// settleTime covers a report that a cluster has dated and not yet stored.
+	watermarkInterval = time.Second
+	// settleTime covers a report that a cluster has timestamped and not yet stored.
 	settleTime = 2 * time.Second
 )
 
-// announce tells the collector which spans the edge has finished with. Reports leave the
-// edge's stream only after the core has acknowledged them, so what the census lacks is there.
-func (r *Relay) announce(ctx context.Context, seen view) error {
-	if seen.Paged || seen.held != nil {
-		return seen.held
+// publishWatermark tells the collector which windows the edge has finished with. Reports leave the
+// edge's stream only after the core has acknowledged them, so the core has whatever the snapshot lacks.
+func (r *Relay) publishWatermark(ctx context.Context, current snapshot) error {
+	if current.Paged || current.blocked != nil {
+		return current.blocked
 	}
-	mark := bus.Watermark{Time: seen.Time.Add(-settleTime), Closed: seen.closed, Losses: seen.Losses}
-	for _, pool := range seen.pools {
+	mark := bus.Watermark{Time: current.Time.Add(-settleTime), Closed: current.closed, Losses: current.Losses}
+	for _, pool := range current.pools {
 		if !pool.closed {
 			continue
 		}
-		// Late reports must not hold a span open, however many keep coming.
+		// Late reports must not hold a window open, however many keep coming.
 		oldest, err := r.reports.Next(ctx, pool.subject, 0)
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return err
@@ -35,16 +35,16 @@ func (r *Relay) announce(ctx context.Context, seen view) error {
 			mark.Pending = append(mark.Pending, bus.MetricWindowOf(pool.Metric, pool.Window))
 		}
 	}
-	sinceLast := mark.Time.Sub(r.announced.Time).Abs()
-	if sinceLast < announceEvery && slices.Equal(mark.Closed, r.announced.Closed) && len(mark.Pending) == len(r.announced.Pending) {
+	sinceLast := mark.Time.Sub(r.lastWatermark.Time).Abs()
+	if sinceLast < watermarkInterval && slices.Equal(mark.Closed, r.lastWatermark.Closed) && len(mark.Pending) == len(r.lastWatermark.Pending) {
 		return nil
 	}
-	if err := r.reports.Confirm(ctx, seen.StreamState); err != nil {
+	if err := r.reports.Confirm(ctx, current.StreamState); err != nil {
 		return err
 	}
 	if _, err := bus.PutRecord(ctx, r.core.Documents(bus.StatusStream), bus.WatermarkKey(r.source), bus.AnyRevision, mark); err != nil {
 		return err
 	}
-	r.announced = mark
+	r.lastWatermark = mark
 	return nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/relay/stash"
 	"github.com/hushgram/hushgram/internal/report"
@@ -18,16 +17,11 @@ import (
 )
 
 const (
-	// batchBytes keeps a batch within one message, even on a shelf.
+	// batchBytes keeps a batch within one message, even when it is stored as a document.
 	batchBytes = bus.InlineLimit - 1024
 	// batchesInFlight is how many are published before their acks are awaited.
 	batchesInFlight = 16
 )
-
-// goesWhole reports whether a pool must be shuffled as one, though it does not fit in memory.
-func (p pool) goesWhole() bool {
-	return p.Metric.Release == config.ReleaseFinal && p.waiting > uint64(p.portion())
-}
 
 // wholePool is all of a closed pool's well-formed and timely reports.
 type wholePool struct {
@@ -38,12 +32,12 @@ type wholePool struct {
 	rejected map[report.Reason]uint64
 }
 
-// forwardWhole shuffles a local metric's whole window as one pool. Crashes leave what they leave
-// in [Relay.forwardIfRipe].
-func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.StreamState) error {
-	return r.withWhole(ctx, pool, edge, func(ctx context.Context, whole wholePool) (bool, error) {
+// forwardOnDisk shuffles a local metric's whole window through scratch files. It recovers from
+// a crash in the same way as [Relay.forwardInMemory].
+func (r *Relay) forwardOnDisk(ctx context.Context, pool pool, edge bus.StreamState) error {
+	return r.withWholePool(ctx, pool, edge, func(ctx context.Context, whole wholePool) (bool, error) {
 		random, read := privacy.NewRand().Rand, whole.reports.Len()
-		// Only an exact copy is dropped: the relay cannot tell a spoilt one from the real one.
+		// Only an exact copy is dropped: the relay cannot tell a corrupted copy from the original.
 		distinct, err := stash.Distinct(ctx, whole.reports, random, func(sealed []byte) []byte { return sealed })
 		if err != nil {
 			return false, err
@@ -52,54 +46,50 @@ func (r *Relay) forwardWhole(ctx context.Context, pool pool, edge bus.StreamStat
 		if err := sendShuffled(ctx, r.core, pool.Shape, distinct, random, r.claimedPool(distinct.Len()), pool.Check); err != nil {
 			return false, err
 		}
-		r.meters.pools.Inc()
-		r.meters.forwarded.Add(float64(distinct.Len()))
 		whole.rejected[report.Duplicate] += uint64(read - distinct.Len())
-		for reason, reports := range whole.rejected {
-			r.meters.reject(reason, reports)
-		}
+		r.meters.countPool(distinct.Len(), whole.rejected)
 		return true, nil
 	})
 }
 
-// withWhole runs work on a pool under a claim that it keeps renewing, with the extent pinned. The
-// reports leave the edge if work says that they are done with.
-func (r *Relay) withWhole(ctx context.Context, pool pool, edge bus.StreamState, work func(context.Context, wholePool) (done bool, err error)) error {
-	// A cluster may have dated a report in time and not yet stored it.
+// withWholePool claims a closed pool, reads all of it, pins that extent and calls work. If work
+// returns true, the reports are purged from the edge.
+func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamState, work func(context.Context, wholePool) (done bool, err error)) error {
+	// A cluster may have timestamped a report in time and not yet stored it.
 	if edge.Replicated && edge.Time.Sub(pool.deadline) < settleTime {
 		return nil
 	}
-	// One at a time: it uses every core, and live pools must still find a free hand.
-	if !r.wholeInHand.TryLock() {
+	// Only one runs at a time, because it uses every core and live pools must not starve.
+	if !r.wholePoolLock.TryLock() {
 		return nil
 	}
-	defer r.wholeInHand.Unlock()
-	held, err := takeClaim(ctx, r.claims, pool.subject, edge.Time)
+	defer r.wholePoolLock.Unlock()
+	claim, err := takeClaim(ctx, r.claims, pool.subject, edge.Time)
 	if err != nil {
 		return ignore(err, bus.ErrConflict)
 	}
 	whole := wholePool{pool: pool, reports: stash.NewTape(pool.Size), digest: sha256.New(), rejected: map[report.Reason]uint64{}}
 	defer whole.reports.Close()
 	through, expected := edge.Last, pool.waiting
-	if held.pinned != (extent{}) {
-		through, expected = held.pinned.Through, held.pinned.Messages
+	if claim.pinned != (extent{}) {
+		through, expected = claim.pinned.Through, claim.pinned.Messages
 	}
-	if err := held.during(ctx, func(ctx context.Context) error { return r.readWhole(ctx, &whole, through) }); err != nil {
+	if err := claim.during(ctx, func(ctx context.Context) error { return r.readWhole(ctx, &whole, through) }); err != nil {
 		return err
 	}
 	if whole.Messages < expected {
-		// Either another relay has finished with the extent, or this read came short.
+		// Either another relay has finished with the extent, or this read was incomplete.
 		oldest, err := r.reports.Next(ctx, pool.subject, 0)
 		if errors.Is(err, bus.ErrNotFound) || err == nil && oldest.Sequence > through {
-			return held.release(ctx)
+			return claim.release(ctx)
 		}
 		return errors.Join(errors.New("the edge gave only part of a pool"), err)
 	}
-	if err := held.pin(ctx, whole.extent); err != nil {
+	if err := claim.pin(ctx, whole.extent); err != nil {
 		return ignore(err, bus.ErrConflict)
 	}
 	var done bool
-	err = held.during(ctx, func(ctx context.Context) (err error) {
+	err = claim.during(ctx, func(ctx context.Context) (err error) {
 		done, err = work(ctx, whole)
 		return err
 	})
@@ -109,7 +99,7 @@ func (r *Relay) withWhole(ctx context.Context, pool pool, edge bus.StreamState, 
 	if err := r.reports.Purge(ctx, pool.subject, whole.Through); err != nil {
 		return err
 	}
-	return held.release(ctx)
+	return claim.release(ctx)
 }
 
 func (r *Relay) readWhole(ctx context.Context, whole *wholePool, through uint64) error {
@@ -137,11 +127,9 @@ func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, reco
 		if len(messages) < atLeast {
 			return nil
 		}
-		if err := core.Store(ctx, messages); err != nil {
-			return fmt.Errorf("the core did not take the batches: %w", err)
-		}
+		err := storeBatches(ctx, core, messages)
 		messages = nil
-		return nil
+		return err
 	}
 	shards := make([]batcher, shape.Metric.Shards)
 	for index := range shards {
@@ -164,6 +152,13 @@ func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, reco
 		return err
 	}
 	return store(1)
+}
+
+func storeBatches(ctx context.Context, core *bus.Conn, batches []*nats.Msg) error {
+	if err := core.Store(ctx, batches); err != nil {
+		return fmt.Errorf("the core did not take the batches: %w", err)
+	}
+	return nil
 }
 
 func shardSubject(shape *report.Shape, index int) string {

@@ -23,7 +23,7 @@ const (
 	crowdNote   Kind = 5 // from the first stage to the collector
 )
 
-// Layers are the nested reports of one route of a crowd metric. Each is a report in its own right,
+// Layers are the nested reports of one route of a crowd metric. Each is a complete report,
 // with the route's header and a kind of its own:
 //
 //	device → first stage       outer(masked id, middle(inner(share)))
@@ -31,19 +31,19 @@ const (
 //	second stage → collector   blinded id, inner(share)
 //
 // With a public label there is no middle, and the id is plain. Until the stage that thresholds, a
-// stamp stands in place of the inner header.
+// digest of the thresholding rule replaces the inner header.
 type Layers struct {
 	Scheme crowd.Scheme
 
 	shufflers                  config.Shufflers
 	outer, middle, inner, note *Shape
-	stamp                      []byte
+	ruleDigest                 []byte
 }
 
 // NewLayers describes a crowd's reports. Only a device needs the shufflers' keys.
 func NewLayers(metric *config.Version, window config.Window, collector config.PublicKey, shufflers config.Shufflers) (*Layers, error) {
-	if metric.Crowd == nil {
-		return nil, fmt.Errorf("metric %s is no crowd; seal its reports with a Shape", metric.Name)
+	if !metric.IsCrowd() {
+		return nil, fmt.Errorf("metric %s is not a crowd; seal its reports with a Shape", metric.Name)
 	}
 	route := Route{Version: metric.Fingerprint, Window: window, Key: collector.ID}
 	l := &Layers{shufflers: shufflers, Scheme: crowd.Scheme{Context: route.Subject(), MaxBytes: metric.MaxBytes, Shares: 1}}
@@ -53,16 +53,18 @@ func NewLayers(metric *config.Version, window config.Window, collector config.Pu
 	stage := func(key config.ShufflerKey) config.PublicKey {
 		return config.PublicKey{ID: collector.ID, KEM: config.X25519, Key: key.Layer.Key}
 	}
-	var err error
-	if l.inner, err = newShape(crowdInner, metric, window, collector, l.Scheme.PayloadSize()); err != nil {
+	inner, err := newShape(crowdInner, metric, window, collector, l.Scheme.PayloadSize())
+	if err != nil {
 		return nil, err
 	}
-	l.stamp = stampOf(l.inner)
+	l.inner = inner
+	l.ruleDigest = ruleDigest(l.inner)
 	content := l.LabelledSize()
 	if metric.Crowd.Blinded() {
 		var noteErr error
 		l.note, noteErr = newShape(crowdNote, metric, window, collector, 32)
-		if l.middle, err = newShape(crowdMiddle, metric, window, stage(shufflers.Second), l.inner.Size); err != nil || noteErr != nil {
+		l.middle, err = newShape(crowdMiddle, metric, window, stage(shufflers.Second), l.inner.Size)
+		if err != nil || noteErr != nil {
 			return nil, errors.Join(err, noteErr)
 		}
 		content = l.BlindedSize()
@@ -71,17 +73,17 @@ func NewLayers(metric *config.Version, window config.Window, collector config.Pu
 	return l, err
 }
 
-// stampOf binds a report to the drop that its device agreed to. The fingerprint is too short for
+// ruleDigest binds a report to the thresholding rule that its device agreed to. The fingerprint is too short for
 // that: a collector could find two definitions that share one, and show the shuffler the weaker.
-func stampOf(inner *Shape) []byte {
+func ruleDigest(inner *Shape) []byte {
 	c := inner.Metric.Crowd
 	sum := sha256.Sum256(fmt.Appendf(nil, "hushgram crowd v1 stamp %x %x %x %d", inner.header, c.Epsilon, c.Delta, c.MinCrowd))
 	return sum[:HeaderSize]
 }
 
-// unstamp gives a record its inner header back, or gives nil if its device agreed to another drop.
-func (l *Layers) unstamp(labelled []byte) []byte {
-	if !bytes.HasPrefix(labelled[crowd.IDSize:], l.stamp) {
+// restoreHeader puts back a record's inner header. It returns nil if the device agreed to another rule.
+func (l *Layers) restoreHeader(labelled []byte) []byte {
+	if !bytes.HasPrefix(labelled[crowd.IDSize:], l.ruleDigest) {
 		return nil
 	}
 	copy(labelled[crowd.IDSize:], l.inner.header)
@@ -119,12 +121,13 @@ func (l *Layers) Seal(value string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	copy(content, l.stamp)
+	copy(content, l.ruleDigest)
 	if l.middle == nil {
 		id := l.Scheme.PlainID(value)
 		return l.outer.Seal(slices.Concat(id[:], content))
 	}
-	if content, err = l.middle.Seal(content); err != nil {
+	content, err = l.middle.Seal(content)
+	if err != nil {
 		return nil, err
 	}
 	return l.outer.Seal(slices.Concat(l.shufflers.Second.Masker.Mask(l.Scheme, value), content))
@@ -154,7 +157,7 @@ func (l *Layers) Unmask(key *keystore.PrivateKey, unmasker crowd.Unmasker, blind
 	if err != nil || unopened != nil {
 		return nil
 	}
-	return l.unstamp(slices.Concat(id[:], inner))
+	return l.restoreHeader(slices.Concat(id[:], inner))
 }
 
 // OpenLabel is the only stage's work on the report of a public label. It gives a labelled record, or nil.
@@ -163,7 +166,7 @@ func (l *Layers) OpenLabel(key *keystore.PrivateKey, sealed []byte) []byte {
 	if err != nil {
 		return nil
 	}
-	return l.unstamp(labelled)
+	return l.restoreHeader(labelled)
 }
 
 // MiddleEnc is what all copies of a blinded record share, however they were wrapped.

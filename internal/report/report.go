@@ -63,7 +63,7 @@ func ParseRoute(sealed []byte) (Route, error) {
 type ID [12]byte
 
 // identify hashes the HPKE enc, which is fresh for each report and which nobody can alter
-// without spoiling the report. So every copy has one ID and one shard.
+// without making the report undecryptable. So every copy has one ID and one shard.
 func identify(enc []byte, shards int) (ID, int) {
 	sum := sha256.Sum256(enc)
 	return ID(sum[:len(ID{})]), int(binary.BigEndian.Uint32(sum[len(ID{}):]) % uint32(shards))

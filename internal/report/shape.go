@@ -27,7 +27,7 @@ const (
 
 func (r Reason) Error() string { return "report rejected: " + string(r) }
 
-// Shape is what every report of one route looks like from outside.
+// Shape is the header and the length that all reports of one route share.
 type Shape struct {
 	Route
 	Metric *config.Version
@@ -43,7 +43,7 @@ type Shape struct {
 
 // NewShape describes the reports of a metric's window under one key.
 func NewShape(metric *config.Version, window config.Window, key config.PublicKey) (*Shape, error) {
-	if metric.Crowd != nil {
+	if metric.IsCrowd() {
 		return crowdShape(metric, window, key)
 	}
 	return newShape(Local, metric, window, key, metric.Mechanism.ReportSize())

@@ -51,8 +51,8 @@ func (g *Gate) Issuer() (string, error) { return g.issuer.PublicKey() }
 
 // Serve answers callouts on several goroutines until the connection closes. It keeps and logs
 // nothing about a device.
-func (g *Gate) Serve(conn *nats.Conn, hands int) error {
-	for range hands {
+func (g *Gate) Serve(conn *nats.Conn, workers int) error {
+	for range workers {
 		_, err := conn.QueueSubscribe(calloutSubject, User, func(callout *nats.Msg) {
 			// The server takes an empty answer, or none, for a refusal.
 			answer, _ := g.answer(string(callout.Data))

@@ -22,10 +22,11 @@ var bodyLimits = map[string]int64{report.MediaType: report.MaxSize, report.ListM
 func parseReports(mediaType string, body []byte) ([]*nats.Msg, *refusal) {
 	reports := [][]byte{body}
 	if mediaType == report.ListMediaType {
-		var refused *refusal
-		if reports, refused = splitList(body); refused != nil {
+		list, refused := splitList(body)
+		if refused != nil {
 			return nil, refused
 		}
+		reports = list
 	}
 	messages := make([]*nats.Msg, len(reports))
 	for i, sealed := range reports {

@@ -32,8 +32,8 @@ import (
 const DefaultRateLimit = 50_000
 
 const (
-	maxPostsInHand = 1024
-	manifestRest   = 500 * time.Millisecond
+	maxConcurrentPosts = 1024
+	manifestInterval   = 500 * time.Millisecond
 	// A download of the manifest counts against the rate as one report for each so many bytes.
 	manifestBytesPerReport = 4 << 10
 )
@@ -60,7 +60,7 @@ type Ingress struct {
 	options Options
 	control *bus.Control
 	limiter *rate.Limiter
-	inHand  *semaphore.Weighted
+	posts   *semaphore.Weighted
 	stored  prometheus.Counter
 	refused *prometheus.CounterVec
 }
@@ -73,7 +73,7 @@ func New(options Options) *Ingress {
 		options: options,
 		control: bus.NewControl(options.Core, options.Signer),
 		limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond),
-		inHand:  semaphore.NewWeighted(maxPostsInHand),
+		posts:   semaphore.NewWeighted(maxConcurrentPosts),
 		stored: factory.NewCounter(prometheus.CounterOpts{
 			Name: "hushgram_ingress_stored_reports_total", Help: "Reports that came by HTTP and that the stream acknowledged, apart from those of crowds."}),
 		refused: factory.NewCounterVec(prometheus.CounterOpts{
@@ -83,7 +83,7 @@ func New(options Options) *Ingress {
 
 // Run follows the manifest until the context ends. The last one is served while the core is down.
 func (in *Ingress) Run(ctx context.Context) error {
-	bus.Repeat(ctx, in.options.Log, "read the manifest", manifestRest, func(ctx context.Context) error {
+	bus.Repeat(ctx, in.options.Log, "read the manifest", manifestInterval, func(ctx context.Context) error {
 		_, err := in.control.Refresh(ctx)
 		return err
 	})
@@ -143,17 +143,17 @@ func (in *Ingress) admits(r *http.Request) bool {
 
 // giveManifest sends no ETag and no Last-Modified: a device would echo either, and could be tagged by it.
 func (in *Ingress) giveManifest(w http.ResponseWriter, _ *http.Request) *refusal {
-	orders := in.control.Known()
-	if orders == nil {
+	control := in.control.Known()
+	if control == nil {
 		return starting
 	}
-	if !in.limiter.AllowN(time.Now(), min(1+len(orders.Signed)/manifestBytesPerReport, in.limiter.Burst())) {
+	if !in.limiter.AllowN(time.Now(), min(1+len(control.Signed)/manifestBytesPerReport, in.limiter.Burst())) {
 		return rateLimited
 	}
 	w.Header().Set("Cache-Control", "private, max-age=60")
 	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Length", strconv.Itoa(len(orders.Signed)))
-	_, _ = w.Write(orders.Signed) // a device that has gone asks again
+	w.Header().Set("Content-Length", strconv.Itoa(len(control.Signed)))
+	_, _ = w.Write(control.Signed) // a device that has gone asks again
 	return nil
 }
 
@@ -168,10 +168,10 @@ func (in *Ingress) takeReports(w http.ResponseWriter, r *http.Request) *refusal 
 	case in.options.Accepting != nil && in.options.Accepting() != nil:
 		return starting
 	// The first report is paid for before the body is read, so that rubbish counts too.
-	case !in.limiter.Allow() || !in.inHand.TryAcquire(1):
+	case !in.limiter.Allow() || !in.posts.TryAcquire(1):
 		return rateLimited
 	}
-	defer in.inHand.Release(1)
+	defer in.posts.Release(1)
 
 	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
 	if err != nil {

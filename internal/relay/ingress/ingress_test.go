@@ -100,9 +100,9 @@ func (r rig) expect(request *http.Request, status int) *httptest.ResponseRecorde
 }
 
 func (r rig) stored() uint64 {
-	census, err := r.Edge.Stream(bus.ReportsStream).State(r.t.Context(), "")
+	state, err := r.Edge.Stream(bus.ReportsStream).State(r.t.Context(), "")
 	check(r.t, err)
-	return census.Last
+	return state.Last
 }
 
 func TestAcknowledgedReportsAreStoredWithNothingElse(t *testing.T) {

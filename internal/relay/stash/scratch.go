@@ -21,9 +21,9 @@ type disk interface {
 // scratch holds numbered blocks of one size, under a key that never leaves memory. Each block is
 // written once, so its number serves as the nonce.
 type scratch struct {
-	disk   disk
-	aead   cipher.AEAD
-	sealed []byte
+	disk      disk
+	aead      cipher.AEAD
+	encrypted []byte
 }
 
 func newScratch(on disk, blockSize int) *scratch {
@@ -32,7 +32,7 @@ func newScratch(on disk, blockSize int) *scratch {
 	// Neither can fail with a key of this length.
 	block, _ := aes.NewCipher(key[:])
 	aead, _ := cipher.NewGCM(block)
-	return &scratch{disk: on, aead: aead, sealed: make([]byte, blockSize+tagSize)}
+	return &scratch{disk: on, aead: aead, encrypted: make([]byte, blockSize+tagSize)}
 }
 
 func nonce(block int) []byte {
@@ -40,16 +40,16 @@ func nonce(block int) []byte {
 }
 
 func (s *scratch) write(block int, data []byte) error {
-	_, err := s.disk.WriteAt(s.aead.Seal(s.sealed[:0], nonce(block), data, nil), int64(block)*int64(len(s.sealed)))
+	_, err := s.disk.WriteAt(s.aead.Seal(s.encrypted[:0], nonce(block), data, nil), int64(block)*int64(len(s.encrypted)))
 	return explain(err)
 }
 
 // read returns a block, which is valid until the next call.
 func (s *scratch) read(block int) ([]byte, error) {
-	if _, err := s.disk.ReadAt(s.sealed, int64(block)*int64(len(s.sealed))); err != nil {
+	if _, err := s.disk.ReadAt(s.encrypted, int64(block)*int64(len(s.encrypted))); err != nil {
 		return nil, explain(err)
 	}
-	data, err := s.aead.Open(s.sealed[:0], nonce(block), s.sealed, nil)
+	data, err := s.aead.Open(s.encrypted[:0], nonce(block), s.encrypted, nil)
 	return data, explain(err)
 }
 

@@ -20,13 +20,13 @@ const (
 	// paper's 10 and 25 fit an enclave; larger chunks need less padding and fewer seeks.
 	chunkLoad  = 64
 	chunkSlots = 104
-	// inMemoryBytes is the input up to which there is nothing for a disk to see.
+	// inMemoryBytes is the largest input that is shuffled without the disk.
 	inMemoryBytes = 16 << 20
 	countSize     = 4
 )
 
-// errUnlucky has a chance below 2^-100, which also bounds the distance from a uniform shuffle.
-var errUnlucky = errors.New("the stash or the queue of a shuffle overflowed")
+// errOverflow has a chance below 2^-100, which also bounds the distance from a uniform shuffle.
+var errOverflow = errors.New("the stash or the queue of a shuffle overflowed")
 
 // plan is the shape of one shuffle. It alone decides every read and write.
 type plan struct {
@@ -51,14 +51,14 @@ func (p plan) chunkBytes() int { return countSize + p.slots*p.size }
 
 // Shuffle emits the records in a uniformly random order, which depends only on their number and
 // size and on what random gives. Its memory grows with the square root of their number.
-func Shuffle(ctx context.Context, records Records, random *rand.Rand, emit Visit) error {
+func Shuffle(ctx context.Context, records Records, random *rand.Rand, emit RecordFunc) error {
 	if size := records.Size(); records.Len()*size <= inMemoryBytes {
 		all := make([]byte, 0, records.Len()*size)
 		if err := records.Each(ctx, func(record []byte) error { all = append(all, record...); return nil }); err != nil {
 			return err
 		}
 		permute(all, size, random)
-		return visitAll(all, size, emit)
+		return forEachRecord(all, size, emit)
 	}
 	file, err := newTempFile()
 	if err != nil {
@@ -68,7 +68,7 @@ func Shuffle(ctx context.Context, records Records, random *rand.Rand, emit Visit
 	return planFor(records.Len(), records.Size()).run(ctx, file, records, random, emit)
 }
 
-func (p plan) run(ctx context.Context, on disk, records Records, random *rand.Rand, emit Visit) error {
+func (p plan) run(ctx context.Context, on disk, records Records, random *rand.Rand, emit RecordFunc) error {
 	chunks := newScratch(on, p.chunkBytes())
 	if err := p.distribute(ctx, chunks, records, random); err != nil {
 		return err
@@ -85,13 +85,13 @@ func (p plan) distribute(ctx context.Context, chunks *scratch, records Records, 
 	}
 	round := 0
 	writeRound := func() error {
-		for bucket, held := range waiting {
-			taken := copy(chunk[countSize:], held)
+		for bucket, queued := range waiting {
+			taken := copy(chunk[countSize:], queued)
 			clear(chunk[countSize+taken:])
 			binary.BigEndian.PutUint32(chunk, uint32(taken))
-			waiting[bucket] = held[:copy(held, held[taken:])]
+			waiting[bucket] = queued[:copy(queued, queued[taken:])]
 			if len(waiting[bucket]) > p.drains*p.slots*p.size {
-				return errUnlucky
+				return errOverflow
 			}
 			if err := chunks.write(round*p.buckets+bucket, chunk); err != nil {
 				return err
@@ -104,7 +104,8 @@ func (p plan) distribute(ctx context.Context, chunks *scratch, records Records, 
 	err := records.Each(ctx, func(record []byte) error {
 		bucket := random.IntN(p.buckets)
 		waiting[bucket] = append(waiting[bucket], record...)
-		if read++; read%p.bucketSize() == 0 {
+		read++
+		if read%p.bucketSize() == 0 {
 			return writeRound()
 		}
 		return nil
@@ -117,7 +118,7 @@ func (p plan) distribute(ctx context.Context, chunks *scratch, records Records, 
 
 // compress reads each bucket without its padding, shuffles it and queues it. The queue hides the
 // buckets' sizes: once the window is in, exactly bucketSize records leave for each bucket read.
-func (p plan) compress(ctx context.Context, chunks *scratch, random *rand.Rand, emit Visit) error {
+func (p plan) compress(ctx context.Context, chunks *scratch, random *rand.Rand, emit RecordFunc) error {
 	portion, left := p.bucketSize()*p.size, p.records*p.size
 	queue := make([]byte, 0, (p.window+1)*portion)
 	for bucket := range p.buckets {
@@ -135,14 +136,14 @@ func (p plan) compress(ctx context.Context, chunks *scratch, random *rand.Rand, 
 		}
 		due := min(portion, left)
 		if len(queue) < due || len(queue) > (p.window+1)*portion {
-			return errUnlucky
+			return errOverflow
 		}
-		if err := errors.Join(visitAll(queue[:due], p.size, emit), context.Cause(ctx)); err != nil {
+		if err := errors.Join(forEachRecord(queue[:due], p.size, emit), context.Cause(ctx)); err != nil {
 			return err
 		}
 		queue, left = slices.Delete(queue, 0, due), left-due
 	}
-	return visitAll(queue, p.size, emit)
+	return forEachRecord(queue, p.size, emit)
 }
 
 func permute(records []byte, size int, random *rand.Rand) {

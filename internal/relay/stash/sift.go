@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// pileRecords is how many keys are in memory at once, on average at most.
-	pileRecords = 1 << 19
+	// partitionRecords is how many keys are in memory at once, on average at most.
+	partitionRecords = 1 << 19
 	// convertBytes is how much input the cores share at a time.
 	convertBytes = 1 << 20
 )
@@ -20,7 +20,7 @@ const (
 // Key picks the bytes by which records are compared.
 type Key func(record []byte) []byte
 
-// digest stands for a key. It is salted, so that no sender can fill one pile.
+// digest is the hash of a key. It is salted, so that no sender can fill one partition.
 type digest [16]byte
 
 // build fills a new tape from one that it then closes.
@@ -38,10 +38,10 @@ func build(from *Tape, size int, fill func(into *Tape) error) (*Tape, error) {
 // convert on all cores, and leaves out the records for which that gives nil.
 func Convert(ctx context.Context, tape *Tape, size int, convert func(record []byte) []byte) (*Tape, error) {
 	return build(tape, size, func(into *Tape) error {
-		var hand [][]byte
+		var pending [][]byte
 		flush := func() error {
 			var cores sync.WaitGroup
-			for share := range slices.Chunk(hand, len(hand)/runtime.GOMAXPROCS(0)+1) {
+			for share := range slices.Chunk(pending, len(pending)/runtime.GOMAXPROCS(0)+1) {
 				cores.Go(func() {
 					for i := 0; i < len(share) && ctx.Err() == nil; i++ {
 						share[i] = convert(share[i])
@@ -50,16 +50,17 @@ func Convert(ctx context.Context, tape *Tape, size int, convert func(record []by
 			}
 			cores.Wait()
 			err := context.Cause(ctx)
-			for i := 0; i < len(hand) && err == nil; i++ {
-				if hand[i] != nil {
-					err = into.Append(hand[i])
+			for i := 0; i < len(pending) && err == nil; i++ {
+				if pending[i] != nil {
+					err = into.Append(pending[i])
 				}
 			}
-			hand = hand[:0]
+			pending = pending[:0]
 			return err
 		}
 		err := tape.Each(ctx, func(record []byte) error {
-			if hand = append(hand, slices.Clone(record)); len(hand)*len(record) < convertBytes {
+			pending = append(pending, slices.Clone(record))
+			if len(pending)*len(record) < convertBytes {
 				return nil
 			}
 			return flush()
@@ -79,10 +80,10 @@ func Distinct(ctx context.Context, tape *Tape, random *rand.Rand, key Key) (*Tap
 // Thin replaces a tape by a uniform choice of its records: of those with one key, as many as keep
 // says for their number. The result depends only on the tape and on what random gives.
 func Thin(ctx context.Context, tape *Tape, random *rand.Rand, key Key, keep func(size int64) int64) (*Tape, error) {
-	return thin(ctx, tape, tape.Len()/pileRecords+1, random, key, keep)
+	return thin(ctx, tape, tape.Len()/partitionRecords+1, random, key, keep)
 }
 
-func thin(ctx context.Context, tape *Tape, pileCount int, random *rand.Rand, key Key, keep func(int64) int64) (*Tape, error) {
+func thin(ctx context.Context, tape *Tape, partitionCount int, random *rand.Rand, key Key, keep func(int64) int64) (*Tape, error) {
 	salted := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, random.Uint64()), random.Uint64())
 	digestOf := func(record []byte) digest {
 		salted = append(salted[:16], key(record)...)
@@ -90,38 +91,38 @@ func thin(ctx context.Context, tape *Tape, pileCount int, random *rand.Rand, key
 		return digest(sum[:])
 	}
 	return build(tape, tape.size, func(into *Tape) error {
-		piles := []*Tape{tape}
-		if pileCount > 1 {
-			piles = make([]*Tape, pileCount)
-			for i := range piles {
-				piles[i] = NewTape(tape.size)
-				defer piles[i].Close()
+		partitions := []*Tape{tape}
+		if partitionCount > 1 {
+			partitions = make([]*Tape, partitionCount)
+			for i := range partitions {
+				partitions[i] = NewTape(tape.size)
+				defer partitions[i].Close()
 			}
 			err := tape.Each(ctx, func(record []byte) error {
 				sum := digestOf(record)
-				return piles[binary.BigEndian.Uint64(sum[:])%uint64(pileCount)].Append(record)
+				return partitions[binary.BigEndian.Uint64(sum[:])%uint64(partitionCount)].Append(record)
 			})
 			if err != nil {
 				return err
 			}
 			tape.Close()
 		}
-		for _, pile := range piles {
-			if err := thinPile(ctx, pile, into, random, digestOf, keep); err != nil {
+		for _, partition := range partitions {
+			if err := thinPartition(ctx, partition, into, random, digestOf, keep); err != nil {
 				return err
 			}
-			pile.Close()
+			partition.Close()
 		}
 		return nil
 	})
 }
 
-// thinPile reads a pile twice, so that one key may have any number of records.
-func thinPile(ctx context.Context, pile, into *Tape, random *rand.Rand, digestOf func([]byte) digest, keep func(int64) int64) error {
+// thinPartition reads a partition twice, so that one key may have any number of records.
+func thinPartition(ctx context.Context, partition, into *Tape, random *rand.Rand, digestOf func([]byte) digest, keep func(int64) int64) error {
 	type group struct{ unread, wanted int64 }
 	var groups []group
 	places := map[digest]int{}
-	err := pile.Each(ctx, func(record []byte) error {
+	err := partition.Each(ctx, func(record []byte) error {
 		sum := digestOf(record)
 		place, known := places[sum]
 		if !known {
@@ -136,10 +137,11 @@ func thinPile(ctx context.Context, pile, into *Tape, random *rand.Rand, digestOf
 	for i := range groups {
 		groups[i].wanted = keep(groups[i].unread)
 	}
-	return pile.Each(ctx, func(record []byte) error {
+	return partition.Each(ctx, func(record []byte) error {
 		group := &groups[places[digestOf(record)]]
 		chosen := random.Int64N(group.unread) < group.wanted
-		if group.unread--; !chosen {
+		group.unread--
+		if !chosen {
 			return nil
 		}
 		group.wanted--

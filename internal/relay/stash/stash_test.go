@@ -22,11 +22,11 @@ type numbered struct{ records, size int }
 func (n numbered) Len() int  { return n.records }
 func (n numbered) Size() int { return n.size }
 
-func (n numbered) Each(_ context.Context, visit Visit) error {
+func (n numbered) Each(_ context.Context, use RecordFunc) error {
 	record := bytes.Repeat([]byte{'x'}, n.size)
 	for i := range n.records {
 		binary.BigEndian.PutUint32(record, uint32(i))
-		if err := visit(record); err != nil {
+		if err := use(record); err != nil {
 			return err
 		}
 	}

@@ -7,14 +7,14 @@ import (
 
 const tapeBlockBytes = 64 << 10
 
-// Visit is given one record at a time, which is valid only during the call.
-type Visit func(record []byte) error
+// RecordFunc is given one record at a time, which is valid only during the call.
+type RecordFunc func(record []byte) error
 
 // Records is a sequence of records of one size.
 type Records interface {
 	Len() int
 	Size() int
-	Each(ctx context.Context, visit Visit) error
+	Each(ctx context.Context, use RecordFunc) error
 }
 
 // Tape is [Records] on disk, encrypted. One that fits a block stays in memory.
@@ -54,14 +54,14 @@ func (t *Tape) Append(record []byte) error {
 }
 
 // Each visits the records in order.
-func (t *Tape) Each(ctx context.Context, visit Visit) error {
+func (t *Tape) Each(ctx context.Context, use RecordFunc) error {
 	for block := 0; block <= t.blocks; block++ {
 		data, err := t.tail, context.Cause(ctx)
 		if err == nil && block < t.blocks {
 			data, err = t.scratch.read(block)
 		}
 		if err == nil {
-			err = visitAll(data, t.size, visit)
+			err = forEachRecord(data, t.size, use)
 		}
 		if err != nil {
 			return err
@@ -70,9 +70,9 @@ func (t *Tape) Each(ctx context.Context, visit Visit) error {
 	return nil
 }
 
-func visitAll(data []byte, size int, visit Visit) error {
+func forEachRecord(data []byte, size int, use RecordFunc) error {
 	for record := range slices.Chunk(data, size) {
-		if err := visit(record); err != nil {
+		if err := use(record); err != nil {
 			return err
 		}
 	}
