@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -39,9 +40,8 @@ func (d *dashboard) serveSeries(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	registry := prometheus.NewRegistry()
 	metrics := current.Manifest.Metrics()
-	series := newSeries(registry, 2*len(metrics))
+	series := newSeries(2 * len(metrics))
 	for _, metric := range metrics {
 		windows, err := d.scrapedWindows(r.Context(), metric)
 		if err != nil {
@@ -58,7 +58,7 @@ func (d *dashboard) serveSeries(w http.ResponseWriter, r *http.Request) error {
 			series.add(result{h, label})
 		}
 	}
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	promhttp.HandlerFor(series.registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	return nil
 }
 
@@ -78,60 +78,32 @@ func (d *dashboard) scrapedWindows(ctx context.Context, metric string) (map[stri
 	return chosen, err
 }
 
+// series builds one scrape. A gauge is registered when it is first set.
 type series struct {
-	reports, final, incomplete, tooSmall, start             *prometheus.GaugeVec
-	omittedValues, omittedGroups, omittedReports, withheld  *prometheus.GaugeVec
-	statistic, statisticLow, statisticHigh, statisticCoarse *prometheus.GaugeVec
-	// Groups have names of their own, so that a sum over a name counts no report twice.
-	overall, grouped valueSeries
+	registry *prometheus.Registry
+	gauges   map[string]*prometheus.GaugeVec
 	// Each of resultsLeft more results may have perResult series for its values and statistics.
 	perResult, resultsLeft int
 }
 
-type valueSeries struct {
-	estimate, unbiased, low, high, detected, share, shareLow, shareHigh *prometheus.GaugeVec
-}
-
-func newSeries(registry prometheus.Registerer, results int) *series {
-	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "hushgram_result_" + name, Help: help},
-			append([]string{"metric", "window"}, labels...))
-	}
-	values := func(prefix, share string, labels ...string) valueSeries {
-		return valueSeries{
-			estimate:  gauge(prefix+"estimate", "Estimated reports that hold the value, for display. Do not add these up.", labels...),
-			unbiased:  gauge(prefix+"unbiased", "Reports that hold the value, right on average, for sums and rates.", labels...),
-			low:       gauge(prefix+"low", "Lower end of the estimate's 95% interval.", labels...),
-			high:      gauge(prefix+"high", "Upper end of the estimate's 95% interval.", labels...),
-			detected:  gauge(prefix+"detected", "1 if the estimate can be told from zero.", labels...),
-			share:     gauge(prefix+"share", share, append(labels, "of")...),
-			shareLow:  gauge(prefix+"share_low", "Lower end of the share's 95% interval.", append(labels, "of")...),
-			shareHigh: gauge(prefix+"share_high", "Upper end of the share's 95% interval.", append(labels, "of")...),
-		}
-	}
+func newSeries(results int) *series {
 	return &series{
-		reports:         gauge("reports", "Reports counted in the window."),
-		final:           gauge("final", "1 if the window's result will never change."),
-		incomplete:      gauge("incomplete", "1 if storage lost data, so that reports may be missing."),
-		tooSmall:        gauge("too_small", "1 if the window had too few reports to publish."),
-		start:           gauge("window_start_timestamp_seconds", "Start of the window."),
-		omittedValues:   gauge("omitted_values", "Values that the cap on series leaves out."),
-		omittedGroups:   gauge("omitted_groups", "Groups that the cap on series leaves out."),
-		omittedReports:  gauge("omitted_reports", "Reports of versions that do not fit the others, and are not counted."),
-		withheld:        gauge("withheld", "How many times reports of a version were too few to publish, and are not counted."),
-		statistic:       gauge("statistic", "Estimated mean or quantile of a number.", "group", "statistic"),
-		statisticLow:    gauge("statistic_low", "Lower end of the statistic's 95% interval, or -Inf.", "group", "statistic"),
-		statisticHigh:   gauge("statistic_high", "Upper end of the statistic's 95% interval, or +Inf.", "group", "statistic"),
-		statisticCoarse: gauge("statistic_coarse", "1 if the statistic's estimate means little, and only its interval should be read.", "group", "statistic"),
-		overall:         values("", "The value's part of all reports, or of the base in the label \"of\".", "kind", "value"),
-		grouped:         values("group_", "The value's part of its group, or a group's part of all reports.", "group", "kind", "value"),
-		perResult:       max(maxSeries/max(results, 1)-seriesPerResult, 0),
-		resultsLeft:     maxSeries / seriesPerResult,
+		registry: prometheus.NewRegistry(), gauges: map[string]*prometheus.GaugeVec{},
+		perResult: max(maxSeries/max(results, 1)-seriesPerResult, 0), resultsLeft: maxSeries / seriesPerResult,
 	}
 }
 
-func (r result) set(gauge *prometheus.GaugeVec, value float64, labels ...string) {
-	gauge.WithLabelValues(append([]string{r.Metric, r.window}, labels...)...).Set(value)
+// setter returns a function that sets a result's gauges, which have the given labels beside its own.
+func (s *series) setter(r result, prefix string, labels prometheus.Labels) func(name string, value float64, help string) {
+	all := prometheus.Labels{"metric": r.Metric, "window": r.window}
+	maps.Copy(all, labels)
+	return func(name string, value float64, help string) {
+		name = "hushgram_result_" + prefix + name
+		if s.gauges[name] == nil {
+			s.gauges[name] = promauto.With(s.registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, slices.Collect(maps.Keys(all)))
+		}
+		s.gauges[name].With(all).Set(value)
+	}
 }
 
 // add exports a result within its share of maxSeries: first its statistics, then its largest values,
@@ -141,16 +113,17 @@ func (s *series) add(r result) {
 		return
 	}
 	s.resultsLeft--
-	r.set(s.final, oneIf(r.Final))
-	r.set(s.incomplete, oneIf(r.Incomplete))
-	r.set(s.tooSmall, oneIf(r.TooSmall))
-	r.set(s.start, float64(r.WindowStart.Unix()))
+	set := s.setter(r, "", nil)
+	set("final", oneIf(r.Final), "1 if the window's result will never change.")
+	set("incomplete", oneIf(r.Incomplete), "1 if storage lost data, so that reports may be missing.")
+	set("too_small", oneIf(r.TooSmall), "1 if the window had too few reports to publish.")
+	set("window_start_timestamp_seconds", float64(r.WindowStart.Unix()), "Start of the window.")
 	if r.TooSmall {
 		return
 	}
-	r.set(s.reports, float64(r.Reports))
-	r.set(s.omittedReports, float64(r.OmittedReports()))
-	r.set(s.withheld, float64(r.Withheld))
+	set("reports", float64(r.Reports), "Reports counted in the window.")
+	set("omitted_reports", float64(r.OmittedReports()), "Reports of versions that do not fit the others, and are not counted.")
+	set("withheld", float64(r.Withheld), "How many times reports of a version were too few to publish, and are not counted.")
 
 	room := s.perResult
 	if needed := summarySeries(r.Summary); needed <= room {
@@ -159,15 +132,16 @@ func (s *series) add(r result) {
 	}
 	top := min(room/seriesPerValue, maxSeriesValues)
 	if r.Other != nil && top > 0 {
-		s.overall.add(r, *r.Other, "other")
+		s.addValue(r, *r.Other, "", "other")
 		top, room = top-1, room-seriesPerValue
 	}
 	values := (&histogram.Histogram{Values: r.Values}).Top(top).Values
 	for _, v := range values {
-		s.overall.add(r, v, "value")
+		s.addValue(r, v, "", "value")
 	}
-	r.set(s.omittedValues, float64(len(r.Values)-len(values)))
-	r.set(s.omittedGroups, float64(len(r.Groups)-s.addGroups(r, room-len(values)*seriesPerValue)))
+	groups := s.addGroups(r, room-len(values)*seriesPerValue)
+	set("omitted_values", float64(len(r.Values)-len(values)), "Values that the cap on series leaves out.")
+	set("omitted_groups", float64(len(r.Groups)-groups), "Groups that the cap on series leaves out.")
 }
 
 // addGroups adds whole groups, largest first, while there is room.
@@ -180,12 +154,12 @@ func (s *series) addGroups(r result, room int) (added int) {
 			break
 		}
 		name := r.GroupName(&g)
-		s.grouped.add(r, g.Total, name, "total")
+		s.addValue(r, g.Total, name, "total")
 		for _, v := range g.Values {
-			s.grouped.add(r, v, name, "value")
+			s.addValue(r, v, name, "value")
 		}
 		if g.Other != nil {
-			s.grouped.add(r, *g.Other, name, "other")
+			s.addValue(r, *g.Other, name, "other")
 		}
 		s.addSummary(r, g.Summary, name)
 		added++
@@ -193,24 +167,30 @@ func (s *series) addGroups(r result, room int) (added int) {
 	return added
 }
 
-// add takes the labels that come before the value's own.
-func (s valueSeries) add(r result, v histogram.Value, labels ...string) {
-	labels = append(labels, v.Value)
-	r.set(s.estimate, v.Estimate, labels...)
+// addValue gives the gauges of groups names of their own, so that a sum over a name counts no report twice.
+func (s *series) addValue(r result, v histogram.Value, group, kind string) {
+	prefix, labels := "", prometheus.Labels{"kind": kind, "value": v.Value}
+	shareHelp := `The value's part of all reports, or of the base in the label "of".`
+	if group != "" {
+		prefix, labels["group"] = "group_", group
+		shareHelp = "The value's part of its group, or a group's part of all reports."
+	}
+	set := s.setter(r, prefix, labels)
+	set("estimate", v.Estimate, "Estimated reports that hold the value, for display. Do not add these up.")
 	if !v.Censored {
-		r.set(s.unbiased, v.Unbiased, labels...)
+		set("unbiased", v.Unbiased, "Reports that hold the value, right on average, for sums and rates.")
 	}
-	r.set(s.low, v.Low, labels...)
-	r.set(s.high, v.High, labels...)
-	r.set(s.detected, oneIf(v.Detected), labels...)
-	base := string(v.Share.Of)
+	set("low", v.Low, "Lower end of the estimate's 95% interval.")
+	set("high", v.High, "Upper end of the estimate's 95% interval.")
+	set("detected", oneIf(v.Detected), "1 if the estimate can be told from zero.")
+	labels["of"] = string(v.Share.Of)
 	if v.OutOf > 0 {
-		base += "_in_some_versions"
+		labels["of"] += "_in_some_versions"
 	}
-	labels = append(labels, base)
-	r.set(s.share, v.Share.Estimate, labels...)
-	r.set(s.shareLow, v.Share.Low, labels...)
-	r.set(s.shareHigh, v.Share.High, labels...)
+	set = s.setter(r, prefix, labels)
+	set("share", v.Share.Estimate, shareHelp)
+	set("share_low", v.Share.Low, "Lower end of the share's 95% interval.")
+	set("share_high", v.Share.High, "Upper end of the share's 95% interval.")
 }
 
 func summarySeries(summary *histogram.Summary) int {
@@ -223,10 +203,11 @@ func summarySeries(summary *histogram.Summary) int {
 func (s *series) addSummary(r result, summary *histogram.Summary, group string) {
 	for name, statistic := range summary.All() {
 		low, high := statistic.Bounds()
-		r.set(s.statistic, statistic.Estimate, group, name)
-		r.set(s.statisticLow, low, group, name)
-		r.set(s.statisticHigh, high, group, name)
-		r.set(s.statisticCoarse, oneIf(statistic.Coarse), group, name)
+		set := s.setter(r, "", prometheus.Labels{"group": group, "statistic": name})
+		set("statistic", statistic.Estimate, "Estimated mean or quantile of a number.")
+		set("statistic_low", low, "Lower end of the statistic's 95% interval, or -Inf.")
+		set("statistic_high", high, "Upper end of the statistic's 95% interval, or +Inf.")
+		set("statistic_coarse", oneIf(statistic.Coarse), "1 if the statistic's estimate means little, and only its interval should be read.")
 	}
 }
 
