@@ -83,7 +83,10 @@ func together(t *testing.T, queries []string) (answers map[string]int, refused i
 	for i, code := range codes {
 		if code == 0 {
 			answers[string(outputs[i])]++
-		} else if refused++; code != exitOverBudget || len(outputs[i]) > 0 {
+			continue
+		}
+		refused++
+		if code != exitOverBudget || len(outputs[i]) > 0 {
 			t.Errorf("a process exited with %d and printed %q", code, outputs[i])
 		}
 	}

@@ -134,7 +134,8 @@ func TestDamagedKeyFilesAreRefused(t *testing.T) {
 		dir := t.TempDir()
 		writeFile(t, dir, "key-1.hpke", content)
 		_, err := LoadKeys(dir)
-		if wantError(t, err, want, "key-1.hpke"); err != nil && strings.Contains(err.Error(), "QUFB") {
+		wantError(t, err, want, "key-1.hpke")
+		if err != nil && strings.Contains(err.Error(), "QUFB") {
 			t.Errorf("%v quotes the secret", err)
 		}
 	}

@@ -116,7 +116,8 @@ func TestDocumentedProjectsCompile(t *testing.T) {
 			types = append(types, v.Type)
 		}
 	}
-	if slices.Sort(types); len(slices.Compact(types)) != 5 {
+	slices.Sort(types)
+	if len(slices.Compact(types)) != 5 {
 		t.Errorf("the page shows only the types %v", types)
 	}
 }

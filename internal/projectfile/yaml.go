@@ -45,9 +45,6 @@ func (s source) errorf(field, format string, args ...any) error {
 	if field != "" {
 		err = &config.FieldError{Field: field, Err: err}
 	}
-	if s.path == "" {
-		return err
-	}
 	return fmt.Errorf("%s:%d: %w", s.path, max(line, 1), err)
 }
 

@@ -63,7 +63,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 		token: options.Token, ready: options.Ready, client: client, control: bus.NewControl(options.Core, options.Signer),
 		results: options.Core.Documents(bus.ResultsStream), status: options.Core.Documents(bus.StatusStream), cache: newCache(client),
 	}
-	d.feeds = newFeeds(ctx, client, d.cache)
+	d.feeds = &feeds{ctx: ctx, client: client, cache: d.cache, byMetric: map[string]*feed{}}
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))

@@ -84,10 +84,6 @@ type feeds struct {
 	listeners int
 }
 
-func newFeeds(ctx context.Context, client *streams.Client, cache *cache) *feeds {
-	return &feeds{ctx: ctx, client: client, cache: cache, byMetric: map[string]*feed{}}
-}
-
 func (fs *feeds) join(metric string) (_ *feed, leave func(), _ error) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -157,11 +153,11 @@ func (d *dashboard) serveEvents(w http.ResponseWriter, r *http.Request) error {
 		return err == nil && connection.Flush() == nil
 	}
 
-	var sent uint64
-	greeting, seen := []byte("retry: 2000\n\n"), f.latest.Load()
-	alive := send(greeting)
+	seen := f.latest.Load()
+	alive, sent := send([]byte("retry: 2000\n\n")), uint64(0)
 	if len(seen.events) > 0 {
-		alive, sent = alive && send(seen.events[newestWindow(seen.events)].data), seen.events[len(seen.events)-1].serial
+		alive = alive && send(seen.events[newestWindow(seen.events)].data)
+		sent = seen.events[len(seen.events)-1].serial
 	}
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
