@@ -1,7 +1,8 @@
 // Package aggregator is the collector's worker: it opens the batches on the core, merges them
 // into a store exactly once, publishes live histograms and makes windows final.
 //
-// Workers own nothing, so any number can run, and any can be killed. Begin with [New] and
+// No worker owns a window or shard, so any number can run and any can be killed.
+// Begin with [New] and
 // [Aggregator.Run]; an [Authority] edits the manifest that they follow.
 package aggregator
 
@@ -58,8 +59,8 @@ type Options struct {
 	Signer *keystore.Signer
 	// Versions go into the first manifest, if the core has none. Later edits go through an [Authority].
 	Versions []*config.Version
-	// Sources must all have passed a window before it is final, as must any other source
-	// that has ever reported to this core.
+	// Sources name the senders of batches. A window is final only after their watermarks have
+	// passed it, and those of any other source that has ever reported to this core.
 	Sources []string
 	// Apart says that whoever runs this worker runs neither the edge nor a shuffler. Without it,
 	// results claim nothing against the collector beyond local ε.
@@ -100,6 +101,7 @@ func New(options Options) (*Aggregator, error) {
 		meters:  newMeters(options.Registry),
 		store:   options.Store,
 		keys:    keys,
+		stale:   staleWindows{windows: map[bus.MetricWindow]struct{}{}},
 		control: bus.NewControl(options.Core, options.SignerKey),
 		batches: options.Core.Stream(bus.BatchesStream),
 		status:  options.Core.Documents(bus.StatusStream),
@@ -109,7 +111,7 @@ func New(options Options) (*Aggregator, error) {
 	return worker, nil
 }
 
-// Run works until the context ends, then finishes the batches in hand. It outlasts any
+// Run works until the context ends, then finishes the batches that it has begun. It waits out any
 // outage of the core or the store.
 func (a *Aggregator) Run(ctx context.Context) error {
 	started := bus.RepeatUntil(ctx, a.log, "start", 250*time.Millisecond, func(ctx context.Context) (bool, error) {
@@ -168,12 +170,13 @@ const (
 	healthChecks
 )
 
-// health keeps the latest outcome of each thing that a worker needs.
+// health keeps the latest outcome of each health check.
 type health struct {
 	mu       sync.Mutex
 	failures [healthChecks]error
 }
 
+// record stores the outcome of a check, and returns it.
 func (h *health) record(check healthCheck, err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

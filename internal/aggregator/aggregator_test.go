@@ -74,8 +74,6 @@ func (r *rig) emptyStore() {
 	r.store = empty
 }
 
-func (r *rig) current() bus.MetricWindow { return bus.MetricWindowOf(r.version, r.window) }
-
 // deliver stores a batch on the core, merges it, and returns its sequence.
 func (r *rig) deliver(reports [][]byte) uint64 {
 	subject := r.shards()[0].Subject()
@@ -103,7 +101,7 @@ func (r *rig) deliverNew(devices int64) uint64 {
 
 // updateLive publishes the window's first live update.
 func (r *rig) updateLive() *histogram.Histogram {
-	_, err := newLivePublisher(r.Aggregator).refresh(r.ctx, r.current())
+	_, err := newLivePublisher(r.Aggregator).refresh(r.ctx, r.metricWindow())
 	testbed.Check(r.t, err)
 	return r.published()
 }
@@ -115,18 +113,18 @@ func (r *rig) snapshot() coreSnapshot {
 }
 
 func (r *rig) finishWindow() *histogram.Histogram {
-	testbed.Check(r.t, r.finish(r.ctx, r.current(), r.snapshot()))
+	testbed.Check(r.t, r.finish(r.ctx, r.metricWindow(), r.snapshot()))
 	return r.published()
 }
 
 func (r *rig) published() *histogram.Histogram {
-	h, err := r.analyst.Histogram(r.ctx, r.current())
+	h, err := r.analyst.Histogram(r.ctx, r.metricWindow())
 	testbed.Check(r.t, err)
 	return h
 }
 
 func (r *rig) counters() []int64 {
-	tally, err := r.analyst.Tally(r.ctx, r.current())
+	tally, err := r.analyst.Tally(r.ctx, r.metricWindow())
 	testbed.Check(r.t, err)
 	return tally.Parts[0].Counters
 }

@@ -31,7 +31,8 @@ func NewAuthority(core *bus.Conn, signer *keystore.Signer, keyDir string) *Autho
 // not among them. It signs the first manifest if there is none.
 func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
 	if _, err := a.control.Refresh(ctx); errors.Is(err, bus.ErrNoManifest) {
-		if first, err := a.publishFirst(ctx, versions); !errors.Is(err, bus.ErrConflict) {
+		first, err := a.publishFirst(ctx, versions)
+		if !errors.Is(err, bus.ErrConflict) {
 			return first, err
 		}
 	}
@@ -114,7 +115,7 @@ func (a *Authority) StageKey(ctx context.Context, kem config.KEM) (config.Public
 	return config.PublicKey{}, errors.New("all 256 key ids are in use; wait until old keys are destroyed")
 }
 
-// Close ends early the windows of a metric that hold a time, and returns them. They become
+// Close closes early the windows of a metric that contain a time, and returns them. They become
 // final by the usual path, once the reports that have reached the edge are counted.
 func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]bus.MetricWindow, error) {
 	control, err := a.control.Refresh(ctx)
@@ -140,7 +141,7 @@ func (a *Authority) Close(ctx context.Context, metric string, at time.Time) ([]b
 
 // amend applies an edit to the newest manifest. An edit that changes nothing returns its argument.
 // Edits are dated by the core, because devices refuse a manifest from the future, and one
-// worker's fast clock would silence them all. If the core has gone back to a back-up, amend first
+// worker's fast clock would stop them all from reporting. If the core has gone back to a back-up, amend first
 // recovers what was published since.
 func (a *Authority) amend(ctx context.Context, edit func(*config.Manifest, time.Time) (*config.Manifest, error)) (*config.Manifest, error) {
 	for {

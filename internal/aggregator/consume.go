@@ -41,14 +41,14 @@ func (a *Aggregator) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	return consumer, nil
 }
 
-// consume merges batches on every core. It asks for few more than it can work on, so that a
+// consume merges batches on every CPU core. It fetches only a few ahead, so that a
 // slow store leaves the backlog in the stream.
 func (a *Aggregator) consume(ctx context.Context) error {
 	consumer, err := a.consumer(ctx)
 	if err != nil {
 		return err
 	}
-	// One more than the cores, since a hand is idle while it waits for the store.
+	// One more than the cores, since a goroutine is idle while it waits for the store.
 	concurrency := runtime.GOMAXPROCS(0) + 1
 	deliveries, err := consumer.Messages(jetstream.PullMaxMessages(2*concurrency),
 		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
@@ -77,8 +77,8 @@ func (a *Aggregator) consume(ctx context.Context) error {
 	}
 }
 
-// nakUnread spares the batches that came but were never read from waiting out ackWait,
-// as when a stall has made the worker miss the server's heartbeats.
+// nakUnread returns the batches that were fetched but never read, so that they need not wait for
+// ackWait. There are some when a stall has made the worker miss the server's heartbeats.
 func nakUnread(deliveries jetstream.MessagesContext) {
 	defer deliveries.Stop()
 	deliveries.Drain()
@@ -91,14 +91,14 @@ func nakUnread(deliveries jetstream.MessagesContext) {
 	}
 }
 
-// handle acknowledges a batch only after its commit. A crash between the two brings the
-// batch again, and then all of its ids are duplicates. Nothing depends on the ack arriving.
+// handle acknowledges a batch only after its commit. After a crash between the two, the
+// batch is delivered again, and then all of its ids are duplicates. Nothing depends on the ack arriving.
 func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
 	metadata, err := delivery.Metadata()
 	if err == nil {
 		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, a.store, false)
 	}
-	// Whoever froze the shard replays what it lacks.
+	// The worker that froze the shard replays what it lacks.
 	if err == nil || errors.Is(err, store.ErrFrozen) {
 		_ = delivery.Ack()
 		return

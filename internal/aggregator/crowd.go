@@ -2,8 +2,6 @@ package aggregator
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/crowd"
@@ -20,18 +19,26 @@ import (
 	"github.com/hushgram/hushgram/internal/report"
 )
 
-// crowdResult opens a crowd's window from its batches. Nothing of it goes through the store, and
-// nothing is counted, logged or kept but the values found.
-type crowdResult struct {
+// crowdCounter counts a crowd metric. Its batches stay on the core until the window is final, and
+// are then opened in memory. Only the values found are counted, logged or stored.
+type crowdCounter struct {
 	*Aggregator
 	versionWindow
-	manifest *config.Manifest
-	rule     *crowd.Rule
+}
 
+func (crowdCounter) addBatch(context.Context, incomingBatch, store.Committer) error { return nil }
+
+func (crowdCounter) replayLost(context.Context, coreSnapshot) error { return nil }
+
+// crowdWindow is a crowd's window while its batches are being opened.
+type crowdWindow struct {
+	crowdCounter
+	manifest    *config.Manifest
+	rule        *crowd.Rule
 	batchesRead atomic.Uint64
 
 	mu sync.Mutex
-	// releases has one entry for each of the collector's keys, since each was thresholded apart.
+	// releases has an entry for each of the collector's keys, since the shufflers threshold each key's reports separately.
 	releases map[uint8]*release
 }
 
@@ -42,26 +49,25 @@ type release struct {
 	blinder  *crowd.Blinder
 }
 
-// analyze gives the values that a crowd's window found, and the number of batches that it read.
-func (a *Aggregator) analyze(ctx context.Context, window versionWindow, batches bus.StreamState) (analysis.Part, uint64, error) {
-	rule, err := window.version.Crowd.Rule()
+func (c crowdCounter) finalPart(ctx context.Context, state bus.StreamState, _ bool) (analysis.Part, uint64, error) {
+	rule, err := c.version.Crowd.Rule()
 	if err != nil {
 		return analysis.Part{}, 0, err
 	}
-	an := &crowdResult{Aggregator: a, versionWindow: window, manifest: a.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
-	cores, ctx := errgroup.WithContext(ctx)
-	cores.SetLimit(runtime.GOMAXPROCS(0))
-	for _, shard := range window.shards() {
-		cores.Go(func() error { return an.readShard(ctx, shard, batches) })
+	w := &crowdWindow{crowdCounter: c, manifest: c.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
+	reading, ctx := errgroup.WithContext(ctx)
+	reading.SetLimit(runtime.GOMAXPROCS(0))
+	for _, shard := range c.shards() {
+		reading.Go(func() error { return w.readShard(ctx, shard, state) })
 	}
-	if err := cores.Wait(); err != nil {
+	if err := reading.Wait(); err != nil {
 		return analysis.Part{}, 0, err
 	}
-	part := analysis.Part{Version: window.version}
-	for _, id := range slices.Sorted(maps.Keys(an.releases)) {
-		part.AddFound(an.releases[id].found(window.version.Crowd))
+	part := analysis.Part{Version: c.version}
+	for _, id := range slices.Sorted(maps.Keys(w.releases)) {
+		part.AddFound(w.releases[id].found(c.version.Crowd))
 	}
-	return part, an.batchesRead.Load(), nil
+	return part, w.batchesRead.Load(), nil
 }
 
 func (r *release) found(parameters *config.Crowd) map[string]int64 {
@@ -78,80 +84,68 @@ func (r *release) found(parameters *config.Crowd) map[string]int64 {
 }
 
 // readShard counts each report once, however often a shuffler that crashed sent it.
-func (an *crowdResult) readShard(ctx context.Context, shard bus.Shard, batches bus.StreamState) error {
-	sequences, err := an.sequencesOnCore(ctx, shard, batches)
+func (w *crowdWindow) readShard(ctx context.Context, shard bus.Shard, batches bus.StreamState) error {
+	sequences, err := w.sequencesOnCore(ctx, shard, batches)
 	if err != nil {
 		return err
 	}
 	seen := map[report.ID]struct{}{}
-	for _, sequence := range sequences {
-		message, err := an.batchAt(ctx, sequence)
-		if errors.Is(err, bus.ErrNotFound) {
-			continue
-		}
+	_, err = w.readBatches(ctx, sequences, 1, func(message bus.Message) error {
+		w.batchesRead.Add(1)
+		batch, err := decodeBatch(message)
 		if err != nil {
-			return fmt.Errorf("read a batch: %w", err)
-		}
-		an.batchesRead.Add(1)
-		batch, err := bus.DecodeBatch(message.Data)
-		if errors.Is(err, bus.ErrNewerBatch) {
 			return err
 		}
 		for _, record := range batch.Reports {
-			err := an.add(shard, record, seen)
-			if _, rejected := errors.AsType[report.Reason](err); err != nil && !rejected {
+			if err := w.add(shard, record, seen); isFailure(err) {
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
+	return err
 }
 
-func (an *crowdResult) add(shard bus.Shard, record []byte, seen map[report.ID]struct{}) error {
-	release, err := an.releaseOf(record)
+func (w *crowdWindow) add(shard bus.Shard, record []byte, seen map[report.ID]struct{}) error {
+	release, err := w.releaseOf(record)
 	if err != nil {
 		return err
 	}
 	id, index, err := release.layers.Check(record)
 	if err != nil {
 		if blinder, isNote := release.layers.OpenNote(release.key, record); isNote {
-			an.mu.Lock()
-			defer an.mu.Unlock()
+			w.mu.Lock()
+			defer w.mu.Unlock()
 			release.blinder = &blinder
 		}
-		return nil // anything else is a bad report, which is left out
+		return nil // Anything but a shuffler's note is a bad report, which is left out.
 	}
 	if _, repeated := seen[id]; repeated || index != shard.Index {
 		return report.Duplicate
 	}
-	// One that does not open was still part of its crowd when that was thinned.
+	// A report that does not open is still added, because the shufflers counted it in its crowd.
 	payload, _ := release.layers.Open(release.key, record)
 	seen[id] = struct{}{}
-	an.mu.Lock()
-	defer an.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	release.analyzer.Add(crowd.ID(report.CrowdOf(record)), payload)
 	return nil
 }
 
-func (an *crowdResult) releaseOf(record []byte) (*release, error) {
+func (w *crowdWindow) releaseOf(record []byte) (*release, error) {
 	route, err := report.ParseRoute(record[min(len(record), crowd.IDSize):])
-	if err != nil || route.Version != an.version.Fingerprint || route.Window != an.window {
+	if err != nil || route.Version != w.version.Fingerprint || route.Window != w.window {
 		return nil, report.Misrouted
 	}
-	an.mu.Lock()
-	defer an.mu.Unlock()
-	if known := an.releases[route.Key]; known != nil {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if known := w.releases[route.Key]; known != nil {
 		return known, nil
 	}
-	shape, err := report.Admit(an.manifest, route)
+	shape, key, err := w.admit(w.manifest, route)
 	if err != nil {
 		return nil, err
 	}
-	listed, _ := an.manifest.Key(route.Key)
-	key, err := an.keys.find(listed.PublicKey)
-	if err != nil {
-		return nil, an.health.record(holdingKeys, err)
-	}
-	an.releases[route.Key] = &release{layers: shape.Layers(), key: key, analyzer: crowd.NewAnalyzer(shape.Layers().Scheme, an.rule)}
-	return an.releases[route.Key], nil
+	w.releases[route.Key] = &release{layers: shape.Layers(), key: key, analyzer: crowd.NewAnalyzer(shape.Layers().Scheme, w.rule)}
+	return w.releases[route.Key], nil
 }

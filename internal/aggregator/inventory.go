@@ -45,8 +45,8 @@ func (a *Aggregator) readInventory(ctx context.Context) (inventory, uint64, erro
 	return stored, document.Revision, err
 }
 
-// updateInventory adds to seen.inventory what has been lost, by comparing it with one that was
-// read before the snapshot, and stores it.
+// updateInventory adds to snapshot.inventory what has been lost, by comparing it with one that was
+// read before the batches were counted, and stores it.
 func (a *Aggregator) updateInventory(ctx context.Context, snapshot coreSnapshot, earlier inventory, revision uint64) error {
 	var shrunk []bus.MetricWindow
 	for key, before := range earlier {
@@ -66,7 +66,7 @@ func (a *Aggregator) updateInventory(ctx context.Context, snapshot coreSnapshot,
 			}
 		}
 		if now.Present < before.Present && snapshot.batches.Paged {
-			now.Present = before.Present // A snapshot in pages can miss subjects.
+			now.Present = before.Present // A listing that takes several pages can miss subjects.
 		}
 		if now.Present < before.Present {
 			now.Lost += before.Present - now.Present

@@ -44,9 +44,10 @@ func (k *keyring) find(listed config.PublicKey) (*keystore.PrivateKey, error) {
 	}
 }
 
-// digest names a key for good, where its id may be used again.
-func digest(key config.PublicKey) (string, error) {
-	encoded, err := json.Marshal(key)
+// digest identifies a key permanently, whereas its id may be reused.
+func digest(key config.PublicKey) string {
+	// Only an empty key fails to encode, and neither a manifest nor a key file can have one.
+	encoded, _ := json.Marshal(key)
 	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:16]), err
+	return hex.EncodeToString(sum[:16])
 }

@@ -22,11 +22,11 @@ const (
 	estimateShare = 20
 	// costPerBatch allows for reading one batch's sequence from the store.
 	costPerBatch = 100 * time.Nanosecond
-	// estimateTimeout is how long a tally waits for the worker that wrote it to publish it.
+	// estimateTimeout is how long the worker that wrote a tally has to publish its histogram, before another does.
 	estimateTimeout = 10 * time.Second
 )
 
-// staleWindows are those whose sketches may be ahead of their histograms.
+// staleWindows are the windows whose sketches may have reports that their histograms lack.
 type staleWindows struct {
 	mu      sync.Mutex
 	windows map[bus.MetricWindow]struct{}
@@ -35,9 +35,6 @@ type staleWindows struct {
 func (s *staleWindows) mark(metricWindow bus.MetricWindow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.windows == nil {
-		s.windows = map[bus.MetricWindow]struct{}{}
-	}
 	s.windows[metricWindow] = struct{}{}
 }
 
@@ -55,7 +52,7 @@ func (s *staleWindows) take(paused map[bus.MetricWindow]time.Time) []bus.MetricW
 	return due
 }
 
-// livePublisher publishes the histograms of open windows. Losing what it remembers costs only time.
+// livePublisher publishes the histograms of open windows. Its fields are only caches.
 type livePublisher struct {
 	*Aggregator
 	reserves map[reserveKey]*reserve
@@ -77,7 +74,8 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 		for _, metricWindow := range a.stale.take(paused) {
 			began := time.Now()
 			wait, err := p.refresh(ctx, metricWindow)
-			if err != nil && !errors.Is(err, bus.ErrConflict) && !errors.Is(err, store.ErrDropped) {
+			// These errors mean that another worker has updated or finished the window.
+			if err != nil && !errors.Is(err, bus.ErrConflict) && !errors.Is(err, bus.ErrNotFound) && !errors.Is(err, store.ErrDropped) {
 				failure, wait = err, shortestPause
 			}
 			if wait > 0 {
@@ -89,8 +87,8 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 	})
 }
 
-// refresh publishes a window if it has grown enough. If it is too soon to tell, it says
-// how long to wait.
+// refresh publishes a window if it has grown enough. It returns how long to wait before
+// trying again, or zero if there is no need until more reports arrive.
 //
 // The last tally is read before the sketches and replaced by compare-and-swap, so each
 // publication is checked against the one before, whichever workers wrote them.
@@ -116,7 +114,7 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 		if age < estimateTimeout {
 			return shortestPause / 4, nil
 		}
-		return shortestPause, p.publish(ctx, metricWindow, last, latest)
+		return shortestPause, p.publish(ctx, metricWindow, last)
 	}
 	if pause := pauseAfter(last, latest); age < pause {
 		return pause - age, nil
@@ -125,7 +123,7 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 	next, grown, wait := emptyTally(metricWindow, false), false, time.Duration(0)
 	for _, window := range windows {
 		published := partOf(last.Tally, window.version)
-		part, err := p.grownPart(ctx, window, published, last.written)
+		part, err := p.nextPart(ctx, window, published, last.written)
 		if errors.Is(err, errBehind) {
 			part, wait = published, shortestPause/4
 		} else if err != nil {
@@ -150,7 +148,7 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 	if err != nil {
 		return shortestPause, err
 	}
-	return shortestPause, p.publish(ctx, metricWindow, stored, latest)
+	return shortestPause, p.publish(ctx, metricWindow, stored)
 }
 
 // pauseAfter is how long the next update waits, which grows with what the last one cost.

@@ -1,6 +1,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,9 +14,9 @@ import (
 // errBehind says that a sketch cannot be published until more batches have been merged or replayed.
 var errBehind = errors.New("the sketch is behind the core")
 
-// grownPart returns a window's sketch without its reserve, if that holds the published part and
-// min_batch more reports. Otherwise it returns the published part.
-func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, published analysis.Part, written time.Time) (analysis.Part, error) {
+// nextPart returns a window's counts without its reserve, if they include the published part and
+// at least min_batch more reports. Otherwise it returns the published part.
+func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, published analysis.Part, written time.Time) (analysis.Part, error) {
 	enough := published.Reports + int64(window.version.MinBatch) + window.version.HeldBack()
 	progress, err := p.store.Progress(ctx, window.shards())
 	if err != nil {
@@ -29,12 +30,7 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 		return published, nil
 	}
 
-	var merged []uint64
-	part, err := window.sum(func(shard bus.Shard) (store.Sketch, error) {
-		sketch, err := p.store.Read(ctx, shard, store.Counters)
-		merged = append(merged, sketch.Sequences...)
-		return sketch, err
-	})
+	part, merged, err := window.sum(func(shard bus.Shard) (store.Sketch, error) { return p.store.Read(ctx, shard, store.Counters) })
 	if err != nil || part.Reports < enough {
 		return published, err
 	}
@@ -45,14 +41,11 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 	var earlier analysis.Checkpoint
 	if published.Checkpoint != nil {
 		earlier = *published.Checkpoint
-		first, err := p.batches.Next(ctx, bus.WindowSubjects(window.version, window.window), 0)
-		if errors.Is(err, bus.ErrNotFound) {
-			return analysis.Part{}, store.ErrDropped
-		}
+		first, err := p.batches.Next(ctx, window.subjects(), 0)
 		if err != nil {
 			return analysis.Part{}, err
 		}
-		// A restore has renumbered the batches, so only all of them are sure to cover the last update.
+		// A restore has renumbered the batches, so the sketch must have all of them to be sure to include the last update.
 		if first.Sequence > earlier.Through {
 			earlier.Through, earlier.Batches = current.Through, current.Batches
 		}
@@ -61,8 +54,11 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 		earlier = current
 		earlier.ReserveAfter = written
 	}
-	if !covers(merged, earlier) || p.awaitsMerging(window, covers(merged, current)) {
+	if !covers(merged, earlier) {
 		return analysis.Part{}, errBehind
+	}
+	if err := p.waitForMerging(window, covers(merged, current)); err != nil {
+		return analysis.Part{}, err
 	}
 
 	reserved, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
@@ -75,18 +71,19 @@ func (p *livePublisher) grownPart(ctx context.Context, window versionWindow, pub
 	reserved.subtractFrom(&part)
 	current.ReserveAfter = earlier.ReserveAfter
 	part.Checkpoint = &current
-	return follow(published, part), nil
+	part.SmallestStep = part.Reports - published.Reports
+	if published.Reports > 0 {
+		part.SmallestStep = min(part.SmallestStep, published.SmallestStep)
+	}
+	return part, nil
 }
 
-// checkpoint counts a window's batches on the core. A snapshot does not say which batches it counted,
-// so it is good only if none arrived meanwhile.
+// checkpoint counts a window's batches on the core. NATS does not say which batches it counted,
+// so the count is repeated until none arrives meanwhile.
 func (p *livePublisher) checkpoint(ctx context.Context, window versionWindow) (analysis.Checkpoint, error) {
-	subjects := bus.WindowSubjects(window.version, window.window)
+	subjects := window.subjects()
 	for range 8 {
 		newest, err := p.batches.Last(ctx, subjects)
-		if errors.Is(err, bus.ErrNotFound) {
-			return analysis.Checkpoint{}, store.ErrDropped
-		}
 		if err != nil {
 			return analysis.Checkpoint{}, err
 		}
@@ -120,16 +117,14 @@ func covers(merged []uint64, checkpoint analysis.Checkpoint) bool {
 	return found >= checkpoint.Batches
 }
 
-// awaitsMerging gives workers a moment to finish the batches on the core. An update from the middle
-// of a pool could leave its rest too small for another.
-func (p *livePublisher) awaitsMerging(window versionWindow, caughtUp bool) bool {
+// waitForMerging returns errBehind for up to shortestPause while workers merge the batches on the core.
+// An update that showed only part of a pool could leave too few reports for another.
+func (p *livePublisher) waitForMerging(window versionWindow, caughtUp bool) error {
 	since, waiting := p.behindSince[window]
 	if caughtUp || waiting && time.Since(since) >= shortestPause {
 		delete(p.behindSince, window)
-		return false
+		return nil
 	}
-	if !waiting {
-		p.behindSince[window] = time.Now()
-	}
-	return true
+	p.behindSince[window] = cmp.Or(since, time.Now())
+	return errBehind
 }

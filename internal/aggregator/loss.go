@@ -60,20 +60,22 @@ func (a *Aggregator) repairResults(ctx context.Context, handled int) (int, error
 // repairResult estimates a lost histogram again. In place of a lost tally it stores an empty one
 // that is marked incomplete, so that every sum over the window is marked too.
 func (a *Aggregator) repairResult(ctx context.Context, metricWindow bus.MetricWindow) error {
+	// The histogram is read first, because it is written last.
 	latest, err := a.readPublication(ctx, metricWindow)
 	if err != nil {
 		return err
 	}
+	hasTally, err := a.isFinal(ctx, metricWindow)
+	if err != nil || hasTally == latest.Final {
+		return err
+	}
 	key := bus.FinalKey(metricWindow.Metric, metricWindow.Period())
-	if !latest.Final {
+	if hasTally {
 		final, err := a.readTally(ctx, key)
-		if err != nil || final.revision == 0 {
+		if err != nil {
 			return err
 		}
-		return a.publish(ctx, metricWindow, final, latest)
-	}
-	if final, err := a.isFinal(ctx, metricWindow); final || err != nil {
-		return err
+		return a.publish(ctx, metricWindow, final)
 	}
 	a.log.Error().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).
 		Msg("a final window's counters are lost, so sums over it are marked incomplete; only a back-up has them")

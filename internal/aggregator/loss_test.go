@@ -16,7 +16,7 @@ func (r *rig) recordLoss(stream bus.Stream) {
 
 func (r *rig) loseResults(keys ...func(metric, period string) string) {
 	for _, key := range keys {
-		testbed.Check(r.t, r.results.Remove(r.ctx, key("m", r.current().Period()), bus.AnyRevision))
+		testbed.Check(r.t, r.results.Remove(r.ctx, key("m", r.metricWindow().Period()), bus.AnyRevision))
 	}
 	r.recordLoss(r.results.Stream)
 }

@@ -15,7 +15,7 @@ const (
 	cleanUpInterval     = time.Minute
 )
 
-// runMaintenance looks after keys, the manifest and old results.
+// runMaintenance sends heartbeats, rotates keys, renews the manifest and removes old results.
 func (a *Aggregator) runMaintenance(ctx context.Context) {
 	var (
 		lastBeat              heartbeat
@@ -80,7 +80,7 @@ func (a *Aggregator) renew(ctx context.Context) error {
 	return err
 }
 
-// over reports whether a window has no batches and can get none, even without an early close.
+// over reports whether a window has no batches and is too far past its deadline to get any.
 func (o coreSnapshot) over(metricWindow bus.MetricWindow) bool {
 	return o.open[metricWindow] == 0 && o.settled().After(metricWindow.Deadline(o.control.Manifest).Add(cleanUpInterval))
 }
@@ -113,7 +113,7 @@ func (a *Aggregator) removeLiveTallies(ctx context.Context, snapshot coreSnapsho
 		case final:
 			err = a.removeResult(ctx, key, state.Last)
 		default:
-			// The core has lost all of the window's batches, so no sweep would come to it.
+			// The core has lost all of the window's batches, so no sweep would finish it.
 			err = a.finish(ctx, metricWindow, snapshot)
 		}
 		if err != nil {

@@ -7,11 +7,11 @@ import (
 	"github.com/hushgram/hushgram/privacy"
 )
 
-// partial sums the reports of one batch. Its cost follows the counters that they touch, not
+// partial sums the reports of one batch. Its cost depends on the counters that they touch, not on
 // the size of the sketch.
 type partial struct {
 	mechanism *privacy.Mechanism
-	// counts is all zero but at touched.
+	// counts is zero except at the indexes in touched.
 	counts  []uint32
 	touched []uint32
 	cells   []uint32
@@ -21,7 +21,8 @@ var idlePartials = sync.Pool{New: func() any { return new(partial) }}
 
 func newPartial(mechanism *privacy.Mechanism) *partial {
 	p := idlePartials.Get().(*partial)
-	if p.mechanism = mechanism; len(p.counts) < mechanism.Counters() {
+	p.mechanism = mechanism
+	if len(p.counts) < mechanism.Counters() {
 		p.counts = make([]uint32, mechanism.Counters())
 	}
 	return p
@@ -35,7 +36,8 @@ func (p *partial) add(payload []byte) error {
 	}
 	p.cells = cells
 	for _, cell := range cells {
-		if p.counts[cell]++; p.counts[cell] == 1 {
+		p.counts[cell]++
+		if p.counts[cell] == 1 {
 			p.touched = append(p.touched, cell)
 		}
 	}

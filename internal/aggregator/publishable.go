@@ -12,23 +12,19 @@ import (
 type finalCount struct{ whole, live analysis.Part }
 
 // publishable turns what each version received, oldest first, into the parts of a final tally.
-// Versions that count alike become one part. Whatever is too small to publish leaves a mark
-// that holds no count.
+// Versions that count alike become one part. A version that is too small to publish gets a
+// part with no count.
 func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part {
 	var parts []analysis.Part
-	var groups [][]finalCount
-	groupOf := map[config.Fingerprint]int{}
+	groups := map[config.Fingerprint][]finalCount{}
 	for _, part := range received {
-		switch {
-		case len(part.Found) > 0:
+		if len(part.Found) > 0 {
+			// Each version of a crowd metric has passed its own threshold.
 			parts = append(parts, part)
-		case part.Version.Crowd == nil && part.Reports > 0:
+		} else if part.Reports > 0 {
 			// Versions with one domain and one randomizer have counters that add up.
 			key := part.Version.MemoKey()
-			if _, known := groupOf[key]; !known {
-				groupOf[key], groups = len(groups), append(groups, nil)
-			}
-			groups[groupOf[key]] = append(groups[groupOf[key]], finalCount{part, partOf(live, part.Version)})
+			groups[key] = append(groups[key], finalCount{part, partOf(live, part.Version)})
 		}
 	}
 	for _, group := range groups {
@@ -45,7 +41,7 @@ func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part 
 // updates, so a version with fewer reports than its min_batch is kept only if all that the final
 // result adds reaches that number.
 func combine(group []finalCount) []analysis.Part {
-	var marks []analysis.Part
+	var withheld []analysis.Part
 	var step int64
 	for {
 		step = 0
@@ -58,11 +54,11 @@ func combine(group []finalCount) []analysis.Part {
 		if exposed < 0 {
 			break
 		}
-		marks = append(marks, analysis.Part{Version: group[exposed].whole.Version})
+		withheld = append(withheld, analysis.Part{Version: group[exposed].whole.Version})
 		group = slices.Delete(group, exposed, exposed+1)
 	}
 	if len(group) == 0 {
-		return marks
+		return withheld
 	}
 
 	newest := len(group) - 1
@@ -76,7 +72,7 @@ func combine(group []finalCount) []analysis.Part {
 			sum.SmallestStep = min(sum.SmallestStep, count.live.SmallestStep)
 		}
 	}
-	return append(marks, sum)
+	return append(withheld, sum)
 }
 
 func addPart(sum *analysis.Part, part analysis.Part) {

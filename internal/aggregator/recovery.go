@@ -22,7 +22,7 @@ const ManifestCopies = "manifests"
 // RestoringKey is on the control stream while a back-up is being restored.
 const RestoringKey = "restoring"
 
-// manifestCopies is what that folder holds.
+// manifestCopies is the content of the folder [ManifestCopies].
 type manifestCopies struct {
 	paths []string
 	// newest is nil if there is none.
@@ -78,11 +78,7 @@ func (a *Authority) usableKeys(ctx context.Context) ([]config.PublicKey, error) 
 	}
 	var keys []config.PublicKey
 	for _, key := range saved {
-		name, err := digest(key.Public())
-		if err != nil {
-			return nil, err
-		}
-		_, err = a.documents.Peek(ctx, destroyedKey(name))
+		_, err := a.documents.Peek(ctx, destroyedKey(key.Public()))
 		if errors.Is(err, bus.ErrNotFound) {
 			keys = append(keys, key.Public())
 		} else if err != nil {
@@ -100,7 +96,7 @@ func (a *Authority) recover(ctx context.Context, now time.Time, copies manifestC
 	return copies.newerOf(restored).Recover(now, restored, keys), nil
 }
 
-// listMissingKeys lists the keys that are in the folder and not in the manifest. They were made after
+// listMissingKeys adds to the manifest the keys that only the folder has. They were made after
 // the back-up that the core went back to, and devices may be sealing reports to them.
 func (a *Authority) listMissingKeys(ctx context.Context) error {
 	keys, err := a.usableKeys(ctx)
@@ -108,11 +104,11 @@ func (a *Authority) listMissingKeys(ctx context.Context) error {
 		return err
 	}
 	_, err = a.amend(ctx, func(manifest *config.Manifest, now time.Time) (*config.Manifest, error) {
-		stray := func(key config.PublicKey) bool {
+		unlisted := func(key config.PublicKey) bool {
 			_, listed := manifest.Key(key.ID)
 			return !listed
 		}
-		if !slices.ContainsFunc(keys, stray) {
+		if !slices.ContainsFunc(keys, unlisted) {
 			return manifest, nil
 		}
 		return manifest.Recover(now, manifest, keys), nil

@@ -1,7 +1,6 @@
 package aggregator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,65 +13,6 @@ import (
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
 )
-
-// audit replays a live window if the store has certainly lost some of its batches: a shard has
-// fewer than the core, by more than all that workers have yet to finish.
-func (a *Aggregator) audit(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) error {
-	for _, window := range versionWindows(snapshot.control.Manifest, metricWindow) {
-		if window.version.Crowd != nil {
-			continue
-		}
-		shards := window.shards()
-		progress, err := a.store.Progress(ctx, shards)
-		if a.health.record(reachingStore, err) != nil {
-			return err
-		}
-		var lacking []bus.Shard
-		for i, shard := range shards {
-			if uint64(progress[i].Batches)+snapshot.backlog < snapshot.batches.Counts[shard.Subject()] {
-				lacking = append(lacking, shard)
-			}
-		}
-		for _, shard := range lacking {
-			onCore, err := a.sequencesOnCore(ctx, shard, snapshot.batches)
-			if err != nil {
-				return err
-			}
-			sketch, err := a.readSketch(ctx, metricWindow, shard, store.Sequences)
-			if err == nil {
-				_, err = a.replay(ctx, missing(onCore, sketch.Sequences), a.store, false)
-			}
-			if err != nil && !errors.Is(err, store.ErrDropped) && !errors.Is(err, store.ErrFrozen) {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// readSketch reads a shard, and gives store.ErrDropped only if its window is final. A shard is
-// dropped after its result is stored, so a tombstone with no result means that the core was restored.
-func (a *Aggregator) readSketch(ctx context.Context, metricWindow bus.MetricWindow, shard bus.Shard, mode store.Mode) (store.Sketch, error) {
-	sketch, err := a.store.Read(ctx, shard, mode)
-	if !errors.Is(err, store.ErrDropped) {
-		return sketch, err
-	}
-	if final, err := a.isFinal(ctx, metricWindow); final || err != nil {
-		return store.Sketch{}, cmp.Or(err, store.ErrDropped)
-	}
-	if err := a.store.Reopen(ctx, shard); err != nil {
-		return store.Sketch{}, err
-	}
-	return a.store.Read(ctx, shard, mode)
-}
-
-func (a *Aggregator) isFinal(ctx context.Context, metricWindow bus.MetricWindow) (bool, error) {
-	_, err := a.results.Peek(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()))
-	if errors.Is(err, bus.ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
-}
 
 // sequencesOnCore lists a shard's batches. It lists fewer than the snapshot counted only if the
 // stream's leader cannot read the rest.
@@ -103,12 +43,8 @@ func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, state
 	}
 }
 
-func (a *Aggregator) batchAt(ctx context.Context, sequence uint64) (bus.Message, error) {
-	return a.fetchBatch(ctx, func() (bus.Message, error) { return a.batches.At(ctx, sequence) })
-}
-
-// fetchBatch believes that a batch is not there only if a working server says so again. NATS
-// gives that answer for any failure to read, such as one while it shuts down.
+// fetchBatch returns bus.ErrNotFound only if a working server gives that answer twice, because
+// NATS also gives it for any failure to read, such as while it shuts down.
 func (a *Aggregator) fetchBatch(ctx context.Context, fetch func() (bus.Message, error)) (bus.Message, error) {
 	message, err := fetch()
 	if !errors.Is(err, bus.ErrNotFound) {
@@ -120,6 +56,7 @@ func (a *Aggregator) fetchBatch(ctx context.Context, fetch func() (bus.Message, 
 	return fetch()
 }
 
+// missing returns the sequences of onCore that are not in committed, which it sorts.
 func missing(onCore, committed []uint64) []uint64 {
 	slices.Sort(committed)
 	return slices.DeleteFunc(slices.Clone(onCore), func(sequence uint64) bool {
@@ -128,14 +65,14 @@ func missing(onCore, committed []uint64) []uint64 {
 	})
 }
 
-// replay merges batches again from the core, and returns those that the core cannot read.
-func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.Committer, frozen bool) (unreadable []uint64, err error) {
+// readBatches passes each of the batches to use, and returns those that the core cannot read.
+func (a *Aggregator) readBatches(ctx context.Context, sequences []uint64, concurrency int, use func(bus.Message) error) (unreadable []uint64, err error) {
 	var mu sync.Mutex
-	replaying, ctx := errgroup.WithContext(ctx)
-	replaying.SetLimit(runtime.GOMAXPROCS(0))
+	reading, ctx := errgroup.WithContext(ctx)
+	reading.SetLimit(concurrency)
 	for _, sequence := range sequences {
-		replaying.Go(func() error {
-			message, err := a.batchAt(ctx, sequence)
+		reading.Go(func() error {
+			message, err := a.fetchBatch(ctx, func() (bus.Message, error) { return a.batches.At(ctx, sequence) })
 			if errors.Is(err, bus.ErrNotFound) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -143,16 +80,23 @@ func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.
 				return nil
 			}
 			if err != nil {
-				return fmt.Errorf("replay a batch: %w", err)
+				return fmt.Errorf("read a batch again: %w", err)
 			}
-			a.meters.replayed.Inc()
-			// A batch that meets a loss in the store stays missing, and the next check finds that.
-			if err := a.merge(ctx, message, into, frozen); !errors.Is(err, store.ErrChanged) {
-				return err
-			}
-			return nil
+			return use(message)
 		})
 	}
-	err = replaying.Wait()
+	err = reading.Wait()
 	return unreadable, err
+}
+
+// replay merges batches again from the core, and returns those that the core cannot read.
+func (a *Aggregator) replay(ctx context.Context, sequences []uint64, into store.Committer, frozen bool) (unreadable []uint64, err error) {
+	return a.readBatches(ctx, sequences, runtime.GOMAXPROCS(0), func(message bus.Message) error {
+		a.meters.replayed.Inc()
+		err := a.merge(ctx, message, into, frozen)
+		if errors.Is(err, store.ErrChanged) {
+			return nil // The store lost data meanwhile. The next check finds that this batch is still missing.
+		}
+		return err
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -14,8 +13,8 @@ import (
 
 // reserve is the reports that every live update of a version's window leaves out, so that the
 // final result adds at least min_batch to the last one. They are the first valid reports in the
-// core's order. So every worker finds the same ones, and they need no storage, where an analyst
-// might read them.
+// core's order. Every worker therefore finds the same ones, and they are never stored where an
+// analyst could read them.
 type reserve struct {
 	reports int64
 	sum     []store.Increment
@@ -24,7 +23,7 @@ type reserve struct {
 	used      time.Time
 }
 
-// reserveKey names a reserve. Reports that reached the core no later than after are not part of it.
+// reserveKey names a reserve. Only reports that reached the core after its time can be in it.
 type reserveKey struct {
 	versionWindow
 	after time.Time
@@ -52,13 +51,12 @@ func (p *livePublisher) reserveOf(ctx context.Context, key reserveKey) (*reserve
 // readReserve opens a window's first batches again. It returns errBehind if they hold too few reports.
 func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve, error) {
 	reserved, size := new(reserve), key.version.HeldBack()
-	opener := opener{ctx: ctx, worker: a, manifest: a.control.Known().Manifest}
-	partial := newPartial(key.version.Mechanism)
-	defer partial.release()
-	seen := map[report.ID]bool{}
+	opener, seen := a.newOpener(ctx), map[report.ID]bool{}
+	sum := newPartial(key.version.Mechanism)
+	defer sum.release()
 
 	for sequence := uint64(0); reserved.reports < size; {
-		message, err := a.batches.Next(ctx, bus.WindowSubjects(key.version, key.window), sequence)
+		message, err := a.batches.Next(ctx, key.subjects(), sequence)
 		if errors.Is(err, bus.ErrNotFound) {
 			return nil, errBehind
 		}
@@ -66,52 +64,35 @@ func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve,
 			return nil, err
 		}
 		sequence = message.Sequence
-		batch, err := bus.DecodeBatch(message.Data)
-		if errors.Is(err, bus.ErrNewerBatch) {
+		batch, err := decodeBatch(message)
+		if err != nil {
 			return nil, err
 		}
-		shard, _, misplaced := findShard(opener.manifest, message.Subject)
-		if err != nil || misplaced != nil {
+		shard, _, err := findShard(opener.manifest, message.Subject)
+		if err != nil {
 			continue
 		}
-		if !message.Time.After(key.after) {
-			// These may be public already, so a later copy of one must not join the reserve.
-			noteIDs(opener.manifest, batch.Reports, seen)
-			continue
-		}
-
 		before := reserved.reports
 		for i := 0; i < len(batch.Reports) && reserved.reports < size; i++ {
-			id, payload, err := opener.open(shard, batch.Reports[i])
-			if _, rejected := errors.AsType[report.Reason](err); err != nil && !rejected {
+			var id report.ID
+			if message.Time.After(key.after) {
+				id, _, err = opener.openInto(sum, seen, shard, batch.Reports[i])
+				if err == nil {
+					reserved.reports++
+				}
+			} else {
+				// This report may be public already, so a later copy of it must not join the reserve.
+				id, err = opener.identify(shard, batch.Reports[i])
+			}
+			if isFailure(err) {
 				return nil, err
 			}
-			if err == nil && !seen[id] && partial.add(payload) == nil {
-				seen[id] = true
-				reserved.reports++
-			}
+			seen[id] = seen[id] || err == nil
 		}
 		if reserved.reports > before {
 			reserved.sequences = append(reserved.sequences, sequence)
 		}
 	}
-	reserved.sum = partial.take()
+	reserved.sum = sum.take()
 	return reserved, nil
-}
-
-// noteIDs records the ids of well-formed reports, without the cost of opening them.
-func noteIDs(manifest *config.Manifest, reports [][]byte, seen map[report.ID]bool) {
-	var shape *report.Shape
-	for _, sealed := range reports {
-		route, err := report.ParseRoute(sealed)
-		if err == nil && (shape == nil || shape.Route != route) {
-			shape, err = report.Admit(manifest, route)
-		}
-		if err != nil {
-			continue
-		}
-		if id, _, err := shape.Check(sealed); err == nil {
-			seen[id] = true
-		}
-	}
 }

@@ -15,7 +15,7 @@ import (
 // previewValues is how many values the subject carries when a histogram is too large for one message.
 const previewValues = 1000
 
-// storedTally is a tally with its place on the results stream. Revision is zero if there is none.
+// storedTally is a tally as read from the results stream. Its revision is zero if none is stored.
 type storedTally struct {
 	analysis.Tally
 	revision uint64
@@ -47,6 +47,14 @@ func (a *Aggregator) writeTally(ctx context.Context, key string, revision uint64
 	return storedTally{Tally: tally, revision: revision}, err
 }
 
+func (a *Aggregator) isFinal(ctx context.Context, metricWindow bus.MetricWindow) (bool, error) {
+	_, err := a.results.Peek(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()))
+	if errors.Is(err, bus.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func emptyTally(metricWindow bus.MetricWindow, final bool) analysis.Tally {
 	return analysis.Tally{Metric: metricWindow.Metric, Start: metricWindow.StartTime(), End: metricWindow.EndTime(), Final: final}
 }
@@ -59,10 +67,10 @@ type publication struct {
 	Final  bool   `json:"final"`
 }
 
-// isOlderThan reports whether a tally's histogram should replace this one. A final one always
-// does, and is never replaced.
-func (a publication) isOlderThan(tally storedTally) bool {
-	return !a.Final && (tally.Final || a.Source < tally.revision)
+// isOlderThan reports whether a tally's histogram should replace this one. A final histogram
+// replaces any live one, and is never replaced.
+func (p publication) isOlderThan(tally storedTally) bool {
+	return !p.Final && (tally.Final || p.Source < tally.revision)
 }
 
 func (a *Aggregator) readPublication(ctx context.Context, metricWindow bus.MetricWindow) (publication, error) {
@@ -77,10 +85,11 @@ func (a *Aggregator) readPublication(ctx context.Context, metricWindow bus.Metri
 	return latest, json.Unmarshal(document.Body, &latest)
 }
 
-// publish estimates a tally and publishes its histogram, unless that of a later tally is out.
-func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow, tally storedTally, latest publication) error {
-	if !latest.isOlderThan(tally) {
-		return nil
+// publish estimates a tally and publishes its histogram, unless a later one is published already.
+func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow, tally storedTally) error {
+	latest, err := a.readPublication(ctx, metricWindow)
+	if err != nil || !latest.isOlderThan(tally) {
+		return err
 	}
 	estimated, err := analysis.Estimate([]analysis.Tally{tally.Tally}, histogram.Options{})
 	if err != nil {
@@ -93,7 +102,8 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 	}
 	var preview []byte
 	if len(body) > bus.InlineLimit {
-		if preview, err = json.Marshal(estimated.Top(previewValues)); err != nil {
+		preview, err = json.Marshal(estimated.Top(previewValues))
+		if err != nil {
 			return err
 		}
 	}
@@ -102,7 +112,8 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 		if !errors.Is(err, bus.ErrConflict) {
 			return err
 		}
-		if latest, err = a.readPublication(ctx, metricWindow); err != nil {
+		latest, err = a.readPublication(ctx, metricWindow)
+		if err != nil {
 			return err
 		}
 	}

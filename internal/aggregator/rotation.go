@@ -22,10 +22,10 @@ type heartbeat struct {
 	Keys []string `json:"keys"`
 }
 
-// destroyedKey marks on the control stream that every copy of a key is to be destroyed.
-func destroyedKey(digest string) string { return "destroyed." + digest }
+// destroyedKey names the record in the control stream that tells every worker to destroy a key.
+func destroyedKey(key config.PublicKey) string { return "destroyed." + digest(key) }
 
-// checkKeys loads the listed keys, destroys the spent ones, and returns what the worker then holds.
+// checkKeys loads the listed keys, destroys those marked as destroyed, and returns the ones that the worker then has.
 func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (heartbeat, error) {
 	var lacking []error
 	for _, listed := range manifest.Keys {
@@ -38,15 +38,11 @@ func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (
 
 	var beat heartbeat
 	for _, key := range a.keys.all() {
-		name, err := digest(key.Public())
-		if err != nil {
-			return heartbeat{}, err
-		}
 		if listed, ok := manifest.Key(key.Public().ID); ok && listed.Equal(key.Public()) {
-			beat.Keys = append(beat.Keys, name)
+			beat.Keys = append(beat.Keys, digest(key.Public()))
 			continue
 		}
-		if _, err := a.options.Core.Documents(bus.ControlStream).Peek(ctx, destroyedKey(name)); err != nil {
+		if _, err := a.options.Core.Documents(bus.ControlStream).Peek(ctx, destroyedKey(key.Public())); err != nil {
 			continue
 		}
 		if err := errors.Join(keystore.DestroyKey(a.keys.dir, key.Public().ID), a.keys.reload()); err != nil {
@@ -58,16 +54,13 @@ func (a *Aggregator) checkKeys(ctx context.Context, manifest *config.Manifest) (
 	return beat, errors.Join(lacking...)
 }
 
-// offerStagedKey offers the newest key once every living worker holds it.
+// offerStagedKey offers the newest key once every active worker holds it.
 func (a *Aggregator) offerStagedKey(ctx context.Context, manifest *config.Manifest) error {
 	staged := manifest.Keys[len(manifest.Keys)-1]
 	if !staged.Until.IsZero() {
 		return nil
 	}
-	name, err := digest(staged.PublicKey)
-	if err != nil {
-		return err
-	}
+	name := digest(staged.PublicKey)
 	beats, err := a.activeWorkers(ctx)
 	if err != nil || len(beats) == 0 || slices.ContainsFunc(beats, func(beat heartbeat) bool { return !slices.Contains(beat.Keys, name) }) {
 		return err
@@ -131,16 +124,12 @@ func (a *Aggregator) dropFinishedVersionsAndKeys(ctx context.Context, snapshot c
 	authority := a.authority()
 	for _, id := range keys {
 		listed, _ := manifest.Key(id)
-		name, err := digest(listed.PublicKey)
-		if err != nil {
-			return err
-		}
-		if _, err := bus.PutRecord(ctx, authority.documents, destroyedKey(name), bus.AnyRevision, id); err != nil {
+		if _, err := bus.PutRecord(ctx, authority.documents, destroyedKey(listed.PublicKey), bus.AnyRevision, id); err != nil {
 			return err
 		}
 	}
 	_, err := authority.amend(ctx, func(current *config.Manifest, now time.Time) (*config.Manifest, error) {
-		// If the manifest changed meanwhile, the next round decides afresh.
+		// If the manifest changed meanwhile, the next clean-up decides again.
 		if current.Serial != manifest.Serial {
 			return current, nil
 		}

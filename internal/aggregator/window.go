@@ -7,7 +7,7 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
-// versionWindow is one version's share of a window.
+// versionWindow is one window of one version of a metric.
 type versionWindow struct {
 	version *config.Version
 	window  config.Window
@@ -22,6 +22,13 @@ func versionWindows(manifest *config.Manifest, metricWindow bus.MetricWindow) []
 	return windows
 }
 
+func (w versionWindow) metricWindow() bus.MetricWindow {
+	return bus.MetricWindowOf(w.version, w.window)
+}
+
+// subjects matches the batches of all the window's shards.
+func (w versionWindow) subjects() string { return bus.WindowSubjects(w.version, w.window) }
+
 func (w versionWindow) shards() []bus.Shard {
 	shards := make([]bus.Shard, w.version.Shards)
 	for index := range shards {
@@ -30,22 +37,23 @@ func (w versionWindow) shards() []bus.Shard {
 	return shards
 }
 
-// sum adds up the shards, each as read gives it.
-func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis.Part, error) {
+// sum adds up the shards, each as read returns it. It also returns the sequences of their batches.
+func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis.Part, []uint64, error) {
 	part := analysis.Part{Version: w.version, Counters: make([]int64, w.version.Mechanism.Counters()), Rejected: map[string]int64{}}
-	var batches, rejected int64
+	var sequences []uint64
+	var rejected int64
 	for _, shard := range w.shards() {
 		sketch, err := read(shard)
 		if err == nil {
 			err = sketch.AddTo(part.Counters)
 		}
 		if err != nil {
-			return analysis.Part{}, err
+			return analysis.Part{}, nil, err
 		}
-		if sketch.Batches > 0 && (batches == 0 || sketch.SmallestPool < part.SmallestPool) {
+		if sketch.Batches > 0 && (len(sequences) == 0 || sketch.SmallestPool < part.SmallestPool) {
 			part.SmallestPool = sketch.SmallestPool
 		}
-		batches += sketch.Batches
+		sequences = append(sequences, sketch.Sequences...)
 		part.Reports += sketch.Reports
 		for reason, reports := range sketch.Rejected {
 			part.Rejected[string(reason)] += reports
@@ -54,17 +62,7 @@ func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis
 	}
 	// The collector can tell rejected reports from the rest, and they may all have been in the smallest pool.
 	part.SmallestPool = max(part.SmallestPool-rejected, 0)
-	return part, nil
-}
-
-// follow records the smallest set of reports that an analyst can isolate by subtracting one
-// publication from the next. earlier is zero if the part was never published.
-func follow(earlier, part analysis.Part) analysis.Part {
-	part.SmallestStep = part.Reports - earlier.Reports
-	if earlier.Reports > 0 {
-		part.SmallestStep = min(part.SmallestStep, earlier.SmallestStep)
-	}
-	return part
+	return part, sequences, nil
 }
 
 func partOf(tally analysis.Tally, version *config.Version) analysis.Part {

@@ -33,7 +33,7 @@ const (
 	// The largest list of reports, with room for fields, padding and the encapsulation.
 	maxRequestBytes     = 1<<20 + 64<<10
 	maxRequestsInFlight = 1024
-	// Each response is sealed apart, so slow readers of a large manifest each hold a copy.
+	// Each response is sealed separately, so slow readers of a large manifest each hold a copy.
 	maxResponseBytesInFlight = 256 << 20
 
 	keyProblem = `{"type":"https://iana.org/assignments/http-problem-types#ohttp-key","title":"the key configuration is unknown or outdated"}`
@@ -126,13 +126,14 @@ func (g *Gateway) exchange(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer g.responses.Release(size)
-	if sealed, err = exchange.Seal(response.Marshal()); err != nil {
+	sealed, err = exchange.Seal(response.Marshal())
+	if err != nil {
 		g.refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
 	w.Header().Set("Content-Type", ohttp.ResponseMediaType)
 	w.Header().Set("Cache-Control", "no-store")
-	_, _ = w.Write(sealed) // a device that gets no answer sends again
+	_, _ = w.Write(sealed) // A device that gets no answer sends again.
 }
 
 // forward gives the target nothing of the outer request, and of the inner fields only the body's type.

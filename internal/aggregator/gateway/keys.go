@@ -9,7 +9,7 @@ import (
 )
 
 // LoadKeys reads the gateway's keys from their folder, and makes the first if there is none.
-// They are apart from the keys that open reports, because apps bundle them and so they last for years.
+// They are separate from the keys that open reports, because apps bundle them and so they last for years.
 func LoadKeys(dir string) ([]*keystore.PrivateKey, error) {
 	keys, err := keystore.LoadKeys(dir)
 	if len(keys) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -45,7 +45,7 @@ func requireConsistent(t *testing.T, s store.Store, shard bus.Shard, mode store.
 	return sketch.Sequences
 }
 
-// requireRecovery delivers a batch again, and then seals and replays until the shard is exact.
+// requireRecovery delivers a batch again, and then freezes and replays until the shard is exact.
 func requireRecovery(t *testing.T, s store.Store, shard bus.Shard) {
 	t.Helper()
 	commitBatch(t, s, shard, 1)
@@ -263,8 +263,8 @@ func TestAWindowCostsTheSameAfterManyOthers(t *testing.T) {
 		window++
 		shard := bus.Shard{Window: window}
 		_, commitErr := s.Commit(t.Context(), shard, commitOf(1, 1))
-		_, sealErr := s.Read(t.Context(), shard, store.Freeze)
-		testbed.Check(t, errors.Join(commitErr, sealErr, s.Drop(t.Context(), shard)))
+		_, freezeErr := s.Read(t.Context(), shard, store.Freeze)
+		testbed.Check(t, errors.Join(commitErr, freezeErr, s.Drop(t.Context(), shard)))
 	}
 	early := testing.AllocsPerRun(20, finishWindow)
 	for range 500 {

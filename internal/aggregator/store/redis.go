@@ -77,7 +77,7 @@ func (s *redisStore) Commit(ctx context.Context, shard bus.Shard, commit Commit)
 	}
 	reply := script.Run(ctx, s.client, s.keys(shard), args...)
 	switch reply.Val() {
-	case "sealed":
+	case "sealed": // This is how a frozen shard's state is stored.
 		return nil, ErrFrozen
 	case "dropped":
 		return nil, ErrDropped
@@ -108,14 +108,9 @@ func (s *redisStore) Progress(ctx context.Context, shards []bus.Shard) ([]Progre
 	}
 	progress := make([]Progress, len(shards))
 	for i, reply := range replies {
-		var fields struct {
-			Reports int64 `redis:"reports"`
-			Batches int64 `redis:"batches"`
-		}
-		if err := reply.Scan(&fields); err != nil {
+		if err := reply.Scan(&progress[i]); err != nil {
 			return nil, fmt.Errorf("read from Redis: %w", err)
 		}
-		progress[i] = Progress(fields)
 	}
 	return progress, nil
 }

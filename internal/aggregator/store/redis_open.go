@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 )
 
-// Its errors come back from the calls; its own log would repeat them outside ours.
+// go-redis returns its errors to the caller, so its own log would only repeat them.
 func init() { logging.Disable() }
 
 // RedisOptions say how to reach Redis or Valkey.
@@ -30,10 +30,10 @@ type RedisOptions struct {
 	Namespace string
 }
 
-// ErrUnreachable says that Redis did not answer, which waiting may mend.
+// ErrUnreachable says that Redis did not answer, so the caller may try again.
 var ErrUnreachable = errors.New("cannot reach Redis")
 
-// unsuitableError is an answer that rules a server out.
+// unsuitableError says that a server answered, but cannot be used.
 type unsuitableError struct{ error }
 
 // OpenRedis connects to Redis, and refuses a server that is too old or is set to evict keys.

@@ -40,7 +40,7 @@ type Committer interface {
 // Store holds the sketches of open windows. Each call is atomic for a shard.
 type Store interface {
 	Committer
-	// Progress is a cheap look at several shards.
+	// Progress returns the totals of several shards, without reading their counters.
 	Progress(ctx context.Context, shards []bus.Shard) ([]Progress, error)
 	// Read returns a shard's state.
 	Read(ctx context.Context, shard bus.Shard, mode Mode) (Sketch, error)
@@ -66,7 +66,7 @@ type Commit struct {
 	// Pool and Rejected count only the first time that a sequence is committed.
 	Pool     int
 	Rejected map[report.Reason]int64
-	// Replay completes a frozen shard: it passes the freeze, and the limit on memory.
+	// Replay completes a frozen shard: it is accepted despite the freeze and Redis's limit on memory.
 	Replay bool
 }
 
@@ -74,7 +74,10 @@ type Commit struct {
 type Increment struct{ Counter, By uint32 }
 
 // Progress counts what a shard has merged.
-type Progress struct{ Reports, Batches int64 }
+type Progress struct {
+	Reports int64 `redis:"reports"`
+	Batches int64 `redis:"batches"`
+}
 
 // Mode says what a read returns and does.
 type Mode string

@@ -170,12 +170,12 @@ func TestABatchsStatisticsCountOnce(t *testing.T) {
 	})
 }
 
-func TestOnlyAReplayPassesASealAndNothingADrop(t *testing.T) {
+func TestOnlyAReplayPassesAFreezeAndNothingADrop(t *testing.T) {
 	eachStore(t, func(t *testing.T, s store.Store) {
 		read(t, s, bus.Shard{}, store.Freeze)
 		commit := commitOf(1, 4)
 		if _, err := s.Commit(t.Context(), bus.Shard{}, commit); !errors.Is(err, store.ErrFrozen) {
-			t.Fatalf("a commit after the seal gave %v", err)
+			t.Fatalf("a commit after the freeze gave %v", err)
 		}
 		commit.Replay = true
 		_, err := s.Commit(t.Context(), bus.Shard{}, commit)
@@ -185,9 +185,9 @@ func TestOnlyAReplayPassesASealAndNothingADrop(t *testing.T) {
 
 		testbed.Check(t, s.Drop(t.Context(), bus.Shard{}))
 		_, commitErr := s.Commit(t.Context(), bus.Shard{}, commit)
-		_, sealErr := s.Read(t.Context(), bus.Shard{}, store.Freeze)
-		if !errors.Is(commitErr, store.ErrDropped) || !errors.Is(sealErr, store.ErrDropped) {
-			t.Fatalf("after the drop, a replay gave %v and a seal %v", commitErr, sealErr)
+		_, freezeErr := s.Read(t.Context(), bus.Shard{}, store.Freeze)
+		if !errors.Is(commitErr, store.ErrDropped) || !errors.Is(freezeErr, store.ErrDropped) {
+			t.Fatalf("after the drop, a replay gave %v and a freeze %v", commitErr, freezeErr)
 		}
 	})
 }
