@@ -5,7 +5,7 @@
 // [Query.Release], which does these things in this order:
 //
 //  1. It charges the data set's ledger, on disk.
-//  2. DuckDB reduces the rows to integer totals that one device can move only so far.
+//  2. DuckDB reduces the rows to integer totals, with each device's part clipped.
 //  3. It adds noise to every total, and keeps the groups with enough noisy devices.
 //  4. It stores the noisy totals in the ledger, and computes the table from them alone.
 package query
@@ -55,8 +55,7 @@ func Open(ctx context.Context, path, memory string) (*Dataset, error) {
 // Close releases the data set.
 func (d *Dataset) Close() error { return d.engine.Close() }
 
-// A Query has been checked against a data set, and can no longer be refused for
-// its form.
+// A Query has been checked against a data set, and is ready to release.
 type Query struct {
 	Plan      *answer.Plan
 	dataset   *Dataset
@@ -70,19 +69,19 @@ func (d *Dataset) Prepare(ctx context.Context, path string) (*Query, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Query{dataset: d}
-	if q.view, err = d.engine.View(ctx, described.From); errors.Is(err, engine.ErrNoView) {
-		return nil, described.At("from").Errorf("%w", err)
-	} else if err != nil {
+	view, err := d.engine.View(ctx, described.From)
+	if errors.Is(err, engine.ErrNoView) {
+		err = described.At("from").Wrap(err)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if q.Plan, err = answer.NewPlan(described, d.Spec.Budget); err != nil {
+	plan, err := answer.NewPlan(described, d.Spec.Budget)
+	if err != nil {
 		return nil, err
 	}
-	if q.statement, err = q.view.Compile(q.Plan); err != nil {
-		return nil, err
-	}
-	return q, nil
+	statement, err := view.Compile(plan)
+	return &Query{Plan: plan, dataset: d, view: view, statement: statement}, err
 }
 
 // A Release is a private answer.
@@ -99,8 +98,8 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 	if err != nil {
 		return Release{}, err
 	}
-	book := ledgerOf(q.dataset.Spec)
-	receipt, err := book.Charge(q.entry(snapshot))
+	charges := ledgerOf(q.dataset.Spec)
+	receipt, err := charges.Charge(q.entry(snapshot))
 	if err != nil {
 		return Release{}, err
 	}
@@ -112,7 +111,8 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 	if err := cmp.Or(err, q.view.Unchanged()); err != nil {
 		return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
 	}
-	if receipt, err = book.Settle(receipt.Entry, snapshot, noisy); err != nil {
+	receipt, err = charges.Settle(receipt.Entry, snapshot, noisy)
+	if err != nil {
 		return Release{}, err
 	}
 	return Release{Table: q.Plan.Table(receipt.Answer)}, nil

@@ -14,6 +14,7 @@ import (
 // maxKeyBytes bounds a file that holds a token, a key or certificates.
 const maxKeyBytes = 1 << 20
 
+// A TooLargeError says that a file is larger than the limit given to [ReadFile].
 type TooLargeError struct {
 	path  string
 	limit int

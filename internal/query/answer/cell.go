@@ -36,28 +36,28 @@ func (c Cell) clamped(low, high float64) Cell {
 	return c.mapped(func(x float64) float64 { return max(low, min(high, x)) })
 }
 
-// holding widens the interval to hold the estimate.
-func (c Cell) holding() Cell {
+// widenedToValue widens the interval to hold the estimate.
+func (c Cell) widenedToValue() Cell {
 	if math.IsNaN(c.Value) {
 		return c
 	}
 	return Cell{c.Value, min(c.Low, c.Value), max(c.High, c.Value)}
 }
 
-// A whole is the sum of several totals with independent noise.
-type whole struct {
+// A denominator is the sum of several totals with independent noise.
+type denominator struct {
 	sum, positive, parts float64
 }
 
-func (w whole) plus(part float64) whole {
-	return whole{w.sum + part, w.positive + max(0, part), w.parts + 1}
+func (w denominator) plus(part float64) denominator {
+	return denominator{w.sum + part, w.positive + max(0, part), w.parts + 1}
 }
 
 // fraction estimates part/whole, where margin bounds the noise of one total.
 // The estimate drops negative totals, so that the fractions of a whole add up
 // to 1. The interval is Fieller's: every f for which part - f·whole is within
 // the margin of its own noise, whose variance is 1 - 2f + parts·f² of a total's.
-func (w whole) fraction(part, margin float64) Cell {
+func (w denominator) fraction(part, margin float64) Cell {
 	value := max(0, part) / w.positive
 	if w.positive == 0 && margin > 0 {
 		value = 1 / w.parts
@@ -73,7 +73,7 @@ func (w whole) fraction(part, margin float64) Cell {
 	// b² - a·(part² - m2), expanded so that the large terms cancel exactly.
 	rest := w.sum - part
 	root := margin * math.Sqrt(max(0, rest*rest+(w.parts-1)*(part*part-m2)))
-	return Cell{value, (b - root) / a, (b + root) / a}.clamped(0, 1).holding()
+	return Cell{value, (b - root) / a, (b + root) / a}.clamped(0, 1).widenedToValue()
 }
 
 // quotient divides intervals.

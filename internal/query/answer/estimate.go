@@ -16,10 +16,10 @@ type estimator struct {
 	groups []Group[float64]
 	// exact is set for totals without noise, whose values may lie out of bounds.
 	exact bool
-	known map[request][]Cell
+	cache map[request][]Cell
 }
 
-// A request is for a column whose intervals each miss with some probability.
+// A request names a column, and the probability with which each of its intervals may miss.
 type request struct {
 	column int
 	miss   float64
@@ -41,7 +41,7 @@ func (e *estimator) outputs(column int, miss float64) [][]Cell {
 	outputs := make([][]Cell, m.Width)
 	for _, group := range e.groups {
 		parts := group.Totals[m.First:][:m.Width]
-		var all whole
+		var all denominator
 		for _, part := range parts {
 			all = all.plus(part)
 		}
@@ -52,9 +52,9 @@ func (e *estimator) outputs(column int, miss float64) [][]Cell {
 	return outputs
 }
 
-// column remembers its results, since ratios of ratios ask for them repeatedly.
+// column caches its results, since ratios of ratios ask for them repeatedly.
 func (e *estimator) column(column int, miss float64) []Cell {
-	if cells, ok := e.known[request{column, miss}]; ok {
+	if cells, ok := e.cache[request{column, miss}]; ok {
 		return cells
 	}
 	var cells []Cell
@@ -73,7 +73,7 @@ func (e *estimator) column(column int, miss float64) []Cell {
 	default:
 		cells = e.total(e.measureOf[column], miss)
 	}
-	e.known[request{column, miss}] = cells
+	e.cache[request{column, miss}] = cells
 	return cells
 }
 
@@ -103,7 +103,7 @@ func (e *estimator) mean(m Measure, miss float64) []Cell {
 	low, high := m.Bounds()
 	for i, group := range e.groups {
 		above, below := group.Totals[m.First], group.Totals[m.First+1]
-		position := whole{}.plus(above).plus(below).fraction(above, margin)
+		position := denominator{}.plus(above).plus(below).fraction(above, margin)
 		if e.exact {
 			position = position.mapped(func(float64) float64 { return above / (above + below) })
 		}
@@ -116,7 +116,7 @@ func (e *estimator) share(c spec.Column, miss float64) []Cell {
 	cells, margin := make([]Cell, len(e.groups)), e.margin(miss)
 	first := e.measureOf[e.Query.Column(c.Share)].First
 	for _, members := range e.partition(c.Per) {
-		var all whole
+		var all denominator
 		for _, i := range members {
 			all = all.plus(e.groups[i].Totals[first])
 		}
@@ -146,7 +146,7 @@ func (e *estimator) rank(c spec.Column, miss float64) []Cell {
 			if input.High <= input.Low {
 				worst++ // Its own interval was not among those counted.
 			}
-			cells[i] = Cell{1 + countAbove(values, input.Value), 1 + countAbove(lows, input.High), worst}.holding()
+			cells[i] = Cell{1 + countAbove(values, input.Value), 1 + countAbove(lows, input.High), worst}.widenedToValue()
 		}
 	}
 	return cells

@@ -82,6 +82,7 @@ func (p *Plan) compareKeys(a, b Key) int {
 	return 0
 }
 
+// compareValues sorts missing values last, and numbers by size.
 func compareValues(kind spec.Type, a, b *string) int {
 	switch {
 	case a == nil && b == nil:

@@ -15,7 +15,7 @@ import (
 // MaxListedTotals bounds the noise drawn for a query that lists its groups.
 const MaxListedTotals = 5_000_000
 
-// A Measure is a run of totals to which a device adds at most one
+// A Measure is one or more adjacent totals to which a device adds at most one
 // [central.Unit] for each group, summed in absolute value.
 //
 // A count or a sum is one total, scaled by its bound. Shares are one total for
@@ -70,12 +70,14 @@ func NewPlan(q *spec.Query, budget central.Budget) (*Plan, error) {
 	if !q.Selects() {
 		p.Shape.Groups = min(q.MaxGroups, q.ListedGroups())
 	}
-	if p.Delta = budget.DefaultDelta(); q.Delta != nil {
+	p.Delta = budget.DefaultDelta()
+	if q.Delta != nil {
 		p.Delta = *q.Delta
 	}
 	var err error
-	if p.Mechanism, err = central.Calibrate(q.Mechanism, q.Epsilon, p.Delta, p.Shape); err != nil {
-		return nil, q.At().Errorf("%w", err)
+	p.Mechanism, err = central.Calibrate(q.Mechanism, q.Epsilon, p.Delta, p.Shape)
+	if err != nil {
+		return nil, q.At().Wrap(err)
 	}
 	return p, nil
 }

@@ -54,7 +54,7 @@ func (p *Plan) table(groups []Group[float64], exact bool) Table {
 	if q.MinDevices > 0 {
 		groups = slices.DeleteFunc(groups, func(g Group[float64]) bool { return g.Totals[0]/central.Unit+0.5 < float64(q.MinDevices) })
 	}
-	e := &estimator{Plan: p, groups: groups, exact: exact, known: map[request][]Cell{}}
+	e := &estimator{Plan: p, groups: groups, exact: exact, cache: map[request][]Cell{}}
 	t := Table{Keys: q.GroupBy, Rows: make([]Row, len(groups))}
 	for i, group := range groups {
 		t.Rows[i].Key = group.Key
@@ -96,13 +96,8 @@ func (p *Plan) keepTop(t *Table) {
 		seen[id]++
 		return seen[id] > top.Keep
 	})
-	slices.SortStableFunc(t.Rows, func(a, b Row) int {
-		for _, name := range top.Per {
-			i := p.Query.Key(name)
-			if order := compareValues(p.KeyTypes[i], a.Key[i], b.Key[i]); order != 0 {
-				return order
-			}
-		}
-		return 0
-	})
+	for _, name := range slices.Backward(top.Per) {
+		i := p.Query.Key(name)
+		slices.SortStableFunc(t.Rows, func(a, b Row) int { return compareValues(p.KeyTypes[i], a.Key[i], b.Key[i]) })
+	}
 }

@@ -72,7 +72,8 @@ func main() {
 	default:
 		err = release(ctx, flag.Arg(0))
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "benchmark:", err)
 		os.Exit(1)
 	}
@@ -166,10 +167,10 @@ func compare(ctx context.Context) error {
 	for _, c := range cases {
 		plainRuns, privateRuns := make([]usage, *rounds), make([]usage, *rounds)
 		for i := range *rounds {
-			if plainRuns[i], err = measure(ctx, folder, "sql", fmt.Sprintf(c.plain, *format)); err != nil {
-				return err
-			}
-			if privateRuns[i], err = measure(ctx, folder, "release", c.private); err != nil {
+			var plainErr, privateErr error
+			plainRuns[i], plainErr = measure(ctx, folder, "sql", fmt.Sprintf(c.plain, *format))
+			privateRuns[i], privateErr = measure(ctx, folder, "release", c.private)
+			if err := errors.Join(plainErr, privateErr); err != nil {
 				return err
 			}
 		}

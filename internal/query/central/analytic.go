@@ -34,7 +34,7 @@ func normalQuantile(tail float64) float64 {
 	return smallest(func(x float64) bool { return normalTail(x) <= tail })
 }
 
-// smallest bisects for the least positive x from which enough holds.
+// smallest finds by bisection the least positive x for which enough is true.
 func smallest(enough func(x float64) bool) float64 {
 	low, high := 0.0, 1.0
 	for !enough(high) && !math.IsInf(high, 1) {

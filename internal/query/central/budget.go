@@ -62,7 +62,7 @@ func (a Account) Best() Spending {
 // answers before it.
 //
 // Either method alone is a valid stopping rule under such choices. An analyst
-// can steer toward whichever suits the answers so far, so the δ of the two rules
+// can choose queries so that either one applies, depending on the answers, so the δ of the two rules
 // add, and each gets half of the budget's. zCDP spends half of its half on the
 // conversion to (ε, δ), and leaves the rest to group selection.
 func (b Budget) Account(costs []Cost) Account {

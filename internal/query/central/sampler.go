@@ -20,7 +20,7 @@ func NewSampler() *Sampler {
 	return &Sampler{random: bufio.NewReader(rand.Reader)}
 }
 
-// below is uniform on 0..n-1.
+// below draws uniformly from 0 to n-1.
 func (s *Sampler) below(n *big.Int) *big.Int {
 	drawn, err := rand.Int(s.random, n)
 	if err != nil {
@@ -29,26 +29,26 @@ func (s *Sampler) below(n *big.Int) *big.Int {
 	return drawn
 }
 
-// coin is true with probability num/den.
-func (s *Sampler) coin(num, den *big.Int) bool {
+// bernoulli is true with probability num/den.
+func (s *Sampler) bernoulli(num, den *big.Int) bool {
 	return s.below(den).Cmp(num) < 0
 }
 
-// expCoin is true with probability exp(-num/den).
-func (s *Sampler) expCoin(num, den *big.Int) bool {
+// bernoulliExp is true with probability exp(-num/den).
+func (s *Sampler) bernoulliExp(num, den *big.Int) bool {
 	rest := new(big.Int).Set(num)
 	for ; rest.Cmp(den) > 0; rest.Sub(rest, den) {
-		if !s.smallExpCoin(one, one) {
+		if !s.bernoulliExpSmall(one, one) {
 			return false
 		}
 	}
-	return s.smallExpCoin(rest, den)
+	return s.bernoulliExpSmall(rest, den)
 }
 
-// smallExpCoin is expCoin for num <= den.
-func (s *Sampler) smallExpCoin(num, den *big.Int) bool {
+// bernoulliExpSmall is bernoulliExp for num <= den.
+func (s *Sampler) bernoulliExpSmall(num, den *big.Int) bool {
 	odd := true
-	for scaled := new(big.Int).Set(den); s.coin(num, scaled); scaled.Add(scaled, den) {
+	for scaled := new(big.Int).Set(den); s.bernoulli(num, scaled); scaled.Add(scaled, den) {
 		odd = !odd
 	}
 	return odd
@@ -59,13 +59,13 @@ func (s *Sampler) laplace(scale *big.Int) *big.Int {
 	two := big.NewInt(2)
 	for {
 		x := s.below(scale)
-		if !s.smallExpCoin(x, scale) {
+		if !s.bernoulliExpSmall(x, scale) {
 			continue
 		}
-		for s.smallExpCoin(one, one) {
+		for s.bernoulliExpSmall(one, one) {
 			x.Add(x, scale)
 		}
-		if s.coin(one, two) {
+		if s.bernoulli(one, two) {
 			return x
 		}
 		if x.Sign() != 0 { // Zero would otherwise be drawn under both signs.
@@ -82,7 +82,7 @@ func (s *Sampler) gaussian(sigma *big.Int) *big.Int {
 	for gap := new(big.Int); ; {
 		x := s.laplace(sigma)
 		gap.Abs(x).Sub(gap, sigma).Mul(gap, gap)
-		if s.expCoin(gap, twiceVariance) {
+		if s.bernoulliExp(gap, twiceVariance) {
 			return x
 		}
 	}

@@ -44,7 +44,7 @@ func (e *Engine) check(ctx context.Context, f *Finding) error {
 	var checksum *uint64 // Only there to make DuckDB compute every cell.
 	everything := "SELECT count(*), max(hash(*COLUMNS(*))) FROM " + identifier(f.Name)
 	if err := e.db.QueryRowContext(ctx, everything).Scan(&f.Rows, &checksum); err != nil {
-		return diagnosed(ctx, err)
+		return diagnose(ctx, err)
 	}
 	for column, query := range r.unreadable {
 		counts["cells of "+column+" do not have its type, and count as missing"] = query
@@ -52,7 +52,7 @@ func (e *Engine) check(ctx context.Context, f *Finding) error {
 	for _, problem := range slices.Sorted(maps.Keys(counts)) {
 		var count int64
 		if err := e.db.QueryRowContext(ctx, counts[problem]).Scan(&count); err != nil {
-			return diagnosed(ctx, err)
+			return diagnose(ctx, err)
 		}
 		if count > 0 {
 			f.Problems = append(f.Problems, fmt.Sprint(count, " ", problem))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -66,11 +67,8 @@ func (db *Database) describe(ctx context.Context, from string) (columns Columns,
 
 func (columns Columns) find(name string) (Column, error) {
 	names := mapped(columns, func(c Column) string { return c.Name })
-	spelled, _ := find(names, name)
-	for _, c := range columns {
-		if c.Name == spelled {
-			return c, nil
-		}
+	if spelled, ok := find(names, name); ok {
+		return columns[slices.Index(names, spelled)], nil
 	}
 	choices := strings.Join(mapped(columns.Shown(), func(c Column) string { return c.Name }), ", ")
 	if advice := columns.Advice(); advice != "" {

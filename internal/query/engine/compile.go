@@ -11,8 +11,8 @@ import (
 	"github.com/hushgram/hushgram/internal/query/spec"
 )
 
-// A Statement computes the totals of a plan. No text of the query's author is
-// SQL in it: names come from the view's own columns, and values are quoted.
+// A Statement computes the totals of a plan. Nothing in a query file can inject
+// SQL: names come from the view's own columns, and values are quoted.
 type Statement struct {
 	view *View
 	plan *answer.Plan
@@ -93,8 +93,9 @@ func (s *Statement) addTest(at spec.Place, c Column, test spec.Test) ([]string, 
 			text = strings.TrimSpace(text)
 		}
 		var err error
-		if values[i], err = c.canonical(text); err != nil {
-			return nil, at.Errorf("%w", err)
+		values[i], err = c.canonical(text)
+		if err != nil {
+			return nil, at.Wrap(err)
 		}
 	}
 	slices.Sort(values)
@@ -117,12 +118,13 @@ func (s *Statement) addKeys() error {
 		s.keys = append(s.keys, c)
 	}
 	s.plan.KeyTypes = mapped(s.keys, func(c Column) spec.Type { return c.Type })
-	// Rows outside the lists go first, so that they use up none of a device's groups.
+	// Rows outside the lists are filtered out early, so they use up none of a device's groups.
 	lists := make([][]string, len(s.keys))
 	for _, name := range slices.Sorted(maps.Keys(q.Groups)) {
 		var err error
 		i := q.Key(name)
-		if lists[i], err = s.addTest(q.At("groups", name), s.keys[i], spec.Test{Operator: "IN", Values: q.Groups[name]}); err != nil {
+		lists[i], err = s.addTest(q.At("groups", name), s.keys[i], spec.Test{Operator: "IN", Values: q.Groups[name]})
+		if err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,7 @@ func (e *Engine) scanCSV(ctx context.Context, table spec.Table, paths []string) 
 		source.semicolons, source.doubtful = h.delimiter == ';', source.doubtful || !h.confirmed
 		columns := mapped(h.names, func(name string) string { return Literal(name) + ": 'VARCHAR'" })
 		parts[i] = fmt.Sprintf(`SELECT * FROM read_csv(%s, auto_detect = false, header = false, skip = %d, delim = %s, quote = '"', escape = '"', columns = {%s})`,
-			Literal(verbatim(readable)), h.line, Literal(string(h.delimiter)), strings.Join(columns, ", "))
+			Literal(escapePattern(readable)), h.line, Literal(string(h.delimiter)), strings.Join(columns, ", "))
 	}
 	source.from = "(" + strings.Join(parts, " UNION ALL BY NAME ") + ")"
 	return source, nil

@@ -33,7 +33,8 @@ func Start(ctx context.Context, memory string) (*Database, error) {
 		return nil, err
 	}
 	db := &Database{DB: sql.OpenDB(connector)}
-	if db.scratch, err = os.MkdirTemp("", "hushgram-query-"); err != nil {
+	db.scratch, err = os.MkdirTemp("", "hushgram-query-")
+	if err != nil {
 		return nil, errors.Join(err, db.DB.Close())
 	}
 	if _, err := db.ExecContext(ctx, "SET memory_limit = "+Literal(memory)); err != nil {
@@ -81,7 +82,7 @@ func mapped[From, To any](items []From, f func(From) To) []To {
 	return result
 }
 
-// brief drops the echo of the statement from an error that no row caused.
+// brief shortens an error that cannot quote a row, by dropping DuckDB's copy of the statement.
 func brief(err error) string {
 	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
 	return strings.Join(strings.Fields(message), " ")
@@ -113,9 +114,9 @@ func cause(err error) string {
 	return ""
 }
 
-// withheld replaces an error from reading rows with one that is the same
+// redact replaces an error from reading rows with one that is the same
 // whichever row caused it.
-func withheld(ctx context.Context, err error) error {
+func redact(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -132,10 +133,10 @@ var (
 	errorClass = regexp.MustCompile(`^[A-Za-z ]+ Error`)
 )
 
-// diagnosed tells the owner where reading failed, still without the row.
-func diagnosed(ctx context.Context, err error) error {
+// diagnose tells the owner where reading failed, still without the row.
+func diagnose(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil {
-		return withheld(ctx, err)
+		return redact(ctx, err)
 	}
 	text := cause(err)
 	if text == "" {

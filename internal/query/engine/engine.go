@@ -35,7 +35,7 @@ type relation struct {
 	statement *isolation.Statement
 	// doubtful is set when the names of columns may be the cells of a row.
 	doubtful bool
-	// inputs names the tables and views that a view reads.
+	// inputs names the tables and views that a view reads, directly or through other views.
 	inputs []string
 	// untrimmed is set when text may come from a file other than CSV.
 	untrimmed bool
@@ -51,11 +51,12 @@ func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, e
 		e.files[name] = match(table.File)
 		for _, f := range e.files[name] {
 			log := f.path + walSuffix
-			allowed = append(allowed, f.path, verbatim(f.path), log, log+".checkpoint", log+".recovery")
+			allowed = append(allowed, f.path, escapePattern(f.path), log, log+".checkpoint", log+".recovery")
 		}
 	}
 	var err error
-	if e.db, err = Start(ctx, memory); err != nil {
+	e.db, err = Start(ctx, memory)
+	if err != nil {
 		return nil, err
 	}
 	// A view that read an undeclared file would escape the snapshot.
@@ -81,13 +82,14 @@ func (e *Engine) define(ctx context.Context, name string) (*relation, error) {
 	if r, seen := e.defined[name]; seen || !declared {
 		return r, nil
 	}
-	e.defined[name] = nil // Ends a cycle, which DuckDB then reports.
+	e.defined[name] = nil // This stops a cycle of views, which DuckDB then reports.
 	build := e.defineView
 	if _, isTable := e.dataset.Tables[name]; isTable {
 		build = e.defineTable
 	}
 	r, err := build(ctx, name)
-	if e.defined[name] = r; err != nil {
+	e.defined[name] = r
+	if err != nil {
 		delete(e.defined, name)
 	}
 	return r, err
@@ -132,15 +134,14 @@ func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 	if view, ok := e.dataset.Views[spelled]; ok {
 		device, at = view.Device, e.dataset.At("views", spelled, "device")
 	}
-	if v.Device, err = v.Columns.find(device); err != nil {
-		return nil, at.Errorf("%w", err)
+	v.Device, err = v.Columns.find(device)
+	if err != nil {
+		return nil, at.Wrap(err)
 	}
 	if r.statement != nil {
-		if err := e.prove(ctx, spelled, v.Device); err != nil {
-			return nil, err
-		}
+		err = e.prove(ctx, spelled, v.Device)
 	}
-	return v, nil
+	return v, err
 }
 
 // ErrNoView is wrapped by the error for a name that cannot be queried.

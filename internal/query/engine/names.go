@@ -70,6 +70,9 @@ func (columns Columns) Advice() string {
 
 // explain words DuckDB's refusal to create a relation, which may quote any name.
 func (r *relation) explain(err error) error {
+	if err == nil {
+		return nil
+	}
 	if r.doubtful {
 		return fmt.Errorf("DuckDB stopped with %q, and its message may quote a row; check the names, and %s", errorClass.FindString(err.Error()), confirmHeader)
 	}

@@ -79,9 +79,8 @@ func (f fixture) compile(t rapid.TB, from, text string) *Statement {
 func totals(t rapid.TB, s *Statement, salt string) map[string][]int64 {
 	t.Helper()
 	found := map[string][]int64{}
-	must(t, read(context.Background(), s, s.clippedSQL(salt), func(g answer.Group[int64]) bool {
+	must(t, read(context.Background(), s, s.clippedSQL(salt), func(g answer.Group[int64]) {
 		found[g.Key.ID()] = g.Totals
-		return true
 	}))
 	return found
 }

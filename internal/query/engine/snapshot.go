@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -59,13 +61,14 @@ func hashFile(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer content.Close()
-	hash, buffer := xxhash.New(), make([]byte, 1<<18)
-	for copied := int64(1); copied > 0 && err == nil; {
-		if err = ctx.Err(); err == nil {
-			copied, err = io.CopyBuffer(hash, io.LimitReader(content, 1<<26), buffer)
-		}
+	hash := xxhash.New()
+	for err == nil && ctx.Err() == nil { // Hashing in parts lets a cancellation through.
+		_, err = io.CopyN(hash, content, 1<<26)
 	}
-	return hex.EncodeToString(hash.Sum(nil)), err
+	if !errors.Is(err, io.EOF) {
+		return "", cmp.Or(err, ctx.Err())
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }
 
 // Unchanged fails if a file behind the view was written to since [Open].

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -28,16 +27,16 @@ func (s *Statement) Fingerprint() string {
 // Clipped reads the view and passes its bounded totals, which are not private
 // yet, to use. If it fails, whatever use made of them must be discarded.
 func (s *Statement) Clipped(ctx context.Context, use func(iter.Seq[answer.Group[int64]])) (err error) {
-	use(func(yield func(answer.Group[int64]) bool) { err = read(ctx, s, s.clippedSQL(rand.Text()), yield) })
+	use(func(yield func(answer.Group[int64]) bool) {
+		wanted := true
+		err = read(ctx, s, s.clippedSQL(rand.Text()), func(group answer.Group[int64]) { wanted = wanted && yield(group) })
+	})
 	return err
 }
 
 // Unclipped reads the view's true totals, for evaluation.
 func (s *Statement) Unclipped(ctx context.Context) (groups []answer.Group[float64], err error) {
-	err = read(ctx, s, s.totalsSQL(s.devicesSQL(), s.unclipped, "DOUBLE"), func(group answer.Group[float64]) bool {
-		groups = append(groups, group)
-		return true
-	})
+	err = read(ctx, s, s.totalsSQL(s.devicesSQL(), s.unclipped, "DOUBLE"), func(group answer.Group[float64]) { groups = append(groups, group) })
 	return groups, err
 }
 
@@ -107,9 +106,8 @@ func (s *Statement) totalsSQL(devices string, contributions []string, totalType 
 	return fmt.Sprintf("SELECT %s FROM (%s) GROUP BY (%s)", commas(texts, totals), devices, commas(keys))
 }
 
-var errEnough = errors.New("no more groups are wanted")
-
-func read[Total int64 | float64](ctx context.Context, s *Statement, query string, yield func(answer.Group[Total]) bool) error {
+// read runs a query of totals, and passes each of its groups to use.
+func read[Total int64 | float64](ctx context.Context, s *Statement, query string, use func(answer.Group[Total])) error {
 	err := s.view.db.each(ctx, query, func(rows *sql.Rows) error {
 		group := answer.Group[Total]{Key: make(answer.Key, len(s.keys)), Totals: make([]Total, s.plan.Width())}
 		targets := make([]any, 0, len(group.Key)+len(group.Totals))
@@ -129,13 +127,8 @@ func read[Total int64 | float64](ctx context.Context, s *Statement, query string
 				}
 			}
 		}
-		if !yield(group) {
-			return errEnough
-		}
+		use(group)
 		return nil
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return withheld(ctx, err)
+	return redact(ctx, err)
 }

@@ -19,8 +19,8 @@ const walSuffix = ".wal"
 
 var wildcard = regexp.MustCompile(`[*?\[]`)
 
-// verbatim keeps DuckDB from reading a file's name as a pattern.
-func verbatim(path string) string { return wildcard.ReplaceAllString(path, "[$0]") }
+// escapePattern keeps DuckDB from reading a file's name as a pattern.
+func escapePattern(path string) string { return wildcard.ReplaceAllString(path, "[$0]") }
 
 // A scan is SQL that reads a table's files.
 type scan struct {
@@ -38,7 +38,7 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 	r := &relation{files: e.files[name], unreadable: map[string]string{}}
 	source, err := e.scan(ctx, name, r)
 	if err != nil {
-		return nil, at.At("file").Errorf("%w", err)
+		return nil, at.At("file").Wrap(err)
 	}
 	r.untrimmed, r.doubtful = !source.text, source.doubtful
 	columns, err := e.describe(ctx, source.from, r)
@@ -53,7 +53,7 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 	for _, declared := range slices.Sorted(maps.Keys(table.Types)) {
 		c, err := columns.find(declared)
 		if err != nil {
-			return nil, at.At("types", declared).Errorf("%w", err)
+			return nil, at.At("types", declared).Wrap(err)
 		}
 		cell := cells[c.Name]
 		if table.Types[declared] == spec.Number { // Its parser drops spaces itself, and faster.
@@ -66,12 +66,10 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 	r.definitions = []string{identifier(name) + literals(definition)}
 	selected := mapped(columns, func(c Column) string { return cells[c.Name] + " AS " + identifier(c.Name) })
 	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), strings.Join(selected, ", "), source.from)); err != nil {
-		return nil, at.Errorf("%w", r.explain(err))
+		return nil, at.Wrap(r.explain(err))
 	}
-	if r.columns, err = e.describe(ctx, identifier(name), r); err != nil {
-		return nil, at.Errorf("%w", r.explain(err))
-	}
-	return r, nil
+	r.columns, err = e.describe(ctx, identifier(name), r)
+	return r, at.Wrap(r.explain(err))
 }
 
 var enumType = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
@@ -99,7 +97,7 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 	}
 	switch strings.ToLower(filepath.Ext(r.files[0].path)) {
 	case ".parquet", ".parq", ".pq":
-		return scan{from: "read_parquet([" + literals(mapped(paths, verbatim)) + "], union_by_name = true)"}, nil
+		return scan{from: "read_parquet([" + literals(mapped(paths, escapePattern)) + "], union_by_name = true)"}, nil
 	case ".csv", ".tsv", ".txt":
 		return e.scanCSV(ctx, table, paths)
 	case ".duckdb", ".ddb", ".db":
@@ -127,7 +125,7 @@ func (e *Engine) scanDatabase(ctx context.Context, name string, r *relation) (sc
 	var tables, views int
 	query := "SELECT (" + fmt.Sprintf(count, "duckdb_tables()", "table_name") + "), (" + fmt.Sprintf(count, "duckdb_views()", "view_name") + ")"
 	if err := e.db.QueryRowContext(ctx, query, e.attached[path], parts[len(parts)-1]).Scan(&tables, &views); err != nil {
-		return scan{}, withheld(ctx, err)
+		return scan{}, redact(ctx, err)
 	}
 	if tables == 0 || views > 0 {
 		return scan{}, fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", path, parts[len(parts)-1])

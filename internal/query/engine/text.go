@@ -24,7 +24,8 @@ func (e *Engine) plainText(ctx context.Context, path string) (readable string, s
 	text := func() io.Reader {
 		return transform.NewReader(io.NewSectionReader(file, 0, 1<<62), unicode.BOMOverride(transform.Nop))
 	}
-	if start, err = io.ReadAll(io.LimitReader(text(), headerBytes)); err != nil {
+	start, err = io.ReadAll(io.LimitReader(text(), headerBytes))
+	if err != nil {
 		return "", nil, err
 	}
 	if irregular, err := copyLines(ctx, io.Discard, file); err != nil || !irregular {

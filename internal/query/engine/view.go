@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/query/isolation"
@@ -16,34 +15,35 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 	text, at := e.dataset.Views[name].SQL, e.dataset.At("views", name, "sql")
 	statement, err := e.parse(ctx, text)
 	if err != nil {
-		return nil, at.Errorf("%w", err)
+		return nil, at.Wrap(err)
 	}
 	// Binding a file by its name would make DuckDB read, and perhaps quote, its rows.
 	if err := statement.CheckSources(); err != nil {
-		return nil, at.Errorf("%w", err)
+		return nil, at.Wrap(err)
 	}
 	r := &relation{definitions: []string{text}, statement: &statement}
+	var direct []string
 	for _, table := range statement.Tables() {
 		input, declared := find(e.names(), table)
-		if !declared || slices.Contains(r.inputs, input) {
+		if !declared || slices.Contains(direct, input) {
 			continue
 		}
+		direct = append(direct, input)
 		below, err := e.define(ctx, input)
 		if err != nil {
 			return nil, err
 		}
 		if below != nil {
-			r.inputs, r.untrimmed, r.doubtful = append(r.inputs, input), r.untrimmed || below.untrimmed, r.doubtful || below.doubtful
+			r.inputs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.inputs, below.inputs, []string{input}))))
+			r.untrimmed, r.doubtful = r.untrimmed || below.untrimmed, r.doubtful || below.doubtful
 			r.definitions, r.files = append(r.definitions, below.definitions...), append(r.files, below.files...)
 		}
 	}
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
-		return nil, at.Errorf("%w", r.explain(err))
+		return nil, at.Wrap(r.explain(err))
 	}
-	if r.columns, err = e.describe(ctx, identifier(name), r); err != nil {
-		return nil, at.Errorf("%w", r.explain(err))
-	}
-	return r, nil
+	r.columns, err = e.describe(ctx, identifier(name), r)
+	return r, at.Wrap(r.explain(err))
 }
 
 func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, error) {
@@ -57,16 +57,12 @@ func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, e
 // prove fails unless each row of a view depends on the device that it names alone.
 func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 	catalog := isolation.Catalog{Names: e.names()}
-	for pending, seen := []string{name}, map[string]bool{}; len(pending) > 0; pending = pending[1:] {
-		if seen[pending[0]] {
-			continue
-		}
-		seen[pending[0]] = true
-		source, err := e.source(pending[0])
+	for _, input := range slices.Concat([]string{name}, e.defined[name].inputs) {
+		source, err := e.source(input)
 		if err != nil {
 			return err
 		}
-		catalog.Sources, pending = append(catalog.Sources, source), append(pending, e.defined[source.Name].inputs...)
+		catalog.Sources = append(catalog.Sources, source)
 	}
 	rewritten, err := isolation.Prove(catalog, name, device.Name)
 	if err != nil {
@@ -90,7 +86,7 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 // locate adds the file and line of the view at fault to a refusal.
 func (e *Engine) locate(err error) error {
 	if refusal, ok := errors.AsType[*isolation.Refusal](err); ok {
-		return e.dataset.At("views", refusal.View, "sql").Errorf("%w", refusal.Reason)
+		return e.dataset.At("views", refusal.View, "sql").Wrap(refusal.Reason)
 	}
 	return err
 }
@@ -143,28 +139,20 @@ func (e *Engine) source(name string) (isolation.Source, error) {
 // the one named like a device anywhere in the data set. It is empty if none is.
 func (e *Engine) tableDevice(name string) (string, error) {
 	table, columns, at := e.dataset.Tables[name], e.defined[name].columns, e.dataset.At("tables", name, "device")
-	if table.Public {
-		return "", nil
-	}
 	if table.Device != "" {
 		c, err := columns.find(table.Device)
-		if err != nil {
-			return "", at.Errorf("%w", err)
-		}
-		return c.Name, nil
+		return c.Name, at.Wrap(err)
 	}
-	found := map[string]bool{}
+	var found string
 	for _, device := range e.dataset.Devices() {
-		if c, err := columns.find(device); err == nil {
-			found[c.Name] = true
+		c, err := columns.find(device)
+		if err != nil || table.Public {
+			continue
 		}
+		if found != "" && found != c.Name {
+			return "", at.Errorf("both %q and %q name a device in this data set; set device to the one that this table protects, or set public: true", found, c.Name)
+		}
+		found = c.Name
 	}
-	switch names := slices.Sorted(maps.Keys(found)); len(names) {
-	case 0:
-		return "", nil
-	case 1:
-		return names[0], nil
-	default:
-		return "", at.Errorf("both %q and %q name a device in this data set; set device to the one that this table protects, or set public: true", names[0], names[1])
-	}
+	return found, nil
 }

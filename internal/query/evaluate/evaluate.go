@@ -82,7 +82,8 @@ func Query(ctx context.Context, q *query.Query, grid []float64, trials int) (Res
 			if noise == central.Gaussian && t.plan.Delta == 0 {
 				continue
 			}
-			if t.plan.Mechanism, err = central.Calibrate(noise, epsilon, t.plan.Delta, t.plan.Shape); err != nil {
+			t.plan.Mechanism, err = central.Calibrate(noise, epsilon, t.plan.Delta, t.plan.Shape)
+			if err != nil {
 				return r, err
 			}
 			point, done := byNoise[t.plan.Mechanism.Noise()]
@@ -103,7 +104,7 @@ func Query(ctx context.Context, q *query.Query, grid []float64, trials int) (Res
 type trial struct {
 	plan             answer.Plan
 	clipped          []answer.Group[int64]
-	truth, noiseless scored
+	truth, noiseless columnValues
 	sampler          *central.Sampler
 }
 

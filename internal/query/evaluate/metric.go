@@ -31,13 +31,13 @@ func utility(metric spec.Metric, score float64) float64 {
 	return max(0, 1-score)
 }
 
-// scored holds a query's evaluated column, by group.
-type scored map[string][]float64
+// columnValues holds the values of the column that a query is scored on, by group.
+type columnValues map[string][]float64
 
-func scoredColumn(q *spec.Query, t answer.Table) scored {
+func scoredColumn(q *spec.Query, t answer.Table) columnValues {
 	c := q.Columns[q.Column(q.Evaluate.Column)]
 	outputs := c.Outputs()
-	first, values := slices.Index(t.Columns, outputs[0]), scored{}
+	first, values := slices.Index(t.Columns, outputs[0]), columnValues{}
 	for _, row := range t.Rows {
 		var numbers []float64
 		for _, cell := range row.Cells[first:][:len(outputs)] {
@@ -55,7 +55,7 @@ func scoredColumn(q *spec.Query, t answer.Table) scored {
 
 // score compares a release with the truth. A true group that was not released
 // counts against it: as an error of 100%, as no mass, or as the last in rank.
-func score(metric spec.Metric, truth, released scored) float64 {
+func score(metric spec.Metric, truth, released columnValues) float64 {
 	switch metric {
 	case spec.TotalVariation:
 		return totalVariation(truth, released)
@@ -65,8 +65,8 @@ func score(metric spec.Metric, truth, released scored) float64 {
 	return relativeError(truth, released)
 }
 
-func relativeError(truth, released scored) float64 {
-	errors := []float64{}
+func relativeError(truth, released columnValues) float64 {
+	var errors []float64
 	for id, wanted := range truth {
 		for i, want := range wanted {
 			switch got := released[id]; {
@@ -87,7 +87,7 @@ func relativeError(truth, released scored) float64 {
 
 // totalVariation is the mean distance between each group's shares or, for a
 // column of single numbers, the distance between their spreads over the groups.
-func totalVariation(truth, released scored) float64 {
+func totalVariation(truth, released columnValues) float64 {
 	var want, got, distances []float64
 	for id, wanted := range truth {
 		found := released[id]
@@ -124,7 +124,7 @@ func distance(a, b []float64) (sum float64) {
 	return sum
 }
 
-func spearman(truth, released scored) float64 {
+func spearman(truth, released columnValues) float64 {
 	var want, got []float64
 	for id, wanted := range truth {
 		found := released[id]

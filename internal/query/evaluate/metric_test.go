@@ -9,21 +9,21 @@ import (
 )
 
 func TestMetricsCountWithheldGroupsAgainstTheRelease(t *testing.T) {
-	truth := scored{"a": {10}, "b": {20}, "c": {30}, "d": {40}}
+	truth := columnValues{"a": {10}, "b": {20}, "c": {30}, "d": {40}}
 	for _, c := range []struct {
 		metric          spec.Metric
-		truth, released scored
+		truth, released columnValues
 		want            float64
 	}{
-		{spec.RelativeError, truth, scored{"a": {11}, "b": {16}, "c": {30}, "d": {60}}, 0.15},
-		{spec.RelativeError, truth, scored{"d": {40}}, 1},
-		{spec.TotalVariation, truth, scored{"a": {20}, "b": {40}, "c": {60}, "d": {80}}, 0},
-		{spec.TotalVariation, truth, scored{"b": {20}, "c": {30}, "d": {40}, "extra": {10}}, 0.1},
-		{spec.TotalVariation, scored{"a": {0.5, 0.5}, "b": {1, 0}}, scored{"a": {0.7, 0.3}}, 0.6},
-		{spec.Spearman, truth, scored{"a": {2}, "b": {1}, "c": {3}, "d": {4}}, 0.8},
-		{spec.Spearman, truth, scored{"c": {3}, "d": {4}}, math.Sqrt(0.9)},
-		{spec.Spearman, truth, scored{}, 0},
-		{spec.Spearman, scored{"a": {1}}, scored{"a": {5}}, 1},
+		{spec.RelativeError, truth, columnValues{"a": {11}, "b": {16}, "c": {30}, "d": {60}}, 0.15},
+		{spec.RelativeError, truth, columnValues{"d": {40}}, 1},
+		{spec.TotalVariation, truth, columnValues{"a": {20}, "b": {40}, "c": {60}, "d": {80}}, 0},
+		{spec.TotalVariation, truth, columnValues{"b": {20}, "c": {30}, "d": {40}, "extra": {10}}, 0.1},
+		{spec.TotalVariation, columnValues{"a": {0.5, 0.5}, "b": {1, 0}}, columnValues{"a": {0.7, 0.3}}, 0.6},
+		{spec.Spearman, truth, columnValues{"a": {2}, "b": {1}, "c": {3}, "d": {4}}, 0.8},
+		{spec.Spearman, truth, columnValues{"c": {3}, "d": {4}}, math.Sqrt(0.9)},
+		{spec.Spearman, truth, columnValues{}, 0},
+		{spec.Spearman, columnValues{"a": {1}}, columnValues{"a": {5}}, 1},
 	} {
 		if got := score(c.metric, c.truth, c.released); !(math.Abs(got-c.want) < 1e-12) {
 			t.Errorf("%s of %v is %v, want %v", c.metric, c.released, got, c.want)

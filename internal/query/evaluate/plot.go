@@ -120,7 +120,8 @@ func (r Report) draw(c chart, path string) error {
 		if err != nil {
 			return err
 		}
-		line.Color, marks.Color, marks.Shape = plotutil.DarkColors[i%len(plotutil.DarkColors)], plotutil.DarkColors[i%len(plotutil.DarkColors)], plotutil.Shape(i)
+		line.Color = plotutil.DarkColors[i%len(plotutil.DarkColors)]
+		marks.Color, marks.Shape = line.Color, plotutil.Shape(i)
 		p.Add(line, marks)
 		p.Legend.Add(series.label, line, marks)
 	}

@@ -66,7 +66,7 @@ func Hardware(folder, source string) (Files, error) {
 	})
 }
 
-// write builds the example aside, so that a failure leaves nothing half done.
+// write builds the example in a temporary folder, so that a failure leaves nothing half done.
 func write(folder, name string, fill func(data string) error) (Files, error) {
 	written := Files{Dataset: filepath.Join(folder, "dataset.yaml")}
 	if entries, _ := os.ReadDir(folder); len(entries) > 0 {
@@ -76,21 +76,18 @@ func write(folder, name string, fill func(data string) error) (Files, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return Files{}, err
 	}
-	aside, err := os.MkdirTemp(folder, "partial-")
+	temporary, err := os.MkdirTemp(folder, "partial-")
 	if err != nil {
 		return Files{}, err
 	}
-	defer os.RemoveAll(aside)
-	if err := fill(aside); err != nil {
+	defer os.RemoveAll(temporary)
+	if err := fill(temporary); err != nil {
 		return Files{}, err
 	}
-	if err := os.Rename(aside, filepath.Join(folder, "data")); err != nil {
+	if err := os.Rename(temporary, filepath.Join(folder, "data")); err != nil {
 		return Files{}, err
 	}
-	content, err := fs.Sub(files, name)
-	if err != nil {
-		return Files{}, err
-	}
+	content, _ := fs.Sub(files, name) // The name is one of our own folders.
 	queries, err := fs.Glob(content, "queries/*.yaml")
 	for _, path := range queries {
 		written.Queries = append(written.Queries, filepath.Join(folder, path))

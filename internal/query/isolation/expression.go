@@ -80,8 +80,8 @@ func (p *prover) checkClass(e node, s *scope) error {
 	}
 	switch class {
 	case "COLUMN_REF":
-		if names := e.texts("column_names"); containsName(clocks, names[len(names)-1]) {
-			return checkClock(names[len(names)-1])
+		if names := e.texts("column_names"); clocks[fold(names[len(names)-1])] {
+			return fmt.Errorf(clockRefusal, names[len(names)-1])
 		}
 	case "OPERATOR":
 		if !operators[e.text("type")] {

@@ -54,8 +54,8 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 
 func (p *prover) values(n node, env environment) (r relation, err error) {
 	for _, row := range n.list("values") {
-		cells, _ := row.([]any)
-		if err := p.expressions(nodes(cells), &scope{environment: env}); err != nil {
+		cells := node{"cells": row}.children("cells")
+		if err := p.expressions(cells, &scope{environment: env}); err != nil {
 			return r, err
 		}
 		for i := len(r.columns); i < len(cells); i++ {
@@ -67,15 +67,15 @@ func (p *prover) values(n node, env environment) (r relation, err error) {
 
 const jsonColumns = "key value type atom id parent fullkey path"
 
-// rowMakers holds the columns of the table functions that read only their arguments.
-var rowMakers = map[string]string{
+// tableFunctions holds the columns of the table functions that read only their arguments.
+var tableFunctions = map[string]string{
 	"range": "range", "generate_series": "generate_series", "unnest": "unnest", "json_each": jsonColumns, "json_tree": jsonColumns,
 }
 
 func (p *prover) tableFunction(n node, env environment) (r relation, err error) {
 	call := n.child("function")
 	name, arguments := fold(call.text("function_name")), call.children("children")
-	names := strings.Fields(rowMakers[name])
+	names := strings.Fields(tableFunctions[name])
 	if len(names) == 0 {
 		return r, undeclared(name)
 	}

@@ -13,16 +13,16 @@ func set(words string) map[string]bool {
 	return result
 }
 
-const listMakerNames = `list_value range generate_series split str_split string_split string_to_array str_split_regex string_split_regex
+const listFunctionNames = `list_value range generate_series split str_split string_split string_to_array str_split_regex string_split_regex
 	regexp_split_to_array regexp_extract_all list_distinct list_sort list_transform list_filter list_concat map_keys map_values json_keys`
 
-// listMakers are the functions that are known to return a list.
-var listMakers = set(listMakerNames)
+// listFunctions are the functions that are known to return a list.
+var listFunctions = set(listFunctionNames)
 
 // functions holds those whose result depends on their arguments alone. Left out
 // are the ones that read the clock, a setting, statistics or the catalog, that
 // keep state or draw at random, and that call a function which a text names.
-var functions = set(listMakerNames + " " + orderedAggregates + `
+var functions = set(listFunctionNames + " " + orderedAggregates + `
 	+ - * / // % ** ^ & | ~ << >> @ || ^@ && @> <@ ->> ~~ !~~ ~~* !~~* ~~~ !__postfix
 
 	abs acos acosh add asin asinh atan atan2 atanh bit_count cbrt ceil ceiling cos cosh cot degrees divide even exp factorial fdiv floor fmod
@@ -56,18 +56,12 @@ var functions = set(listMakerNames + " " + orderedAggregates + `
 
 	cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank rank_dense row_number`)
 
-// DuckDB reads the clocks as functions even without brackets.
-var (
-	clocks         = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
-	clockFunctions = strings.Fields("now today ago get_current_time get_current_timestamp transaction_timestamp")
-)
+// clocks are the functions that DuckDB calls even when they are written without brackets.
+var clocks = set("current_date current_time current_timestamp localtime localtimestamp")
 
-func checkClock(name string) error {
-	if containsName(clocks, name) || containsName(clockFunctions, name) {
-		return fmt.Errorf("%s would change the rows behind a stored answer; write the date out", name)
-	}
-	return nil
-}
+var clockFunctions = set("now today ago get_current_time get_current_timestamp transaction_timestamp")
+
+const clockRefusal = "%s would change the rows behind a stored answer; write the date out"
 
 func checkFunction(call node) error {
 	name := fold(call.text("function_name"))
@@ -75,8 +69,11 @@ func checkFunction(call node) error {
 	if schema := call.text("schema"); schema != "" && schema != "main" {
 		return fmt.Errorf("%s.%s(...) may call a macro in a file; write it as %[2]s(...), with every argument in the brackets", schema, name)
 	}
-	if err := checkClock(name); err != nil || functions[name] {
-		return err
+	switch {
+	case clocks[name] || clockFunctions[name]:
+		return fmt.Errorf(clockRefusal, name)
+	case !functions[name]:
+		return fmt.Errorf("the function %s is not known to depend on its arguments alone; use DuckDB's common functions of numbers, text, dates, lists and JSON", name)
 	}
-	return fmt.Errorf("the function %s is not known to depend on its arguments alone; use DuckDB's common functions of numbers, text, dates, lists and JSON", name)
+	return nil
 }

@@ -64,14 +64,14 @@ func positionConstant(position int) node {
 	return constant("INTEGER", json.Number(strconv.Itoa(position)))
 }
 
-// varying drops the constants among a call's arguments, which cannot be sort keys.
-func varying(call node) []node {
+// nonConstantArguments lists the arguments of a call that can be sort keys.
+func nonConstantArguments(call node) []node {
 	return slices.DeleteFunc(call.children("children"), func(e node) bool { return e.text("class") == "CONSTANT" })
 }
 
 func orderAggregate(call node) {
 	if dependsOnOrder[fold(call.text("function_name"))] {
-		sortBy(call.child("order_bys"), "orders", varying(call))
+		sortBy(call.child("order_bys"), "orders", nonConstantArguments(call))
 	}
 }
 
@@ -97,7 +97,7 @@ func orderWindow(w node, s *scope) error {
 		if !w.flag("distinct") {
 			sortBy(w, "arg_orders", w.children("orders"))
 		}
-		sortBy(w, "arg_orders", varying(w))
+		sortBy(w, "arg_orders", nonConstantArguments(w))
 	}
 	return nil
 }

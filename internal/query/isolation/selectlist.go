@@ -47,7 +47,7 @@ func (s *scope) isOneList(arguments []node) bool {
 		return false
 	}
 	s.resolve(arguments[0])
-	return strings.HasSuffix(s.column(arguments[0]).Type, "]") || listMakers[fold(arguments[0].text("function_name"))]
+	return strings.HasSuffix(s.column(arguments[0]).Type, "]") || listFunctions[fold(arguments[0].text("function_name"))]
 }
 
 // star returns the named expressions that * stands for.

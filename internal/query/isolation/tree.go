@@ -62,7 +62,7 @@ func (s *Statement) CheckSources() error {
 	var err error
 	s.root.walk(func(field string, value any) {
 		call, _ := value.(map[string]any)
-		if name := fold(node(call).text("function_name")); field == "function" && call != nil && rowMakers[name] == "" {
+		if name := fold(node(call).text("function_name")); field == "function" && call != nil && tableFunctions[name] == "" {
 			err = undeclared(name)
 		}
 	})
@@ -81,24 +81,22 @@ func (n node) collect(fields ...string) (texts []string) {
 
 // walk visits the value of every field, and every item of a list, at any depth.
 func (n node) walk(visit func(field string, value any)) {
-	var descend func(field string, value any)
-	descend = func(field string, value any) {
-		visit(field, value)
-		switch value := value.(type) {
-		case []any:
-			for _, item := range value {
-				descend(field, item)
-			}
-		case map[string]any:
-			// A ledger identifies a view by its inputs in this order, so it must not change.
-			keys := slices.Sorted(maps.Keys(value))
-			slices.SortStableFunc(keys, func(a, b string) int { return slices.Index(clauseOrder, a) - slices.Index(clauseOrder, b) })
-			for _, key := range keys {
-				descend(key, value[key])
-			}
-		}
+	walkValue("", map[string]any(n), visit)
+}
+
+func walkValue(field string, value any, visit func(field string, value any)) {
+	visit(field, value)
+	items, _ := value.([]any)
+	for _, item := range items {
+		walkValue(field, item, visit)
 	}
-	descend("", map[string]any(n))
+	// A ledger identifies a view by its inputs in this order, so it must not change.
+	fields, _ := value.(map[string]any)
+	keys := slices.Sorted(maps.Keys(fields))
+	slices.SortStableFunc(keys, func(a, b string) int { return slices.Index(clauseOrder, a) - slices.Index(clauseOrder, b) })
+	for _, key := range keys {
+		walkValue(key, fields[key], visit)
+	}
 }
 
 // clauseOrder is the order in which DuckDB writes the fields that can hold a query.
@@ -134,14 +132,12 @@ func (n node) list(field string) []any {
 	return items
 }
 
-func (n node) children(field string) []node { return nodes(n.list(field)) }
-
-func nodes(items []any) []node {
-	result := make([]node, len(items))
-	for i, item := range items {
-		result[i], _ = item.(map[string]any)
+func (n node) children(field string) (children []node) {
+	for _, item := range n.list(field) {
+		child, _ := item.(map[string]any)
+		children = append(children, child)
 	}
-	return result
+	return children
 }
 
 func (n node) texts(field string) (texts []string) {

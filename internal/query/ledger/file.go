@@ -80,18 +80,18 @@ func (l Ledger) checkVersion(tx *bolt.Tx) error {
 	return nil
 }
 
-// create links a complete ledger into place unless there is one. An empty file
-// there is then a sign of damage, and never a full budget.
+// create writes a new ledger under a temporary name and links it into place, unless
+// one exists. An empty file is therefore damaged, and never taken for an unspent budget.
 func (l Ledger) create() error {
 	if _, err := os.Lstat(l.Path); err == nil {
 		return nil
 	}
-	aside := l.Path + "." + rand.Text()
-	db, err := bolt.Open(aside, 0o600, nil)
+	temporary := l.Path + "." + rand.Text()
+	db, err := bolt.Open(temporary, 0o600, nil)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(aside)
+	defer os.Remove(temporary)
 	err = db.Update(func(tx *bolt.Tx) error {
 		for _, name := range [][]byte{metaBucket, entryBucket, answerBucket} {
 			if _, err := tx.CreateBucket(name); err != nil {
@@ -103,7 +103,7 @@ func (l Ledger) create() error {
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(aside, l.Path); err != nil && !errors.Is(err, os.ErrExist) {
+	if err := os.Link(temporary, l.Path); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	if runtime.GOOS == "windows" {

@@ -1,11 +1,10 @@
 // Package ledger records what a data set's releases have cost, and what they
 // answered. Begin with [Ledger.Charge], then [Ledger.Settle].
 //
-// Every call takes the file's lock, runs one transaction and syncs it, so any
-// number of processes may share a ledger. A charge buys one stored answer, and
-// only a stored answer may be shown. A failure between the two calls leaves a
-// charge that only the same query on the same data and view takes up again, since
-// whether a view fails can tell something about a row.
+// Every call locks the file, runs one transaction and syncs it, so processes may
+// share a ledger. A charge pays for one answer, which is stored before it is shown.
+// If a release fails after it was charged, only the same query on the same data and
+// view can reuse the charge, because a failure can reveal something about a row.
 package ledger
 
 import (
@@ -51,10 +50,9 @@ type Receipt struct {
 func (e Entry) Answered() bool { return e.Data != "" }
 
 // Costs lists what the entries cost.
-func Costs(entries []Entry) []central.Cost {
-	costs := make([]central.Cost, len(entries))
-	for i, entry := range entries {
-		costs[i] = entry.Cost
+func Costs(entries []Entry) (costs []central.Cost) {
+	for _, entry := range entries {
+		costs = append(costs, entry.Cost)
 	}
 	return costs
 }
@@ -89,7 +87,8 @@ func (l Ledger) Quote(wanted []Entry) (paid []bool, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if paid = append(paid, entry.Number != 0); entry.Number == 0 {
+		paid = append(paid, entry.Number != 0)
+		if entry.Number == 0 {
 			entry.Number = uint64(len(entries)) + 1
 			entries = append(entries, entry)
 		}
@@ -105,7 +104,8 @@ func (l Ledger) Charge(want Entry) (receipt Receipt, err error) {
 		if err != nil {
 			return err
 		}
-		if receipt.Entry, err = l.match(entries, want); err != nil {
+		receipt.Entry, err = l.match(entries, want)
+		if err != nil {
 			return err
 		}
 		if receipt.Answered() {
@@ -119,7 +119,7 @@ func (l Ledger) Charge(want Entry) (receipt Receipt, err error) {
 	return receipt, err
 }
 
-// match finds the entry that serves want, or checks that a new one would fit.
+// match finds an earlier charge that pays for want, or checks that a new one would fit.
 func (l Ledger) match(entries []Entry, want Entry) (Entry, error) {
 	for _, data := range []string{want.Data, ""} {
 		for _, entry := range entries {

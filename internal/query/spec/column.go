@@ -48,18 +48,13 @@ type Column struct {
 	Per List `yaml:"per"`
 }
 
-func (c Column) kinds() []Kind {
-	var kinds []Kind
-	for kind, set := range map[Kind]bool{
-		Sum: c.Sum != "", Mean: c.Mean != "", Shares: c.Shares != nil,
-		Ratio: c.Ratio != nil, Share: c.Share != "", Rank: c.Rank != "",
-	} {
-		if set {
+// kinds lists the forms that are set, of which a valid column has one.
+func (c Column) kinds() (kinds []Kind) {
+	isSet := []bool{c.Count != "", c.Sum != "", c.Mean != "", c.Shares != nil, c.Ratio != nil, c.Share != "", c.Rank != ""}
+	for i, kind := range []Kind{c.Count, Sum, Mean, Shares, Ratio, Share, Rank} {
+		if isSet[i] {
 			kinds = append(kinds, kind)
 		}
-	}
-	if c.Count != "" {
-		kinds = append(kinds, c.Count)
 	}
 	return kinds
 }
@@ -94,7 +89,8 @@ func (q *Query) checkColumns() error {
 		if strings.TrimSpace(c.Name) == "" {
 			return at.Errorf("a column needs a name")
 		}
-		if outputs += len(c.Outputs()); outputs > MaxColumns {
+		outputs += len(c.Outputs())
+		if outputs > MaxColumns {
 			return at.Errorf("the query has more than %d outputs; split it", MaxColumns)
 		}
 		for _, name := range slices.Compact(append(c.Outputs(), c.Name)) {

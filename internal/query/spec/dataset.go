@@ -58,7 +58,7 @@ type Table struct {
 	// Types converts columns. Those of a CSV file are otherwise text: a guess
 	// from the rows would let one device change the type.
 	Types map[string]Type `yaml:"types"`
-	// Decimal is "," when a point in a number parts thousands, as in 1.234.
+	// Decimal is "," when a point in a number separates thousands, as in 1.234.
 	Decimal string `yaml:"decimal"`
 	// DateFormat is a strptime format for dates that do not start with the year.
 	DateFormat string `yaml:"date_format"`
@@ -78,25 +78,22 @@ const plainNameRule = "use up to 100 letters, digits, _ and -"
 // LoadDataset reads and checks a data set file. Paths in the result are absolute.
 func LoadDataset(path string) (*Dataset, error) {
 	d := new(Dataset)
-	var err error
-	if d.Source, err = load(path, d); err != nil {
+	if err := load(path, d, &d.Source); err != nil {
 		return nil, err
 	}
 	if err := d.check(); err != nil {
 		return nil, err
 	}
 	// A link to the file must lead to the same ledger.
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
 		return nil, err
 	}
 	folder, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
-	if d.Ledger == "" {
-		d.Ledger = d.Name + ".ledger"
-	}
-	d.Ledger = within(folder, d.Ledger)
+	d.Ledger = within(folder, cmp.Or(d.Ledger, d.Name+".ledger"))
 	for name, table := range d.Tables {
 		table.File = within(folder, table.File)
 		d.Tables[name] = table
@@ -119,7 +116,7 @@ func (d *Dataset) check() error {
 		return d.At("budget").Errorf("missing; add for example budget: {epsilon: 10, delta: 1e-6}")
 	}
 	if err := d.Budget.Check(); err != nil {
-		return d.At("budget").Errorf("%w", err)
+		return d.At("budget").Wrap(err)
 	}
 	if len(d.Tables) == 0 {
 		return d.At("tables").Errorf("missing; add for example tables: {events: {file: events.csv, device: device_id}}")

@@ -73,8 +73,7 @@ const (
 // LoadQuery reads a query file, and checks all that needs no data set.
 func LoadQuery(path string) (*Query, error) {
 	q := new(Query)
-	var err error
-	if q.Source, err = load(path, q); err != nil {
+	if err := load(path, q, &q.Source); err != nil {
 		return nil, err
 	}
 	q.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
@@ -177,7 +176,8 @@ func (q *Query) checkKeys(at Place, keys List) error {
 
 func (q *Query) checkArrangement() error {
 	if q.Top != nil {
-		if q.Top.Keep = cmp.Or(q.Top.Keep, 1); q.Top.Keep < 0 {
+		q.Top.Keep = cmp.Or(q.Top.Keep, 1)
+		if q.Top.Keep < 0 {
 			return q.At("top", "keep").Errorf("must be at least 1")
 		}
 		if err := q.checkInput(q.At("top", "by"), q.Top.By, len(q.Columns)); err != nil {

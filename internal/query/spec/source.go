@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,11 +52,18 @@ func (p Place) Errorf(format string, args ...any) error {
 			field += "." + step
 		}
 		var start int
-		if node, start = child(node, step); node != nil {
-			line = start
-		}
+		node, start = child(node, step)
+		line = cmp.Or(start, line)
 	}
 	return fmt.Errorf("%s:%d: %s: %w", p.source.Path, line, strings.TrimPrefix(field, "."), err)
+}
+
+// Wrap is [Place.Errorf] for an error that may be nil.
+func (p Place) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return p.Errorf("%w", err)
 }
 
 func child(node *yaml.Node, step string) (found *yaml.Node, line int) {
@@ -82,27 +90,27 @@ func (p Place) node() *yaml.Node {
 	return node
 }
 
-// load fills into from a file, and refuses fields that it does not have.
-func load[File Dataset | Query](path string, into *File) (Source, error) {
-	source := Source{Path: path}
+// load fills into and its Source from a file, and refuses unknown fields.
+func load[File Dataset | Query](path string, into *File, s *Source) error {
+	s.Path = path
 	text, err := textfile.ReadFile(path, maxFileBytes)
 	if errors.As(err, new(*textfile.TooLargeError)) {
 		err = fmt.Errorf("%w; check that it is the YAML file, and shorten its lists", err)
 	}
 	if err != nil {
-		return source, err
+		return err
 	}
-	source.root, err = yamlfile.Parse(path, text)
+	s.root, err = yamlfile.Parse(path, text)
 	switch {
 	case err != nil:
-		return source, err
-	case source.root == nil:
-		return source, fmt.Errorf("%s is empty; see hushgram-query --help for an example", path)
-	case source.root.Kind != yaml.MappingNode:
-		return source, fmt.Errorf("%s does not start with fields, each as `name: value`; check that it is the YAML file", path)
+		return err
+	case s.root == nil:
+		return fmt.Errorf("%s is empty; see hushgram-query --help for an example", path)
+	case s.root.Kind != yaml.MappingNode:
+		return fmt.Errorf("%s does not start with fields, each as `name: value`; check that it is the YAML file", path)
 	}
-	if node := source.At("version").node(); node != nil && node.Value != strconv.Itoa(formatVersion) {
-		return source, source.At("version").Errorf("is %q, and this program reads version %d; upgrade hushgram-query", node.Value, formatVersion)
+	if node := s.At("version").node(); node != nil && node.Value != strconv.Itoa(formatVersion) {
+		return s.At("version").Errorf("is %q, and this program reads version %d; upgrade hushgram-query", node.Value, formatVersion)
 	}
-	return source, yamlfile.Decode(path, text, source.root, into)
+	return yamlfile.Decode(path, text, s.root, into)
 }
