@@ -51,41 +51,33 @@ func StartSandbox(ctx context.Context, options SandboxOptions) (*Sandbox, error)
 	roles := system.Roles{Edge: true, Core: true, Relays: cmp.Or(options.Relays, 1), Aggregators: cmp.Or(options.Aggregators, 1), Versions: options.Versions, Throwaway: true}
 	roles.Shuffler = config.HasCrowd(options.Versions)
 
-	sandbox := new(Sandbox)
-	if err = system.Init(dir, options.KEM); err == nil {
-		sandbox.System, err = system.Start(ctx, home, roles, options.Log)
+	if err := system.Init(dir, options.KEM); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
+	running, err := system.Start(ctx, home, roles, options.Log)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	if err := sandbox.join(ctx); err != nil {
+	sandbox := &Sandbox{System: running}
+	if err := sandbox.connect(ctx); err != nil {
 		return nil, errors.Join(err, sandbox.Stop())
 	}
 	return sandbox, nil
 }
 
-func (s *Sandbox) join(ctx context.Context) (err error) {
-	if s.SignerKey, err = s.Home.SignerKey(system.DeviceSignerKey); err != nil {
+// connect fills in the sandbox's keys and clients, and waits until every part is ready.
+func (s *Sandbox) connect(ctx context.Context) (err error) {
+	shufflers, shufflersErr := s.Home.Shufflers()
+	signer, signerErr := s.Home.Signer()
+	analyst, analystErr := s.ConnectCore(bus.AnalystUser, system.AnalystToken)
+	collector, collectorErr := s.ConnectCore(bus.CollectorUser, system.CollectorToken)
+	if err := cmp.Or(shufflersErr, signerErr, analystErr, collectorErr); err != nil {
 		return err
 	}
-	if s.Shufflers, err = s.Home.Shufflers(); err != nil {
-		return err
-	}
-	analyst, err := s.ConnectCore(bus.AnalystUser, system.AnalystToken)
-	if err != nil {
-		return err
-	}
-	s.Analyst = streams.NewClient(analyst)
-	collector, err := s.ConnectCore(bus.CollectorUser, system.CollectorToken)
-	if err != nil {
-		return err
-	}
-	signer, err := s.Home.Signer()
-	if err != nil {
-		return err
-	}
+	s.SignerKey, s.Shufflers, s.Analyst = signer.Public(), shufflers, streams.NewClient(analyst)
 	s.Authority = aggregator.NewAuthority(collector, signer, s.Home.Path(system.CollectorKeys))
-	if s.Manifest, err = s.Analyst.Manifest(ctx, s.SignerKey); err != nil {
+	s.Manifest, err = s.Analyst.Manifest(ctx, s.SignerKey)
+	if err != nil {
 		return err
 	}
 	s.Key, _ = s.Manifest.SealingKey(time.Now())
@@ -95,7 +87,7 @@ func (s *Sandbox) join(ctx context.Context) (err error) {
 // Wait returns when the context has ended or a worker has failed, and the folder is deleted.
 func (s *Sandbox) Wait() error { return errors.Join(s.System.Wait(), os.RemoveAll(s.Home.Dir)) }
 
-// Stop lets the workers finish what they hold, stops the servers and deletes the folder.
+// Stop lets the workers finish their current work, stops the servers and deletes the folder.
 func (s *Sandbox) Stop() error { return errors.Join(s.System.Stop(), os.RemoveAll(s.Home.Dir)) }
 
 // Finish ends a version's window early, and returns its final histogram.

@@ -23,7 +23,7 @@ const (
 )
 
 const (
-	// MaxBatchReports bounds how long one commit can hold up Redis.
+	// MaxBatchReports limits how long merging one batch can block Redis.
 	MaxBatchReports = 4096
 	maxBatchBytes   = 512 << 10
 )
@@ -31,7 +31,7 @@ const (
 // ErrNewerBatch marks a batch that a later release wrote. It must be kept, not rejected.
 var ErrNewerBatch = errors.New("a batch has a newer format than this release reads; upgrade this worker")
 
-// Shard is one slice of a version's window. A report belongs to exactly one.
+// Shard is one of the parts into which the reports of a version's window are divided.
 type Shard struct {
 	Metric  string
 	Version config.Fingerprint
@@ -55,7 +55,7 @@ func ParseShard(subject string) (Shard, bool) {
 	if len(tokens) != 5 {
 		return Shard{}, false
 	}
-	// A token that fails to parse cannot survive the comparison below.
+	// Parse errors can be ignored, because the comparison below then fails.
 	index, _ := strconv.ParseUint(tokens[2], 10, 16)
 	version, _ := config.ParseFingerprint(tokens[3])
 	window, _ := strconv.ParseUint(tokens[4], 10, 32)
@@ -66,7 +66,7 @@ func ParseShard(subject string) (Shard, bool) {
 // Batch is shuffled reports of one shard, all of one length.
 type Batch struct {
 	// Pool is how many distinct reports were shuffled together with these, over all shards.
-	// Zero claims no shuffle.
+	// Zero means that no privacy gain from shuffling may be claimed.
 	Pool    int
 	Reports [][]byte
 }

@@ -37,31 +37,31 @@ func connect(t *testing.T, sizing bus.Sizing) *bus.Conn {
 }
 
 func TestAShelfSwapsDocumentsOfAnySize(t *testing.T) {
-	ctx, shelf := t.Context(), connect(t, bus.Sizing{}).Documents(bus.ClaimsStream)
+	ctx, store := t.Context(), connect(t, bus.Sizing{}).Documents(bus.ClaimsStream)
 	var revision uint64
 	for round, size := range []int{10, 3 << 20, 2 << 20, 2 << 20} {
 		body := bytes.Repeat([]byte{byte(round)}, size)
-		if _, err := shelf.Swap(ctx, "key", revision+1, body, nil); !errors.Is(err, bus.ErrConflict) {
+		if _, err := store.Swap(ctx, "key", revision+1, body, nil); !errors.Is(err, bus.ErrConflict) {
 			t.Fatalf("a write at the wrong revision gave %v", err)
 		}
-		before, _ := shelf.Peek(ctx, "key")
+		before, _ := store.Peek(ctx, "key")
 		var err error
-		revision, err = shelf.Swap(ctx, "key", revision, body, []byte(`{"top":1}`))
+		revision, err = store.Swap(ctx, "key", revision, body, []byte(`{"top":1}`))
 		testbed.Check(t, err)
-		if document, err := shelf.Get(ctx, "key"); err != nil || !bytes.Equal(document.Body, body) {
+		if document, err := store.Get(ctx, "key"); err != nil || !bytes.Equal(document.Body, body) {
 			t.Fatalf("round %d: read %d bytes (%v)", round, len(document.Body), err)
 		}
 		if round > 1 {
-			if newer, err := shelf.Complete(ctx, before); err != nil || newer.Revision != revision {
+			if newer, err := store.Complete(ctx, before); err != nil || newer.Revision != revision {
 				t.Fatalf("a replaced preview led to revision %d (%v), want %d", newer.Revision, err, revision)
 			}
 		}
 	}
 	var preview struct{ Top int }
-	if document, _ := shelf.Peek(ctx, "key"); json.Unmarshal(document.Body, &preview) != nil || preview.Top != 1 {
+	if document, _ := store.Peek(ctx, "key"); json.Unmarshal(document.Body, &preview) != nil || preview.Top != 1 {
 		t.Errorf("the preview is %s", document.Body)
 	}
-	if keys, _, _ := shelf.Keys(ctx, ">"); len(keys) != 1+4 {
+	if keys, _, _ := store.Keys(ctx, ">"); len(keys) != 1+4 {
 		t.Errorf("old chunks remain: %v", keys)
 	}
 }
@@ -93,8 +93,8 @@ func TestDiscardingAWildcardSubjectSparesTheRest(t *testing.T) {
 	if removed, err := reports.Discard(t.Context(), []string{"reports.*.*.*", "reports.x.y.z"}, 3); err != nil || len(removed) != 2 {
 		t.Fatalf("removed %v (%v)", removed, err)
 	}
-	if census, err := reports.State(t.Context(), ">"); err != nil || len(census.Counts) != 1 || census.Counts["reports.a.b.c"] != 1 {
-		t.Fatalf("left %v (%v)", census.Counts, err)
+	if state, err := reports.State(t.Context(), ">"); err != nil || len(state.Counts) != 1 || state.Counts["reports.a.b.c"] != 1 {
+		t.Fatalf("left %v (%v)", state.Counts, err)
 	}
 }
 
@@ -104,8 +104,8 @@ func TestAFullStreamRefusesTheNewAndKeepsTheOld(t *testing.T) {
 	for stored < 100 && conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c", Data: make([]byte, 100)}}) == nil {
 		stored++
 	}
-	if census, _ := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); stored == 100 || census.Counts["reports.a.b.c"] != stored {
-		t.Fatalf("%d were acknowledged, and the stream has %v", stored, census.Counts)
+	if state, _ := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); stored == 100 || state.Counts["reports.a.b.c"] != stored {
+		t.Fatalf("%d were acknowledged, and the stream has %v", stored, state.Counts)
 	}
 }
 
@@ -157,8 +157,8 @@ func FuzzSubjects(f *testing.F) {
 		if shard, ok := bus.ParseShard(subject); ok && shard.Subject() != subject {
 			t.Fatalf("%q passed for %q", subject, shard.Subject())
 		}
-		if span, ok := bus.ParseMetricWindow(subject); ok && !bytes.HasSuffix([]byte(subject), []byte(span.Key())) {
-			t.Fatalf("%q passed for %q", subject, span.Key())
+		if window, ok := bus.ParseMetricWindow(subject); ok && !bytes.HasSuffix([]byte(subject), []byte(window.Key())) {
+			t.Fatalf("%q passed for %q", subject, window.Key())
 		}
 	})
 }

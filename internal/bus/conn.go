@@ -1,6 +1,6 @@
-// Package bus is what relays, aggregators and subscribers share over NATS: connections,
-// streams, subjects and the messages between them. Applications do not need it; analysts
-// begin with package streams.
+// Package bus holds the NATS connections, streams, subjects and messages that relays, aggregators
+// and subscribers share. A [Stream] is a queue of messages, and a [DocumentStore] is a stream that
+// keeps only the latest message under each key.
 package bus
 
 import (
@@ -46,9 +46,9 @@ type Endpoint struct {
 	Guest bool
 	// InProcess reaches an embedded server without a socket.
 	InProcess nats.InProcessConnProvider
-	// Patient keeps trying in the background when the server is not there yet.
-	Patient bool
-	Log     zerolog.Logger
+	// WaitForServer keeps trying in the background if the server is not running yet.
+	WaitForServer bool
+	Log           zerolog.Logger
 }
 
 // Conn is a connection that reconnects for ever.
@@ -56,25 +56,25 @@ type Conn struct {
 	NATS      *nats.Conn
 	JetStream jetstream.JetStream
 	api       string
-	// inquiries holds a *lossInquiry for each stream's name.
-	inquiries sync.Map
-	// refusal is the failure of the latest Store, or nil.
-	refusal atomic.Pointer[failedStore]
+	// lossPolls holds a *lossPoll for each stream's name.
+	lossPolls sync.Map
+	// lastFailure is nil if the latest Store succeeded.
+	lastFailure atomic.Pointer[failedStore]
 }
 
 // Connect opens a connection to the endpoint.
 func Connect(endpoint Endpoint) (*Conn, error) {
 	log := endpoint.Log
-	seldom := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
+	sampled := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	conn, err := nats.Connect(endpoint.URL,
 		nats.UserInfo(endpoint.User, endpoint.Token),
 		nats.InProcessServer(endpoint.InProcess),
-		nats.RetryOnFailedConnect(endpoint.Patient),
+		nats.RetryOnFailedConnect(endpoint.WaitForServer),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250*time.Millisecond),
 		nats.IgnoreAuthErrorAbort(),
 		nats.PingInterval(10*time.Second),
-		// A write kept through an outage could land long after its sender gave up on it.
+		// Writes are not buffered during an outage, since they could arrive long after their sender gave up.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
@@ -82,7 +82,7 @@ func Connect(endpoint Endpoint) (*Conn, error) {
 			}
 		}),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
-			seldom.Warn().Err(err).Msgf("cannot reach NATS at %s as %s; will try again", redact(endpoint.URL), endpoint.User)
+			sampled.Warn().Err(err).Msgf("cannot reach NATS at %s as %s; will try again", redact(endpoint.URL), endpoint.User)
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			// A subscriber that falls behind notices, and catches up.
@@ -121,9 +121,9 @@ func (c *Conn) Close() { c.NATS.Close() }
 func (c *Conn) Store(ctx context.Context, messages []*nats.Msg) error {
 	err := c.store(ctx, messages)
 	if err == nil {
-		c.refusal.Store(nil)
+		c.lastFailure.Store(nil)
 	} else if !errors.Is(err, context.Canceled) {
-		c.refusal.Store(&failedStore{err: err, at: time.Now()})
+		c.lastFailure.Store(&failedStore{err: err, at: time.Now()})
 	}
 	return err
 }
@@ -136,7 +136,7 @@ type failedStore struct {
 // Refusal returns the error of the latest [Conn.Store], if that failed a short while ago. It is
 // all that a guest account can learn about whether its stream takes messages.
 func (c *Conn) Refusal() error {
-	if last := c.refusal.Load(); last != nil && time.Since(last.at) < 3*RequestTimeout {
+	if last := c.lastFailure.Load(); last != nil && time.Since(last.at) < 3*RequestTimeout {
 		return fmt.Errorf("NATS did not store the last messages: %w", last.err)
 	}
 	return nil
@@ -146,7 +146,8 @@ func (c *Conn) store(ctx context.Context, messages []*nats.Msg) error {
 	acks := make([]jetstream.PubAckFuture, len(messages))
 	for i, message := range messages {
 		var err error
-		if acks[i], err = c.JetStream.PublishMsgAsync(message, jetstream.WithStallWait(RequestTimeout)); err != nil {
+		acks[i], err = c.JetStream.PublishMsgAsync(message, jetstream.WithStallWait(RequestTimeout))
+		if err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 )
 
-// ManifestKey holds the signed manifest on the control shelf.
+// ManifestKey holds the signed manifest in the control stream.
 const ManifestKey = "manifest"
 
 // ErrNoManifest says that the collector has published nothing yet.
@@ -27,10 +27,10 @@ func UnknownMetric(manifest *config.Manifest, metric string) error {
 // ErrUnknownMetric is what [UnknownMetric] wraps.
 var ErrUnknownMetric = errors.New("there is no metric")
 
-// CloseKey, when present on the control shelf, ends a span early.
+// CloseKey, when present in the control stream, ends a metric window early.
 func CloseKey(metric, period string) string { return "close." + metric + "." + period }
 
-// ClosedOnlyKey, when present on the control shelf, sets [Orders.ClosedOnly].
+// ClosedOnlyKey, when present in the control stream, sets [ControlState.ClosedOnly].
 const ClosedOnlyKey = "hold.open.windows"
 
 // ControlState is what the collector has told the workers. It is never modified.
@@ -38,81 +38,82 @@ type ControlState struct {
 	Manifest *config.Manifest
 	// Signed is the manifest as devices get it.
 	Signed []byte
-	// Revision is the manifest's revision on the control shelf.
+	// Revision is the manifest's revision in the control stream.
 	Revision uint64
-	// Closing lists the spans that were ended early.
+	// Closing lists the metric windows that were ended early.
 	Closing []MetricWindow
 	// ClosedOnly says that the core has room only for the reports of windows that have closed.
 	ClosedOnly bool
 	// Time is the core's clock at the refresh.
 	Time time.Time
 
-	shelfRevision uint64
+	lastSequence uint64
 }
 
-// Control follows the control shelf. It is safe for concurrent use.
+// Control caches the content of the control stream. It is safe for concurrent use.
 type Control struct {
-	shelf  DocumentStore
-	signer config.SignerKey
+	documents DocumentStore
+	signer    config.SignerKey
 
 	refreshing sync.Mutex
-	orders     atomic.Pointer[ControlState]
+	cached     atomic.Pointer[ControlState]
 }
 
-// NewControl follows a core's control shelf, and accepts only manifests by one signer.
+// NewControl follows a core's control stream, and accepts only manifests by one signer.
 func NewControl(core *Conn, signer config.SignerKey) *Control {
-	return &Control{shelf: core.Documents(ControlStream), signer: signer}
+	return &Control{documents: core.Documents(ControlStream), signer: signer}
 }
 
-// Known returns the orders from the last refresh, or nil.
-func (c *Control) Known() *ControlState { return c.orders.Load() }
+// Known returns the state from the last refresh, or nil.
+func (c *Control) Known() *ControlState { return c.cached.Load() }
 
-// Refresh returns orders that are no older than the call.
+// Refresh reads the current state from the core.
 func (c *Control) Refresh(ctx context.Context) (*ControlState, error) {
 	c.refreshing.Lock()
 	defer c.refreshing.Unlock()
-	keys, census, err := c.shelf.Keys(ctx, "*.*.*") // both kinds of order have three tokens
+	keys, stream, err := c.documents.Keys(ctx, "*.*.*") // This matches CloseKey and ClosedOnlyKey.
 	if IsMissingStream(err) {
 		return nil, ErrNoManifest
 	}
 	if err != nil {
 		return nil, err
 	}
-	var orders ControlState
+	var state ControlState
 	if known := c.Known(); known != nil {
-		orders = *known
+		state = *known
 	}
-	if orders.Manifest == nil || orders.shelfRevision != census.Last {
-		if err := c.readManifest(ctx, &orders); err != nil {
+	if state.Manifest == nil || state.lastSequence != stream.Last {
+		if err := c.readManifest(ctx, &state); err != nil {
 			return nil, err
 		}
 	}
-	orders.shelfRevision, orders.Time, orders.Closing = census.Last, census.Time, nil
-	orders.ClosedOnly = slices.Contains(keys, ClosedOnlyKey)
+	state.lastSequence, state.Time, state.Closing = stream.Last, stream.Time, nil
+	state.ClosedOnly = slices.Contains(keys, ClosedOnlyKey)
 	for _, key := range keys {
-		if span, ok := ParseMetricWindow(key); ok && key == CloseKey(span.Metric, span.Period()) {
-			orders.Closing = append(orders.Closing, span)
+		if window, ok := ParseMetricWindow(key); ok && key == CloseKey(window.Metric, window.Period()) {
+			state.Closing = append(state.Closing, window)
 		}
 	}
-	c.orders.Store(&orders)
-	return &orders, nil
+	c.cached.Store(&state)
+	return &state, nil
 }
 
-func (c *Control) readManifest(ctx context.Context, orders *ControlState) error {
-	document, err := c.shelf.Peek(ctx, ManifestKey)
+func (c *Control) readManifest(ctx context.Context, state *ControlState) error {
+	document, err := c.documents.Peek(ctx, ManifestKey)
 	if errors.Is(err, ErrNotFound) {
 		return ErrNoManifest
 	}
-	if err != nil || document.Revision == orders.Revision {
+	if err != nil || document.Revision == state.Revision {
 		return err
 	}
-	if document, err = c.shelf.Complete(ctx, document); err != nil {
+	document, err = c.documents.Complete(ctx, document)
+	if err != nil {
 		return err
 	}
 	manifest, err := config.OpenManifest(document.Body, c.signer)
 	if err != nil {
 		return fmt.Errorf("the core's manifest: %w", err)
 	}
-	orders.Manifest, orders.Signed, orders.Revision = manifest, document.Body, document.Revision
+	state.Manifest, state.Signed, state.Revision = manifest, document.Body, document.Revision
 	return nil
 }

@@ -17,12 +17,12 @@ const (
 
 // SetUpShuffler creates or updates the second stage's streams.
 func (c *Conn) SetUpShuffler(ctx context.Context) error {
-	return c.setUp(ctx, shelf(HandoversStream, Sizing{}), shelf(ReleasesStream, Sizing{}))
+	return c.setUp(ctx, documentStream(HandoversStream, Sizing{}), documentStream(ReleasesStream, Sizing{}))
 }
 
 // Handover says that the first stage has stored all parts of a pool. Each part is a [Batch] message.
 type Handover struct {
-	// Attempt names the parts. It is the same for every attempt on one input.
+	// Attempt is part of each part's key. Attempts on the same input have the same value.
 	Attempt string `json:"attempt"`
 	Parts   int    `json:"parts"`
 	// Digest is SHA-256 over the records, in order.
@@ -39,7 +39,7 @@ func PartKey(pool, attempt, part string) string {
 	return fmt.Sprintf("part.%s.%s.%s", pool, attempt, part)
 }
 
-// Release pins the one input that a pool is ever thresholded from. It is kept for good, and holds no count.
+// Release records the only input from which a pool may be thresholded. It is never deleted, and holds no count.
 type Release struct {
 	Input []byte `json:"input"`
 	// Done says that the core has all that was forwarded.

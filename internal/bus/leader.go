@@ -25,30 +25,30 @@ func leads(cluster jetstream.ClusterInfo) bool {
 			following++
 		}
 	}
-	// Only a leader that has applied its whole log says since when it leads.
+	// A leader sets LeaderSince only once it has applied its whole log.
 	return cluster.LeaderSince != nil && 2*following > len(cluster.Replicas)+1
 }
 
-// Confirm checks that a census missed nothing, before a step that cannot be undone. The server
-// may have found damage since. And a leader that has just woken can take old answers of its
-// followers for fresh ones, so this has a majority agree on a purge of nothing, and then asks
-// whether the leader is still the same.
-func (s Stream) Confirm(ctx context.Context, census StreamState) error {
+// Confirm checks that an earlier [Stream.State] missed no message. Call it before a step that
+// cannot be undone. It fails if the server has found damage since. In a cluster, a leader that was
+// frozen may not know that it was replaced, so Confirm also makes a write that needs a majority,
+// and then checks that the leader is still the same.
+func (s Stream) Confirm(ctx context.Context, earlier StreamState) error {
 	reported, err := s.reportedLoss(ctx)
 	if err != nil {
 		return err
 	}
-	if reported.isNewTo(census.Losses) {
+	if reported.isNewTo(earlier.Losses) {
 		return fmt.Errorf("stream %s has just lost messages", s.name)
 	}
-	if !census.Replicated {
+	if !earlier.Replicated {
 		return nil
 	}
 	if err := s.purgeNothing(ctx); err != nil {
 		return err
 	}
 	now, err := s.State(ctx, "")
-	if err == nil && !now.leaderSince.Equal(census.leaderSince) {
+	if err == nil && !now.leaderSince.Equal(earlier.leaderSince) {
 		return fmt.Errorf("stream %s has changed its leader", s.name)
 	}
 	return err

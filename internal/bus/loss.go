@@ -14,7 +14,7 @@ import (
 )
 
 // Loss says that a stream may lack messages that it acknowledged. Losses are kept in the
-// stream's metadata, so they outlast restarts and every census has them.
+// stream's metadata, so they outlast restarts and every [StreamState] lists them.
 type Loss struct {
 	// ID is the same each time that one piece of damage is found.
 	ID string `json:"id"`
@@ -26,9 +26,9 @@ type Loss struct {
 // lossPrefix begins the metadata keys of losses, and carries the version of their format.
 const lossPrefix = "hushgram.loss.v1."
 
-// Affects reports whether a span that is not yet final may lack reports because of the loss.
-func (l Loss) Affects(span MetricWindow, deadline time.Time) bool {
-	return !span.StartTime().After(l.To) && !deadline.Before(l.From)
+// Affects reports whether a metric window that is not yet final may lack reports because of the loss.
+func (l Loss) Affects(window MetricWindow, deadline time.Time) bool {
+	return !window.StartTime().After(l.To) && !deadline.Before(l.From)
 }
 
 func (l Loss) same(other Loss) bool { return l.ID == other.ID }
@@ -43,7 +43,7 @@ func (l Loss) AddTo(metadata map[string]string) (map[string]string, error) {
 	return metadata, err
 }
 
-// losses lists those in a stream's metadata, and the one that its server has reported.
+// losses lists the losses in a stream's metadata, and the one that its server has reported.
 func (s Stream) losses(metadata map[string]string) []Loss {
 	var losses []Loss
 	for key, value := range metadata {
@@ -52,7 +52,7 @@ func (s Stream) losses(metadata map[string]string) []Loss {
 			losses = append(losses, loss)
 		}
 	}
-	if reported := s.inquiry().reported.Load(); reported.isNewTo(losses) {
+	if reported := s.poll().reported.Load(); reported.isNewTo(losses) {
 		losses = append(losses, reported.Loss)
 	}
 	slices.SortFunc(losses, func(a, b Loss) int { return cmp.Or(a.To.Compare(b.To), strings.Compare(a.ID, b.ID)) })
@@ -64,7 +64,7 @@ type serverLoss struct {
 	Loss
 	messages int
 	bytes    uint64
-	// likelyPurged marks a report that is logged, but affects no result. After a crash, NATS
+	// likelyPurged marks a loss that is logged, but affects no result. After a crash, NATS
 	// lists as lost the oldest blocks that it had purged since it last wrote its index.
 	likelyPurged bool
 }
@@ -73,9 +73,9 @@ func (l *serverLoss) isNewTo(known []Loss) bool {
 	return l != nil && !l.likelyPurged && !slices.ContainsFunc(known, l.same)
 }
 
-// lossInquiry paces a connection's questions about one stream. NATS tells of a loss only along
-// with every deleted sequence, so the answer can be large.
-type lossInquiry struct {
+// lossPoll limits how often a connection asks whether one stream has lost messages. NATS reports
+// a loss only together with every deleted sequence number, so the answer can be large.
+type lossPoll struct {
 	reported atomic.Pointer[serverLoss]
 
 	mu         sync.Mutex
@@ -86,24 +86,24 @@ type lossInquiry struct {
 const (
 	// maxListedDeletions keeps an answer below about 10 MB.
 	maxListedDeletions = 1_000_000
-	// inquiryRestFactor gives the questions about 2% of the time.
-	inquiryRestFactor = 50
+	// pollPauseFactor makes polling take about 2% of the time.
+	pollPauseFactor = 50
 )
 
-func (s Stream) inquiry() *lossInquiry {
-	inquiry, _ := s.conn.inquiries.LoadOrStore(s.name, &lossInquiry{})
-	return inquiry.(*lossInquiry)
+func (s Stream) poll() *lossPoll {
+	poll, _ := s.conn.lossPolls.LoadOrStore(s.name, &lossPoll{})
+	return poll.(*lossPoll)
 }
 
 // reportedLoss returns the latest loss that the server has reported, or nil. It always asks
 // after a reconnection, because a server finds most damage when it starts.
 func (s Stream) reportedLoss(ctx context.Context) (*serverLoss, error) {
-	inquiry := s.inquiry()
-	inquiry.mu.Lock()
-	defer inquiry.mu.Unlock()
+	poll := s.poll()
+	poll.mu.Lock()
+	defer poll.mu.Unlock()
 	began, reconnects := time.Now(), s.conn.NATS.Stats().Reconnects
-	if reconnects == inquiry.reconnects && began.Before(inquiry.next) {
-		return inquiry.reported.Load(), nil
+	if reconnects == poll.reconnects && began.Before(poll.next) {
+		return poll.reported.Load(), nil
 	}
 	type request struct {
 		Details bool `json:"deleted_details"`
@@ -129,17 +129,17 @@ func (s Stream) reportedLoss(ctx context.Context) (*serverLoss, error) {
 	lost := info.State.Lost
 	digest := sha256.Sum256(fmt.Append(nil, lost))
 	found := serverLoss{Loss: Loss{ID: fmt.Sprintf("%x", digest[:8]), To: info.Time}, messages: len(lost.Sequences), bytes: lost.Bytes}
-	if known := inquiry.reported.Load(); (lost.Bytes > 0 || found.messages > 0) && (known == nil || !known.same(found.Loss)) {
+	if known := poll.reported.Load(); (lost.Bytes > 0 || found.messages > 0) && (known == nil || !known.same(found.Loss)) {
 		// A write that failed also counts as lost, though it was never acknowledged.
 		if err := s.purgeNothing(ctx); err != nil {
 			return nil, err
 		}
-		afterStart := inquiry.next.IsZero() || reconnects != inquiry.reconnects
+		afterStart := poll.next.IsZero() || reconnects != poll.reconnects
 		found.likelyPurged = afterStart && found.messages > 0 && slices.Max(lost.Sequences) < info.State.First
-		inquiry.reported.Store(&found)
+		poll.reported.Store(&found)
 	}
-	inquiry.reconnects, inquiry.next = reconnects, time.Now().Add(min(inquiryRestFactor*time.Since(began), time.Minute))
-	return inquiry.reported.Load(), nil
+	poll.reconnects, poll.next = reconnects, time.Now().Add(min(pollPauseFactor*time.Since(began), time.Minute))
+	return poll.reported.Load(), nil
 }
 
 // RecordLoss adds a loss to the stream's metadata.
@@ -151,7 +151,8 @@ func (s Stream) RecordLoss(ctx context.Context, loss Loss) error {
 		return err
 	}
 	config := stream.CachedInfo().Config
-	if config.Metadata, err = loss.AddTo(config.Metadata); err != nil {
+	config.Metadata, err = loss.AddTo(config.Metadata)
+	if err != nil {
 		return err
 	}
 	_, err = s.conn.JetStream.UpdateStream(ctx, config)

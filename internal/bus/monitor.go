@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	monitorRest = time.Second
+	monitorInterval = time.Second
 	// A queue refuses a message that does not fit, so it is full a little before its limit.
-	fullAt = 0.999
+	fullThreshold = 0.999
 )
 
-// Monitor checks that streams can be written to, and logs and records what their server says
-// that it has lost. Reads tell neither: after one failed write, NATS still answers them, and
-// leaves every later message unacknowledged until it is restarted.
+// Monitor checks that streams can be written to, and logs and records the losses that their server
+// reports. Reading is no such check: after one failed write, NATS still answers reads, but
+// acknowledges no further message until it is restarted.
 type Monitor struct {
 	streams []Stream
 	log     zerolog.Logger
-	trouble atomic.Pointer[error]
+	lastErr atomic.Pointer[error]
 	// recorded holds the ID of each stream's latest loss that was logged and recorded.
 	recorded map[string]string
 }
@@ -33,18 +33,18 @@ func NewMonitor(conn *Conn, log zerolog.Logger, streams ...string) *Monitor {
 	for _, name := range streams {
 		monitor.streams = append(monitor.streams, conn.Stream(name))
 	}
-	monitor.trouble.Store(new(errors.New("the streams have not been checked yet")))
+	monitor.lastErr.Store(new(errors.New("the streams have not been checked yet")))
 	return monitor
 }
 
 // Ready returns nil while every stream can take a message.
-func (m *Monitor) Ready() error { return *m.trouble.Load() }
+func (m *Monitor) Ready() error { return *m.lastErr.Load() }
 
 // Run checks the streams until the context ends.
 func (m *Monitor) Run(ctx context.Context) error {
-	Repeat(ctx, m.log, "store messages", monitorRest, func(ctx context.Context) error {
+	Repeat(ctx, m.log, "store messages", monitorInterval, func(ctx context.Context) error {
 		err := m.check(ctx)
-		m.trouble.Store(&err)
+		m.lastErr.Store(&err)
 		if IsMissingStream(err) { // A worker is about to set it up, and says so if it cannot.
 			return nil
 		}
@@ -56,7 +56,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	return nil
 }
 
-// How NATS refuses a purge when it cannot write to the stream.
+// NATS refuses a purge with this code when it cannot write to the stream.
 const errCodeStreamFailed = 10051
 
 func (m *Monitor) check(ctx context.Context) error {
@@ -68,11 +68,11 @@ func (m *Monitor) check(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		census, err := stream.State(ctx, "")
+		state, err := stream.State(ctx, "")
 		if err != nil {
 			return err
 		}
-		if census.Fullness > fullAt {
+		if state.Fullness > fullThreshold {
 			return fmt.Errorf("stream %s is full; raise max_stream_gb", stream.name)
 		}
 	}

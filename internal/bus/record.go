@@ -14,19 +14,19 @@ type envelope[Record any] struct {
 	Record Record `json:"record"`
 }
 
-// PutRecord is [Shelf.Swap] for a JSON record.
-func PutRecord[Record any](ctx context.Context, shelf DocumentStore, key string, revision uint64, record Record) (uint64, error) {
+// PutRecord is [DocumentStore.Swap] for a JSON record.
+func PutRecord[Record any](ctx context.Context, store DocumentStore, key string, revision uint64, record Record) (uint64, error) {
 	body, err := json.Marshal(envelope[Record]{Format: recordFormat, Record: record})
 	if err != nil {
 		return 0, err
 	}
-	return shelf.Swap(ctx, key, revision, body, nil)
+	return store.Swap(ctx, key, revision, body, nil)
 }
 
-// GetRecord is [Shelf.Get] for what [PutRecord] wrote.
-func GetRecord[Record any](ctx context.Context, shelf DocumentStore, key string) (Record, Document, error) {
+// GetRecord is [DocumentStore.Get] for what [PutRecord] wrote.
+func GetRecord[Record any](ctx context.Context, store DocumentStore, key string) (Record, Document, error) {
 	var stored envelope[Record]
-	document, err := shelf.Get(ctx, key)
+	document, err := store.Get(ctx, key)
 	if err != nil {
 		return stored.Record, Document{}, err
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// Repeat runs a step until the context ends, resting between runs. A step that fails is run
+// Repeat runs a step until the context ends, pausing between runs. A step that fails is run
 // again, and an error that persists is logged only now and then.
-func Repeat(ctx context.Context, log zerolog.Logger, job string, rest time.Duration, step func(context.Context) error) {
-	RepeatUntil(ctx, log, job, rest, func(ctx context.Context) (bool, error) { return false, step(ctx) })
+func Repeat(ctx context.Context, log zerolog.Logger, job string, pause time.Duration, step func(context.Context) error) {
+	RepeatUntil(ctx, log, job, pause, func(ctx context.Context) (bool, error) { return false, step(ctx) })
 }
 
 // RepeatUntil is [Repeat], but also ends once the step says that it is done, and reports whether it did.
-func RepeatUntil(ctx context.Context, log zerolog.Logger, job string, rest time.Duration, step func(context.Context) (done bool, _ error)) bool {
+func RepeatUntil(ctx context.Context, log zerolog.Logger, job string, pause time.Duration, step func(context.Context) (done bool, _ error)) bool {
 	var lastLogged time.Time
 	for {
 		done, err := step(ctx)
@@ -25,7 +25,7 @@ func RepeatUntil(ctx context.Context, log zerolog.Logger, job string, rest time.
 			log.Warn().Err(err).Msgf("cannot %s; will try again", job)
 			lastLogged = time.Now()
 		}
-		if !Sleep(ctx, rest) {
+		if !Sleep(ctx, pause) {
 			return false
 		}
 	}
@@ -41,7 +41,7 @@ func Sleep(ctx context.Context, duration time.Duration) bool {
 	}
 }
 
-// Draining returns a context that outlives ctx by a grace period, so that work in hand can finish.
+// Draining returns a context that outlives ctx by a grace period, so that work in progress can finish.
 func Draining(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })

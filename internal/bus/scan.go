@@ -24,12 +24,12 @@ const (
 	pullBytes    = 8 << 20
 )
 
-// Scan visits a range in order, with no gaps, until visit returns false. It acknowledges
-// nothing, so the messages stay in the stream.
+// Scan passes the messages of a range to yield, in order and with no gaps, until yield returns
+// false. It acknowledges nothing, so the messages stay in the stream.
 //
-// It pulls by hand because nats.go takes any empty message with a Status header for the
-// server's own, and a device can publish one.
-func (s Stream) Scan(ctx context.Context, within Range, visit func(Message) bool) error {
+// It sends the pull requests itself, because nats.go treats any empty message with a Status
+// header as coming from the server, and a device can publish such a message.
+func (s Stream) Scan(ctx context.Context, within Range, yield func(Message) bool) error {
 	consumer, err := s.conn.JetStream.CreateConsumer(ctx, s.name, jetstream.ConsumerConfig{
 		FilterSubject:     within.Filter,
 		AckPolicy:         jetstream.AckNonePolicy,
@@ -42,7 +42,7 @@ func (s Stream) Scan(ctx context.Context, within Range, visit func(Message) bool
 		return fmt.Errorf("read the stream %s: %w", s.name, err)
 	}
 	info := consumer.CachedInfo()
-	// If this is lost, the server removes the idle consumer itself.
+	// If this request is lost, the server removes the idle consumer itself.
 	defer func() { _ = s.conn.NATS.Publish(s.conn.api+".CONSUMER.DELETE."+s.name+"."+info.Name, nil) }()
 
 	inbox := s.conn.NATS.NewInbox()
@@ -97,7 +97,7 @@ func (s Stream) Scan(ctx context.Context, within Range, visit func(Message) bool
 			return fmt.Errorf("read the stream %s: a delivery was lost", s.name)
 		}
 		message := Message{Subject: delivery.Subject, Sequence: metadata.Sequence.Stream, Time: metadata.Timestamp, Data: delivery.Data}
-		if message.Sequence > within.Through || !visit(message) {
+		if message.Sequence > within.Through || !yield(message) {
 			return nil
 		}
 	}

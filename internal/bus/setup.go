@@ -45,17 +45,17 @@ type Sizing struct {
 func (c *Conn) SetUpEdge(ctx context.Context, sizing Sizing) error {
 	reports := queue(ReportsStream, report.Subjects, sizing)
 	reports.MaxMsgSize = report.MaxSize + 1024
-	return c.setUp(ctx, shelf(ClaimsStream, sizing), reports)
+	return c.setUp(ctx, documentStream(ClaimsStream, sizing), reports)
 }
 
 // SetUpCore creates or updates the collector's streams.
 func (c *Conn) SetUpCore(ctx context.Context, sizing Sizing) error {
-	results := shelf(ResultsStream, sizing)
+	results := documentStream(ResultsStream, sizing)
 	results.RePublish = &jetstream.RePublish{
-		Source:      shelfPrefix(ResultsStream) + HistogramKey("*", "*"),
+		Source:      keyPrefix(ResultsStream) + HistogramKey("*", "*"),
 		Destination: HistogramSubject("{{wildcard(1)}}"),
 	}
-	return c.setUp(ctx, shelf(ControlStream, sizing), shelf(StatusStream, sizing), results, queue(BatchesStream, BatchSubjects, sizing))
+	return c.setUp(ctx, documentStream(ControlStream, sizing), documentStream(StatusStream, sizing), results, queue(BatchesStream, BatchSubjects, sizing))
 }
 
 func (c *Conn) setUp(ctx context.Context, streams ...jetstream.StreamConfig) error {
@@ -64,7 +64,7 @@ func (c *Conn) setUp(ctx context.Context, streams ...jetstream.StreamConfig) err
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			err = c.create(ctx, stream)
 		}
-		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another worker was quicker
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another worker has just created it.
 			err = c.update(ctx, stream)
 		}
 		if err != nil {
@@ -81,7 +81,7 @@ func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error 
 	if err != nil {
 		return err
 	}
-	current, held := stream.CachedInfo().Config, stream.CachedInfo().State.Bytes
+	current, stored := stream.CachedInfo().Config, stream.CachedInfo().State.Bytes
 	next := current
 	next.Subjects, next.RePublish, next.AllowDirect = wanted.Subjects, wanted.RePublish, false
 	next.Retention, next.Discard, next.MaxAge, next.MaxMsgs = wanted.Retention, wanted.Discard, 0, unlimited
@@ -95,8 +95,8 @@ func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error 
 		return nil
 	}
 	// NATS would delete the oldest messages to fit the new size.
-	if next.MaxBytes != current.MaxBytes && next.MaxBytes > 0 && held > uint64(next.MaxBytes) {
-		return fmt.Errorf("it holds %d bytes, more than the %d asked for; raise max_stream_gb, or leave it out until the stream has drained", held, next.MaxBytes)
+	if next.MaxBytes != current.MaxBytes && next.MaxBytes > 0 && stored > uint64(next.MaxBytes) {
+		return fmt.Errorf("it holds %d bytes, more than the %d asked for; raise max_stream_gb, or leave it out until the stream has drained", stored, next.MaxBytes)
 	}
 	_, err = c.JetStream.UpdateStream(ctx, next)
 	// A server whose free disk has shrunk refuses even an update that asks for nothing more.
@@ -106,8 +106,8 @@ func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error 
 	return err
 }
 
-// create never lets a queue fill its server by default: the claims, watermarks and results that
-// would drain it could then not be written. A server tells how much it has only by refusing more.
+// create by default gives a queue at most half of its server's free space, since draining the queue
+// needs room for claims, watermarks and results. It finds that space by halving the size until the server accepts it.
 func (c *Conn) create(ctx context.Context, stream jetstream.StreamConfig) error {
 	if stream.MaxBytes != 0 {
 		_, err := c.JetStream.CreateStream(ctx, stream)
@@ -125,7 +125,7 @@ func (c *Conn) create(ctx context.Context, stream jetstream.StreamConfig) error 
 	}
 }
 
-// How one server, and a cluster, refuse a stream that is too large.
+// A single server and a cluster refuse a stream that is too large with these codes.
 const (
 	errCodeNoStorage jetstream.ErrorCode = 10047
 	errCodeNoPeers   jetstream.ErrorCode = 10005
@@ -141,16 +141,16 @@ func queue(name, subjects string, sizing Sizing) jetstream.StreamConfig {
 		Discard:   jetstream.DiscardNew,
 		MaxBytes:  sizing.MaxBytes,
 		Replicas:  sizing.Replicas,
-		// The least that NATS allows: ids are ours to check, and a sender's own would only fill memory.
+		// Hushgram removes duplicates itself, so remembering the message ids that senders set would only fill memory.
 		Duplicates: shortestDuplicateWindow,
 	}
 }
 
-// shelf allows no direct gets, so every read comes from the stream's leader.
-func shelf(name string, sizing Sizing) jetstream.StreamConfig {
+// documentStream configures the stream of a [DocumentStore]. It allows no direct gets, so every read comes from the leader.
+func documentStream(name string, sizing Sizing) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name:              name,
-		Subjects:          []string{shelfPrefix(name) + ">"},
+		Subjects:          []string{keyPrefix(name) + ">"},
 		Storage:           jetstream.FileStorage,
 		MaxMsgsPerSubject: 1,
 		MaxBytes:          unlimited,

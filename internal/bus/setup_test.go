@@ -56,8 +56,8 @@ func TestAStreamIsNotShrunkBelowItsContent(t *testing.T) {
 	if err := conn.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 4096}); err == nil || !strings.Contains(err.Error(), "max_stream_gb") {
 		t.Errorf("shrinking gave %v", err)
 	}
-	if census, err := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); err != nil || census.Counts["reports.a.b.c"] != 10 {
-		t.Fatalf("left %v (%v)", census.Counts, err)
+	if state, err := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); err != nil || state.Counts["reports.a.b.c"] != 10 {
+		t.Fatalf("left %v (%v)", state.Counts, err)
 	}
 }
 
@@ -66,13 +66,13 @@ func TestALossOutlastsSetUpAndAffectsOnlyItsWindows(t *testing.T) {
 	reports := conn.Stream(bus.ReportsStream)
 	testbed.Check(t, reports.RecordLoss(t.Context(), bus.Loss{ID: "a", From: time.Unix(125, 0), To: time.Unix(135, 0)}))
 	testbed.Check(t, conn.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 1 << 20}))
-	census, err := reports.State(t.Context(), "")
-	if err != nil || len(census.Losses) != 1 {
-		t.Fatalf("the census has %v (%v)", census.Losses, err)
+	state, err := reports.State(t.Context(), "")
+	if err != nil || len(state.Losses) != 1 {
+		t.Fatalf("the state has %v (%v)", state.Losses, err)
 	}
 	for start, want := range map[int64]bool{100: false, 110: true, 120: true, 130: true, 140: false} {
-		span := bus.MetricWindow{Start: start, End: start + 10}
-		if got := census.Losses[0].Affects(span, span.EndTime().Add(10*time.Second)); got != want {
+		window := bus.MetricWindow{Start: start, End: start + 10}
+		if got := state.Losses[0].Affects(window, window.EndTime().Add(10*time.Second)); got != want {
 			t.Errorf("the window from %d is affected: %v", start, got)
 		}
 	}

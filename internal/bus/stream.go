@@ -46,7 +46,7 @@ type StreamState struct {
 	// Losses lists the known damage to the stream.
 	Losses []Loss
 
-	// leaderSince tells one leader of a replicated stream from the next. It is otherwise zero.
+	// leaderSince changes whenever a replicated stream gets a new leader. It is zero for other streams.
 	leaderSince time.Time
 }
 
@@ -70,7 +70,7 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 		} `json:"config"`
 		Cluster jetstream.ClusterInfo `json:"cluster"`
 	}
-	census := StreamState{Counts: map[string]uint64{}}
+	state := StreamState{Counts: map[string]uint64{}}
 	for offset := 0; ; {
 		page, err := call[response](ctx, s, "INFO", request{Filter: filter, Offset: offset})
 		if err != nil {
@@ -80,20 +80,21 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 			return StreamState{}, fmt.Errorf("stream %s has no leader that a majority follows; check that most of its NATS servers run", s.name)
 		}
 		if offset == 0 {
-			census.Losses = s.losses(page.Config.Metadata)
-			census.Replicated = len(page.Cluster.Replicas) > 0
-			if census.Replicated {
-				census.leaderSince = *page.Cluster.LeaderSince
+			state.Losses = s.losses(page.Config.Metadata)
+			state.Replicated = len(page.Cluster.Replicas) > 0
+			if state.Replicated {
+				state.leaderSince = *page.Cluster.LeaderSince
 			}
-			census.Time, census.Last = page.Time, page.State.Last
+			state.Time, state.Last = page.Time, page.State.Last
 			if page.Config.MaxBytes > 0 {
-				census.Fullness = float64(page.State.Bytes) / float64(page.Config.MaxBytes)
+				state.Fullness = float64(page.State.Bytes) / float64(page.Config.MaxBytes)
 			}
 		}
-		census.Paged = offset > 0
-		maps.Copy(census.Counts, page.State.Subjects)
-		if offset += len(page.State.Subjects); offset >= page.Total || len(page.State.Subjects) == 0 {
-			return census, nil
+		state.Paged = offset > 0
+		maps.Copy(state.Counts, page.State.Subjects)
+		offset += len(page.State.Subjects)
+		if offset >= page.Total || len(page.State.Subjects) == 0 {
+			return state, nil
 		}
 	}
 }
@@ -152,14 +153,15 @@ func (s Stream) purge(ctx context.Context, filter string, through uint64) (remov
 
 const maxDiscards = 100_000
 
-// Discard removes the messages on subjects that someone else chose, up to a sequence, and
-// counts them by subject, also when it fails. NATS stores a subject such as "reports.*.*.*"
-// as it is, and purging that would remove everything.
+// Discard is Purge for untrusted subjects. It counts the removed messages by subject, also when it
+// fails. A sender can publish to a subject such as "reports.*.*.*", and purging that would remove
+// everything, so those messages are deleted one by one.
 func (s Stream) Discard(ctx context.Context, subjects []string, through uint64) (removed map[string]uint64, err error) {
 	removed = map[string]uint64{}
 	for _, subject := range subjects {
 		if !HasWildcard(subject) {
-			if removed[subject], err = s.purge(ctx, subject, through); err != nil {
+			removed[subject], err = s.purge(ctx, subject, through)
+			if err != nil {
 				return removed, err
 			}
 		}
@@ -167,23 +169,27 @@ func (s Stream) Discard(ctx context.Context, subjects []string, through uint64) 
 	if !slices.ContainsFunc(subjects, HasWildcard) {
 		return removed, nil
 	}
-	var doomed []Message
+	var unwanted []Message
 	err = s.Scan(ctx, Range{Through: through, NoData: true}, func(message Message) bool {
 		if HasWildcard(message.Subject) {
-			doomed = append(doomed, message)
+			unwanted = append(unwanted, message)
 		}
-		return len(doomed) < maxDiscards
+		return len(unwanted) < maxDiscards
 	})
 	type request struct {
 		Sequence uint64 `json:"seq"`
 		NoErase  bool   `json:"no_erase"`
 	}
-	for i := 0; i < len(doomed) && err == nil; i++ {
-		if _, err = call[struct{}](ctx, s, "MSG.DELETE", request{Sequence: doomed[i].Sequence, NoErase: true}); err == nil {
-			removed[doomed[i].Subject]++
-		}
+	if err != nil {
+		return removed, err
 	}
-	return removed, err
+	for _, message := range unwanted {
+		if _, err := call[struct{}](ctx, s, "MSG.DELETE", request{Sequence: message.Sequence, NoErase: true}); err != nil {
+			return removed, err
+		}
+		removed[message.Subject]++
+	}
+	return removed, nil
 }
 
 // HasWildcard reports whether a subject would match others when used as a filter.
@@ -220,6 +226,6 @@ func call[Response, Request any](ctx context.Context, s Stream, verb string, req
 func IsMissingStream(err error) bool { return hasCode(err, jetstream.JSErrCodeStreamNotFound) }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	var refusal *jetstream.APIError
-	return errors.As(err, &refusal) && slices.Contains(codes, refusal.ErrorCode)
+	var apiErr *jetstream.APIError
+	return errors.As(err, &apiErr) && slices.Contains(codes, apiErr.ErrorCode)
 }

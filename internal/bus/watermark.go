@@ -5,32 +5,32 @@ import (
 	"time"
 )
 
-// The sources of reports. A span becomes final only when the watermark of each has passed it.
+// The sources of reports. A metric window becomes final only when the watermark of each has passed it.
 const (
 	EdgeSource    = "edge"
 	GatewaySource = "gateway"
 )
 
-// WatermarkKey holds a source's latest watermark on the status shelf.
+// WatermarkKey holds a source's latest watermark in the status stream.
 func WatermarkKey(source string) string { return "watermark." + source }
 
-// WorkerKey holds an aggregator's heartbeat on the status shelf.
+// WorkerKey holds an aggregator's heartbeat in the status stream.
 func WorkerKey(id string) string { return "worker." + id }
 
-// Watermark is a relay's word on what its edge can no longer deliver in time. It holds no
-// counts, because the depth of a queue is itself a result.
+// Watermark tells aggregators how far a source's relays have forwarded its reports. It holds no
+// counts, because the length of the queue would reveal how many devices reported.
 type Watermark struct {
 	// Time is on the edge's clock. Every report that arrived in time for a deadline up to
-	// then has reached the core, except in the Pending spans.
+	// then has reached the core, except in the Pending windows.
 	Time    time.Time      `json:"time"`
 	Pending []MetricWindow `json:"pending,omitempty"`
-	// Closed lists the spans that were ended early, as of Time.
+	// Closed lists the windows that were ended early, as of Time.
 	Closed []MetricWindow `json:"closed,omitempty"`
 	// Losses lists the known damage to the source's stream of reports.
 	Losses []Loss `json:"losses,omitempty"`
 }
 
-// Passed reports whether the source has forwarded all that a span will ever count.
-func (w Watermark) Passed(span MetricWindow, deadline time.Time) bool {
-	return (w.Time.After(deadline) || slices.Contains(w.Closed, span)) && !slices.Contains(w.Pending, span)
+// Passed reports whether the source has forwarded every report that can count in a metric window.
+func (w Watermark) Passed(window MetricWindow, deadline time.Time) bool {
+	return (w.Time.After(deadline) || slices.Contains(w.Closed, window)) && !slices.Contains(w.Pending, window)
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// fewestKept is the least room for the shares of one value.
-	fewestKept = 64
-	// triesPerShare lets a value open despite false shares, at a cost in step with their number.
+	// minSample is the smallest limit on the number of shares that are kept for one value.
+	minSample = 64
+	// triesPerShare is how many random subsets are tried for each spare share, so that a value opens despite forged ones.
 	triesPerShare = 16
 )
 
@@ -26,7 +26,7 @@ type Analyzer struct {
 	// kept is how many shares of one value are sampled: twice as many as always survive the rule.
 	kept   int64
 	sizes  map[ID]int64
-	groups map[groupKey]*claimants
+	groups map[groupKey]*shareGroup
 }
 
 type groupKey struct {
@@ -34,21 +34,21 @@ type groupKey struct {
 	locked string
 }
 
-// claimants are the reports of one crowd that hold one encrypted value.
-type claimants struct {
+// shareGroup is the reports of one crowd that hold one encrypted value.
+type shareGroup struct {
 	reports int64
 	shares  [][shareSize]byte
 }
 
-// NewAnalyzer begins a release that a rule has thinned.
+// NewAnalyzer returns an analyzer for the reports that remain after a rule was applied.
 func NewAnalyzer(scheme Scheme, rule *Rule) *Analyzer {
 	return &Analyzer{
-		scheme: scheme, rule: rule, random: privacy.NewRand().Rand, kept: max(fewestKept, 2*(rule.Floor+rule.MostDropped())),
-		sizes: map[ID]int64{}, groups: map[groupKey]*claimants{},
+		scheme: scheme, rule: rule, random: privacy.NewRand().Rand, kept: max(minSample, 2*(rule.Floor+rule.MostDropped())),
+		sizes: map[ID]int64{}, groups: map[groupKey]*shareGroup{},
 	}
 }
 
-// Add takes every report that was forwarded in a crowd. The payload of one that did not open is nil.
+// Add counts one forwarded report. Pass a nil payload for a report that could not be decrypted.
 func (a *Analyzer) Add(crowd ID, payload []byte) {
 	a.sizes[crowd]++
 	if len(payload) != a.scheme.PayloadSize() {
@@ -61,22 +61,23 @@ func (a *Analyzer) Add(crowd ID, payload []byte) {
 	key := groupKey{crowd, string(locked)}
 	group := a.groups[key]
 	if group == nil {
-		group = new(claimants)
+		group = new(shareGroup)
 		a.groups[key] = group
 	}
-	// A uniform sample, since a sender can choose its shard, and so be read first.
-	if group.reports++; group.reports <= a.kept {
+	// Keep a uniform sample rather than the first shares, since a sender can choose its shard and so be read first.
+	group.reports++
+	if group.reports <= a.kept {
 		group.shares = append(group.shares, share)
 	} else if place := a.random.Int64N(group.reports); place < a.kept {
 		group.shares[place] = share
 	}
 }
 
-// Found gives each value that opens and came in its own crowd, which idOf gives, with the size of
-// that crowd. So a rare value cannot ride in a common value's crowd.
+// Found returns each value that opens, with the size of its crowd. The crowd's id must be the one
+// that idOf gives for the value, so that a rare value cannot be sent under a common value's id.
 //
-// False reports can absorb a crowd's whole drop, which leaves the number of true ones exact. So
-// that number is never given out, and where there are false ones, it must survive a drop of its own.
+// If forged reports pad a crowd, the random drop may remove only those, and leave the number of
+// genuine reports exact. So that number is never returned, and must then pass the rule by itself.
 func (a *Analyzer) Found(idOf func(value string) ID) map[string]int64 {
 	found := map[string]int64{}
 	for key, group := range a.groups {
@@ -113,7 +114,7 @@ func (a *Analyzer) open(locked []byte, shares []secretsharing.Share) (string, bo
 	if len(shares) < needed {
 		return "", false
 	}
-	for range 1 + triesPerShare*(min(len(shares), fewestKept)-needed) {
+	for range 1 + triesPerShare*(min(len(shares), minSample)-needed) {
 		for i := range needed {
 			j := i + a.random.IntN(len(shares)-i)
 			shares[i], shares[j] = shares[j], shares[i]

@@ -11,21 +11,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hushgram/hushgram/internal/crowd"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/privacy"
 )
 
 var scheme = crowd.Scheme{Context: "a window", MaxBytes: 32, Shares: 5}
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // newAnalyzer follows a rule that drops 0 to 18 reports, and none less than once in 10^8 crowds.
 func newAnalyzer(scheme crowd.Scheme, floor int) *crowd.Analyzer {
-	return crowd.NewAnalyzer(scheme, must(crowd.NewRule(2.25, 1e-8, floor)))
+	return crowd.NewAnalyzer(scheme, testbed.Must(crowd.NewRule(2.25, 1e-8, floor)))
 }
 
 func TestAValueOpensOnlyWithEnoughShares(t *testing.T) {
@@ -37,7 +31,7 @@ func TestAValueOpensOnlyWithEnoughShares(t *testing.T) {
 			if found := analyzer.Found(scheme.PlainID); len(found) > 0 {
 				t.Fatalf("opened too early: %v", found)
 			}
-			analyzer.Add(scheme.PlainID(value), must(scheme.Encode(value)))
+			analyzer.Add(scheme.PlainID(value), testbed.Must(scheme.Encode(value)))
 		}
 		if found := analyzer.Found(scheme.PlainID); !maps.Equal(found, map[string]int64{value: int64(scheme.Shares)}) {
 			t.Fatalf("found %v", found)
@@ -46,7 +40,7 @@ func TestAValueOpensOnlyWithEnoughShares(t *testing.T) {
 }
 
 func TestCopiesOfOneShareOpenNothing(t *testing.T) {
-	analyzer, payload := newAnalyzer(scheme, 1), must(scheme.Encode("rare"))
+	analyzer, payload := newAnalyzer(scheme, 1), testbed.Must(scheme.Encode("rare"))
 	for range 1000 {
 		analyzer.Add(scheme.PlainID("rare"), payload)
 	}
@@ -59,7 +53,7 @@ func TestAValueInAnotherCrowdIsDiscarded(t *testing.T) {
 	analyzer := newAnalyzer(scheme, 1)
 	for value, reports := range map[string]int{"common": 25, "stowaway": 30, crowd.Blank: 30} {
 		for range reports {
-			analyzer.Add(scheme.PlainID("common"), must(scheme.Encode(value)))
+			analyzer.Add(scheme.PlainID("common"), testbed.Must(scheme.Encode(value)))
 		}
 	}
 	if found := analyzer.Found(scheme.PlainID); !maps.Equal(found, map[string]int64{"common": 85}) {
@@ -71,7 +65,7 @@ func TestAValueInAnotherCrowdIsDiscarded(t *testing.T) {
 func TestFalseSharesDoNotHideAValue(t *testing.T) {
 	analyzer := newAnalyzer(scheme, 1)
 	for i := range 63 {
-		payload := must(scheme.Encode("common"))
+		payload := testbed.Must(scheme.Encode("common"))
 		if i%3 == 0 {
 			payload[len(payload)-20]++
 		}
@@ -85,13 +79,13 @@ func TestFalseSharesDoNotHideAValue(t *testing.T) {
 // Padding takes the shuffler's drop upon itself. Whoever sent it, with four true reports, must not
 // learn from the result whether a fifth device has the value.
 func TestPaddingDoesNotShowTheTrueReportsOfACrowd(t *testing.T) {
-	copied := must(scheme.Encode("guess"))
+	copied := testbed.Must(scheme.Encode("guess"))
 	for name, padding := range map[string]func() []byte{
 		"unopened":      func() []byte { return nil },
-		"another value": func() []byte { return must(scheme.Encode("other")) },
+		"another value": func() []byte { return testbed.Must(scheme.Encode("other")) },
 		"one share":     func() []byte { return copied },
 		"false shares": func() []byte {
-			payload := must(scheme.Encode("guess"))
+			payload := testbed.Must(scheme.Encode("guess"))
 			payload[len(payload)-20]++
 			return payload
 		},
@@ -100,7 +94,7 @@ func TestPaddingDoesNotShowTheTrueReportsOfACrowd(t *testing.T) {
 			analyzer := newAnalyzer(scheme, 5)
 			analyzer.Add(scheme.PlainID("guess"), copied)
 			for range genuine - 1 {
-				analyzer.Add(scheme.PlainID("guess"), must(scheme.Encode("guess")))
+				analyzer.Add(scheme.PlainID("guess"), testbed.Must(scheme.Encode("guess")))
 			}
 			for range 3 {
 				analyzer.Add(scheme.PlainID("guess"), padding())
@@ -116,7 +110,7 @@ func TestPaddingDoesNotShowTheTrueReportsOfACrowd(t *testing.T) {
 func TestFalseSharesThatComeFirstDoNotHideAValue(t *testing.T) {
 	analyzer := newAnalyzer(scheme, 5)
 	for i := range 1000 {
-		payload := must(scheme.Encode("common"))
+		payload := testbed.Must(scheme.Encode("common"))
 		if i < 100 {
 			payload[len(payload)-20]++
 		}
@@ -130,7 +124,7 @@ func TestFalseSharesThatComeFirstDoNotHideAValue(t *testing.T) {
 func TestBlindedIDsMatchOnlyWithinAValueAndARelease(t *testing.T) {
 	unmasker, blinder := crowd.NewUnmasker([32]byte{1}), crowd.NewBlinder([32]byte{2})
 	read := func(blinder crowd.Blinder, value string) crowd.ID {
-		return must(unmasker.Unmask(must(blinder.Blind(unmasker.Masker().Mask(scheme, value)))))
+		return testbed.Must(unmasker.Unmask(testbed.Must(blinder.Blind(unmasker.Masker().Mask(scheme, value)))))
 	}
 	id := read(blinder, "a")
 	if id != read(blinder, "a") || id != blinder.ID(scheme, "a") {
@@ -178,8 +172,8 @@ func TestSamplingAndTheChoiceOfFragmentsAreFair(t *testing.T) {
 
 func FuzzAnalyzer(f *testing.F) {
 	single := crowd.Scheme{Context: "a window", MaxBytes: 8, Shares: 1}
-	f.Add(must(single.Encode("value")))
-	f.Add(must(single.Encode(crowd.Blank)))
+	f.Add(testbed.Must(single.Encode("value")))
+	f.Add(testbed.Must(single.Encode(crowd.Blank)))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		analyzer := newAnalyzer(single, 1)
 		analyzer.Add(single.PlainID("value"), payload)

@@ -32,7 +32,8 @@ func parsePair(masked []byte) (left, right group.Element, err error) {
 	if len(masked) != MaskedSize {
 		return nil, nil, errNoPoint
 	}
-	if left, err = parsePoint(masked[:elementSize]); err == nil {
+	left, err = parsePoint(masked[:elementSize])
+	if err == nil {
 		right, err = parsePoint(masked[elementSize:])
 	}
 	return left, right, err

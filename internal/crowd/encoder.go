@@ -8,10 +8,10 @@ import (
 	"github.com/hushgram/hushgram/privacy"
 )
 
-// Blank stands in a report for "nothing to say". It joins no crowd.
+// Blank is the value of a report that only pads a device's traffic. It belongs to no crowd.
 const Blank = ""
 
-// Encoder decides what a device says about a text.
+// Encoder turns a text into the values that a device reports.
 type Encoder struct {
 	// Reports is how many reports a device sends, whatever its text.
 	Reports int
@@ -19,14 +19,14 @@ type Encoder struct {
 	Separator string
 	// Filter, if set, blanks the fragments that it does not match.
 	Filter *regexp.Regexp
-	// Rate is the chance that a device takes part. One that does not sends blanks, so nobody can tell.
+	// Rate is the chance that a device takes part. One that does not sends blanks, so that nobody can tell which it is.
 	Rate float64
 	// Cut shortens a fragment to what a report holds.
 	Cut func(string) string
 }
 
 // Values gives one value for each report: distinct fragments, chosen at random if there are too
-// many, then blanks. Distinct, so that a device adds at most one report to any crowd.
+// many, then blanks. They are distinct so that a device adds at most one report to any crowd.
 func (e Encoder) Values(random *privacy.Rand, text string) []string {
 	values := make([]string, e.Reports)
 	if random.Float64() >= e.Rate {
@@ -54,7 +54,8 @@ func (e Encoder) Fragments(text string) []string {
 		if e.Separator != "" {
 			piece = strings.TrimSpace(e.Cut(strings.TrimSpace(piece)))
 		}
-		if piece = e.Cut(piece); e.Sends(piece) {
+		piece = e.Cut(piece)
+		if e.Sends(piece) {
 			fragments = append(fragments, piece)
 		}
 	}

@@ -106,10 +106,10 @@ func (r *Rule) Forward(random *rand.Rand, size int64) int64 {
 	return left
 }
 
-// z95 is the reach of a normal 95% interval, in deviations.
+// z95 is half the width of a normal 95% interval, in standard deviations.
 const z95 = 1.96
 
-// dropMargin is how far a drop strays from its mean in at most 5% of crowds. It is at least 1.96
+// dropMargin is the distance from the mean that a drop exceeds in at most 5% of crowds. It is at least 1.96
 // deviations, so that the margins of several releases can be added in quadrature.
 func (r *Rule) dropMargin() float64 {
 	var reach, variance float64
@@ -126,7 +126,7 @@ func (r *Rule) dropMargin() float64 {
 }
 
 // Estimate gives the size of a forwarded crowd before sampling at a rate, and its 95% margin.
-// Near the floor it errs upward, because the crowds that lost more are not seen.
+// Near the floor it is too high, because the crowds that lost more are not seen.
 func (r *Rule) Estimate(forwarded int64, rate float64) (size, margin float64) {
 	sampled := float64(forwarded + r.MeanDrop)
 	return sampled / rate, math.Hypot(r.margin, z95*math.Sqrt(sampled*(1-rate))) / rate

@@ -32,7 +32,8 @@ func (r *Rule) exactDelta(epsilon float64) float64 {
 		sum := new(big.Rat)
 		for outcome, weight := range p {
 			gap := new(big.Rat).SetUint64(q[outcome])
-			if gap.Sub(new(big.Rat).SetUint64(weight), gap.Mul(gap, growth)); gap.Sign() > 0 {
+			gap.Sub(new(big.Rat).SetUint64(weight), gap.Mul(gap, growth))
+			if gap.Sign() > 0 {
 				sum.Add(sum, gap)
 			}
 		}

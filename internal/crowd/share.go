@@ -15,7 +15,7 @@ import (
 	"github.com/cloudflare/circl/secretsharing"
 )
 
-// MaxShares is the most shares that a value needs to open, since recovery takes their square.
+// MaxShares is the most shares that a value needs to open, since the time to open it grows with their square.
 const MaxShares = 20
 
 const (
@@ -29,7 +29,7 @@ var ristretto = group.Ristretto255
 
 // Scheme is how the values of one release are encoded.
 type Scheme struct {
-	// Context names the release, so that nothing of one matches anything of another.
+	// Context names the release, so that the ids and shares of different releases cannot be linked.
 	Context  string
 	MaxBytes int
 	// Shares is how many reports of a value open it, from 1 to [MaxShares].
@@ -115,7 +115,7 @@ func parseShare(data []byte) (secretsharing.Share, bool) {
 
 func cipherFor(secret group.Scalar) cipher.AEAD {
 	key := sha256.Sum256(encode(secret))
-	// Neither can fail with a key of this length.
+	// Neither call can fail with a key of this length.
 	block, _ := aes.NewCipher(key[:])
 	aead, _ := cipher.NewGCM(block)
 	return aead

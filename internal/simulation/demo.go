@@ -46,21 +46,18 @@ func (d Demo) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stage, err := openStage(ctx, deploy.SandboxOptions{Versions: []*config.Version{s.version}, Settings: config.Settings{PageListen: d.PageListen}, Log: d.Log})
-	if err != nil {
-		return err
-	}
-	return stage.use(ctx, func(ctx context.Context) error {
-		updates, err := stage.Analyst.Subscribe(ctx, s.version.Name)
+	options := deploy.SandboxOptions{Versions: []*config.Version{s.version}, Settings: config.Settings{PageListen: d.PageListen}, Log: d.Log}
+	return withPipeline(ctx, options, func(ctx context.Context, p pipeline) error {
+		updates, err := p.Analyst.Subscribe(ctx, s.version.Name)
 		if err != nil {
 			return err
 		}
 		defer updates.Stop()
-		d.Started(stage.PageLink())
+		d.Started(p.PageLink())
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
 			return s.eachStep(func(devices *fleet.Fleet, window config.Window, _ int64) error {
-				_, err := stage.play(ctx, s.version, devices, window, fleet.Options{Rate: d.Rate})
+				_, err := p.play(ctx, s.version, devices, window, fleet.Options{Rate: d.Rate})
 				return err
 			})
 		})
@@ -68,7 +65,7 @@ func (d Demo) Run(ctx context.Context) error {
 			for {
 				h, err := updates.Next(ctx)
 				if err == nil && h.Final {
-					return d.Final(ctx, s.reveal(h, nil))
+					return d.Final(ctx, s.addTruth(h, nil))
 				}
 				if err != nil {
 					return err

@@ -34,7 +34,7 @@ func (s *Simulation) runOffline(ctx context.Context, emit func(*histogram.Histog
 				defer close(result)
 				h, err := analysis.Estimate([]analysis.Tally{s.tally(window, counted)}, histogram.Options{})
 				if err == nil {
-					result <- s.reveal(h, loss)
+					result <- s.addTruth(h, loss)
 				}
 				return err
 			})

@@ -30,8 +30,8 @@ const (
 	MaxWorkers = 64
 )
 
-// Each step takes one window of the recent past, which stays open for far longer than a run
-// lasts. So no result depends on the time of day.
+// Each step uses one window of the recent past, which accepts reports for far longer than a run
+// lasts, so that no result depends on the time of day.
 const (
 	stepWindow = time.Hour
 	timeToRun  = 14 * 24 * time.Hour
@@ -85,14 +85,15 @@ func New(counts []table.Count, options Options) (*Simulation, error) {
 	metric.Name, metric.Devices = cmp.Or(metric.Name, "simulation"), s.devices
 	metric.Window, metric.Late = stepWindow, time.Duration(options.windows())*stepWindow+timeToRun
 	var err error
-	if s.version, err = config.Compile(metric); err != nil {
+	s.version, err = config.Compile(metric)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// fit makes a metric hold a table's values. A crowd is told only how long they are, so that none
-// is cut into a value that nobody has.
+// fit makes a table's values the metric's dictionary. A crowd has no dictionary, so it gets a
+// length limit that truncates none of them.
 func fit(metric config.Metric, counts []table.Count) config.Metric {
 	metric.Closed = metric.Mechanism != config.MechanismCrowd
 	for _, count := range counts {
@@ -183,8 +184,8 @@ func (s *Simulation) lossAt(devices *fleet.Fleet, before int64) *float64 {
 	return nil
 }
 
-// reveal adds what only a simulation knows.
-func (s *Simulation) reveal(h *histogram.Histogram, loss *float64) *histogram.Histogram {
+// addTruth adds the true counts and the lifetime loss, which only a simulation knows.
+func (s *Simulation) addTruth(h *histogram.Histogram, loss *float64) *histogram.Histogram {
 	h.Sent, h.MeanLifetimeLoss = new(s.devices), loss
 	for i := range h.Values {
 		h.Values[i].True = new(s.truth[h.Values[i].Value])

@@ -51,7 +51,8 @@ func TestASampleHasTheFleetsSizeAndOnlyValuesThatOccur(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, count := range drawn {
-			if devices -= count.Count; count.Value != counts[i].Value || count.Count < 0 || counts[i].Count == 0 && count.Count != 0 {
+			devices -= count.Count
+			if count.Value != counts[i].Value || count.Count < 0 || counts[i].Count == 0 && count.Count != 0 {
 				t.Fatalf("%v became %v", counts[i], count)
 			}
 		}

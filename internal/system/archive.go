@@ -94,8 +94,8 @@ func damagedArchive(cause error) error {
 	return fmt.Errorf("it is not a back-up, or is damaged or cut short (%w); use another copy", cause)
 }
 
-// readArchive reads a back-up to its end, and hands each message to visit.
-func readArchive(from io.Reader, visit func(subject string, data []byte) error) (archiveIndex, error) {
+// readArchive reads a back-up to its end, and passes each message to onMessage.
+func readArchive(from io.Reader, onMessage func(subject string, data []byte) error) (archiveIndex, error) {
 	zipped, err := gzip.NewReader(from)
 	if err != nil {
 		return archiveIndex{}, damagedArchive(err)
@@ -120,7 +120,7 @@ func readArchive(from io.Reader, visit func(subject string, data []byte) error) 
 			index.files[File(file)] = content
 			projectBytes += len(content)
 		case isMessage && slices.Contains(backedUpStreams, stream) && strings.HasPrefix(subject, strings.ToLower(stream)+"."):
-			err = visit(subject, content)
+			err = onMessage(subject, content)
 		default:
 			err = damagedArchive(fmt.Errorf("it holds %.70q", name))
 		}

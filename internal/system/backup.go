@@ -35,22 +35,22 @@ func (h Home) WriteBackup(ctx context.Context, file string, log zerolog.Logger) 
 	})
 }
 
-// writeArchive reads in an order that needs no pause. Batches leave the core only after their result
-// is stored, so results come after batches. The batches that came meanwhile follow, because a live
-// result may count them. The manifest then lists all that was read, and the folder has its keys.
+// writeArchive copies in an order that stays consistent while workers run. Batches are deleted only
+// after their result is stored, so results are copied after batches. Batches that arrived meanwhile are
+// copied next, because a live result may count them. The manifest and the keys come last, so they cover all of it.
 func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, signer *keystore.Signer) error {
 	control := bus.NewControl(core, signer.Public())
-	orders, err := control.Refresh(ctx)
+	current, err := control.Refresh(ctx)
 	if err != nil {
 		return err
 	}
-	header := backupHeader{Format: backupFormat, Time: orders.Time, Losses: map[string][]bus.Loss{}}
+	header := backupHeader{Format: backupFormat, Time: current.Time, Losses: map[string][]bus.Loss{}}
 	for _, stream := range backedUpStreams {
-		census, err := core.Stream(stream).State(ctx, "")
+		state, err := core.Stream(stream).State(ctx, "")
 		if err != nil {
 			return err
 		}
-		header.Losses[stream] = census.Losses
+		header.Losses[stream] = state.Losses
 	}
 	archive, err := newArchiveWriter(to, header)
 	if err != nil {
@@ -63,14 +63,14 @@ func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, si
 			return err
 		}
 	}
-	orders, err = control.Refresh(ctx)
+	current, err = control.Refresh(ctx)
 	if err != nil {
 		return err
 	}
-	if err := aggregator.NewAuthority(core, signer, h.Path(CollectorKeys)).CheckKeys(orders.Manifest); err != nil {
+	if err := aggregator.NewAuthority(core, signer, h.Path(CollectorKeys)).CheckKeys(current.Manifest); err != nil {
 		return err
 	}
-	if err := archive.add(manifestEntry, orders.Signed); err != nil {
+	if err := archive.add(manifestEntry, current.Signed); err != nil {
 		return err
 	}
 	for _, file := range append([]File{ProjectFile}, partyFolders...) {
@@ -81,15 +81,15 @@ func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, si
 	return archive.close()
 }
 
-// copyStream copies the messages after a sequence, and returns the last one's. It reads a shelf to
-// its very end, because a document that is replaced meanwhile moves there.
+// copyStream copies the messages after a sequence, and returns the last one's. It reads a document
+// store until no message is left, because a document that is replaced meanwhile moves to the end.
 func (w *archiveWriter) copyStream(ctx context.Context, core *bus.Conn, name string, after uint64) (uint64, error) {
 	stream := core.Stream(name)
-	census, err := stream.State(ctx, "")
+	state, err := stream.State(ctx, "")
 	if err != nil {
 		return 0, err
 	}
-	for name != bus.BatchesStream || after < census.Last {
+	for name != bus.BatchesStream || after < state.Last {
 		message, err := stream.Next(ctx, ">", after)
 		if errors.Is(err, bus.ErrNotFound) {
 			break

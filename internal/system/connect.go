@@ -42,15 +42,17 @@ func (h Home) Device() (transport.Options, error) {
 	return transport.Options{URL: h.EdgeURL(), Token: token, TLS: trust}, err
 }
 
-// Connect opens an endpoint with a token from the project's folder, and its authorities.
+// Connect opens an endpoint with a token and the certificate authorities from the project's folder.
 func (h Home) Connect(endpoint bus.Endpoint, token File) (*bus.Conn, error) {
 	var err error
-	if endpoint.Token, err = h.Secret(token); err != nil {
+	endpoint.Token, err = h.Secret(token)
+	if err != nil {
 		return nil, err
 	}
-	// An embedded server's certificate names its public host, and there is no wire to protect.
+	// An in-process connection needs no TLS, and the server's certificate names only its public host.
 	if endpoint.InProcess == nil {
-		if endpoint.TLS, err = h.ClientTLS(); err != nil {
+		endpoint.TLS, err = h.ClientTLS()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -65,13 +67,14 @@ func (s *System) connectEdge(user string, token File) (*bus.Conn, error) {
 	return s.connect(s.edge, bus.Endpoint{URL: s.Home.EdgeURL(), User: user}, token)
 }
 
+// ConnectCore opens a connection to the core that is closed when the system stops.
 func (s *System) ConnectCore(user string, token File) (*bus.Conn, error) {
 	return s.connect(s.core, bus.Endpoint{URL: s.Home.CoreURL(), User: user, Guest: user != bus.CollectorUser}, token)
 }
 
 // connect uses the embedded server if there is one, and otherwise waits for the URL to answer.
 func (s *System) connect(embedded *embeddedServer, endpoint bus.Endpoint, token File) (*bus.Conn, error) {
-	endpoint.Log, endpoint.Patient = s.log, embedded == nil
+	endpoint.Log, endpoint.WaitForServer = s.log, embedded == nil
 	if embedded != nil {
 		endpoint.URL, endpoint.InProcess = "", embedded
 	}

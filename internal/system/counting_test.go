@@ -108,33 +108,25 @@ func TestTheAggregatorTrustsNoBatch(t *testing.T) {
 	if final.Rejected[string(report.Misrouted)] != 15*101 || final.Rejected[string(report.Duplicate)] != 1 || final.Rejected[string(report.Malformed)] != 16 {
 		t.Errorf("the result lists as rejected: %v", final.Rejected)
 	}
-	testbed.Eventually(t, "the core is empty", func() bool { return len(p.census(core, bus.BatchesStream)) == 0 })
+	testbed.Eventually(t, "the core is empty", func() bool { return len(p.countBySubject(core, bus.BatchesStream)) == 0 })
 }
 
 func TestResentReportsCountOnce(t *testing.T) {
 	t.Parallel()
-	options, client := withRedis(t)
-	p := startPipeline(t, activity, options)
-	reports, sent := p.seal(100)
-	p.send(reports)
-	p.awaitMeter(merged, "", 100)
+	p, client, reports, sent := startMerged(t)
 	more, sentLater := p.seal(30)
 	p.send(slices.Concat(reports, more, reports))
 	p.finishExactly(sent, sentLater)
 
 	core := p.core()
 	testbed.Eventually(t, "ids and batches are deleted", func() bool {
-		return len(client.Keys(p.ctx, "*:ids").Val()) == 0 && len(p.census(core, bus.BatchesStream)) == 0
+		return len(client.Keys(p.ctx, "*:ids").Val()) == 0 && len(p.countBySubject(core, bus.BatchesStream)) == 0
 	})
 }
 
 func TestWhatRedisLosesIsReplayed(t *testing.T) {
 	t.Parallel()
-	options, client := withRedis(t)
-	p := startPipeline(t, activity, options)
-	reports, sent := p.seal(100)
-	p.send(reports)
-	p.awaitMeter(merged, "", 100)
+	p, client, _, sent := startMerged(t)
 	testbed.Check(t, client.FlushAll(p.ctx).Err())
 	p.awaitMeter(merged, "", 200)
 
@@ -153,7 +145,7 @@ func TestAFastClockCountsAndAFarFutureDoesNot(t *testing.T) {
 		p.send(reports)
 	}
 	p.awaitMeter(relayRejected, report.UnlistedWindow, 200)
-	if keys, batches := client.DBSize(p.ctx).Val(), p.census(p.core(), bus.BatchesStream); keys != 0 || len(batches) != 0 {
+	if keys, batches := client.DBSize(p.ctx).Val(), p.countBySubject(p.core(), bus.BatchesStream); keys != 0 || len(batches) != 0 {
 		t.Fatalf("reports from the future made %d keys and the batches %v", keys, batches)
 	}
 
@@ -170,7 +162,7 @@ func TestAFinalResultNeverMoves(t *testing.T) {
 	p.send(reports)
 	before := p.finishExactly(sent)
 	core := p.core()
-	testbed.Eventually(t, "the core is empty", func() bool { return len(p.census(core, bus.BatchesStream)) == 0 })
+	testbed.Eventually(t, "the core is empty", func() bool { return len(p.countBySubject(core, bus.BatchesStream)) == 0 })
 
 	late, _ := p.seal(3)
 	p.send(late)
@@ -204,24 +196,24 @@ func TestALongerLatePeriodDoesNotReopenAFinalWindow(t *testing.T) {
 	reports, sent := p.seal(100)
 	p.send(reports)
 	before := p.finishExactly(sent)
-	// As time would: the marker that stops live updates and the order to close are both cleared away.
-	core, span := p.core(), bus.MetricWindowOf(p.version, p.window)
-	testbed.Eventually(t, "the core is empty", func() bool { return len(p.census(core, bus.BatchesStream)) == 0 })
-	testbed.Check(t, core.Documents(bus.ResultsStream).Remove(p.ctx, bus.LiveKey(span.Metric, span.Period()), bus.AnyRevision))
-	testbed.Check(t, core.Documents(bus.ControlStream).Remove(p.ctx, bus.CloseKey(span.Metric, span.Period()), bus.AnyRevision))
+	// As time would: the marker that stops live updates and the request to close are both cleared away.
+	core, window := p.core(), bus.MetricWindowOf(p.version, p.window)
+	testbed.Eventually(t, "the core is empty", func() bool { return len(p.countBySubject(core, bus.BatchesStream)) == 0 })
+	testbed.Check(t, core.Documents(bus.ResultsStream).Remove(p.ctx, bus.LiveKey(window.Metric, window.Period()), bus.AnyRevision))
+	testbed.Check(t, core.Documents(bus.ControlStream).Remove(p.ctx, bus.CloseKey(window.Metric, window.Period()), bus.AnyRevision))
 	edge := p.edge()
-	testbed.Eventually(t, "the edge forgets its cutoff", func() bool { return len(p.census(edge, bus.ClaimsStream)) == 0 })
+	testbed.Eventually(t, "the edge forgets its cutoff", func() bool { return len(p.countBySubject(edge, bus.ClaimsStream)) == 0 })
 
-	patient := activity
-	patient.Late = 100 * time.Hour
-	edited := compile(t, patient)
+	longer := activity
+	longer.Late = 100 * time.Hour
+	edited := compile(t, longer)
 	_, err := p.Authority.Publish(p.ctx, []*config.Version{edited})
 	testbed.Check(t, err)
 	reports, _ = p.sealAs(edited, p.window, p.Key, 100)
 	p.send(reports)
 	p.awaitMeter(merged, "", 200)
-	time.Sleep(2 * time.Second) // two chances to publish
-	if after, err := p.Analyst.Histogram(p.ctx, span); err != nil || after.Revision != before.Revision {
+	p.awaitPublisher(edited)
+	if after, err := p.Analyst.Histogram(p.ctx, window); err != nil || after.Revision != before.Revision {
 		t.Fatalf("the final histogram became %+v (%v)", after, err)
 	}
 }
@@ -237,10 +229,10 @@ func TestANearlyFullCoreKeepsRoomToFinishWindows(t *testing.T) {
 	p.send(reports)
 	control := bus.NewControl(core, p.SignerKey)
 	testbed.Eventually(t, "the core asks for closed windows only", func() bool {
-		orders, err := control.Refresh(p.ctx)
-		return err == nil && orders.ClosedOnly
+		state, err := control.Refresh(p.ctx)
+		return err == nil && state.ClosedOnly
 	})
-	time.Sleep(time.Second) // for the relay to hear
+	p.awaitRelay()
 
 	others, sentNext := p.sealAs(p.version, p.window-1, p.Key, 300)
 	remainder, sentLast := p.seal(30)

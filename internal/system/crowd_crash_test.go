@@ -35,7 +35,8 @@ func fuse(t *testing.T, serverURL, mark string, passes int) (url string, blown <
 	go func() {
 		defer close(done)
 		worker, err := listener.Accept()
-		if listener.Close(); err != nil {
+		listener.Close()
+		if err != nil {
 			return
 		}
 		defer worker.Close()
@@ -49,7 +50,8 @@ func fuse(t *testing.T, serverURL, mark string, passes int) (url string, blown <
 		for piece := make([]byte, 64); err == nil; {
 			var n int
 			n, err = worker.Read(piece)
-			if seen = append(seen, piece[:n]...); bytes.Count(seen, []byte(mark)) > passes {
+			seen = append(seen, piece[:n]...)
+			if bytes.Count(seen, []byte(mark)) > passes {
 				// The server gets to read all that came before.
 				_ = server.(*net.TCPConn).CloseWrite()
 				_, _ = io.Copy(io.Discard, server)
@@ -94,7 +96,8 @@ func startStages(t *testing.T, dir string, version *config.Version, window confi
 
 func (s *stages) start(roles system.Roles, edit func(*config.Settings)) *system.System {
 	home := s.home
-	if roles.Throwaway = true; edit != nil {
+	roles.Throwaway = true
+	if edit != nil {
 		edit(&home.Settings)
 	}
 	system, err := system.Start(s.ctx, home, roles, zerolog.New(s.logs))
@@ -143,15 +146,15 @@ func TestKillingEitherStageChangesNoResult(t *testing.T) {
 	s.sendTo(s.subject(), reports...)
 	s.closeWindow()
 	var secondBlown, firstBlown <-chan struct{}
-	doomedSecond := s.start(second, func(c *config.Settings) { c.CoreURL, secondBlown = fuse(t, c.CoreURL, "PUB batches.", 6) })
-	doomedFirst := s.start(first, func(c *config.Settings) { c.ShufflerURL, firstBlown = fuse(t, c.ShufflerURL, "PUB handovers.whole", 0) })
+	crashingSecond := s.start(second, func(c *config.Settings) { c.CoreURL, secondBlown = fuse(t, c.CoreURL, "PUB batches.", 6) })
+	crashingFirst := s.start(first, func(c *config.Settings) { c.ShufflerURL, firstBlown = fuse(t, c.ShufflerURL, "PUB handovers.whole", 0) })
 	s.await(firstBlown)
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
-	stopping.Go(func() { _ = doomedFirst.Stop() })
+	stopping.Go(func() { _ = crashingFirst.Stop() })
 	s.start(first, nil)
 	s.await(secondBlown)
-	testbed.Check(t, doomedSecond.Stop())
+	testbed.Check(t, crashingSecond.Stop())
 	before := tap()
 	s.start(second, nil)
 

@@ -97,8 +97,8 @@ func TestOnlyCrowdsReachTheCollector(t *testing.T) {
 				t.Error("the collector's files and the logs hold more or less than the value found")
 			}
 			testbed.Eventually(t, "the edge is empty", func() bool {
-				census, err := p.edge().Stream(bus.ReportsStream).State(p.ctx, report.Subjects)
-				return err == nil && len(census.Counts) == 0
+				state, err := p.edge().Stream(bus.ReportsStream).State(p.ctx, report.Subjects)
+				return err == nil && len(state.Counts) == 0
 			})
 		})
 	}
@@ -119,7 +119,8 @@ func (p *pipeline) checkPayloads(messages [][]byte, value string, want int64) {
 				continue
 			}
 			payload, err := layers.Open(keys[0], record)
-			if distinct[string(record)] = true; err != nil || !bytes.HasPrefix(payload, own[:32]) || batch.Pool != 0 {
+			distinct[string(record)] = true
+			if err != nil || !bytes.HasPrefix(payload, own[:32]) || batch.Pool != 0 {
 				p.t.Fatalf("the collector was sent another value, or the size of the pool: %v", err)
 			}
 		}

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	serverCheckRest = 500 * time.Millisecond
-	// Restarts that do not help come ever more rarely, up to this.
-	longestRestartRest = time.Minute
+	serverCheckInterval = 500 * time.Millisecond
+	// The pause between restarts doubles up to this limit.
+	maxRestartBackoff = time.Minute
 	// A check writes a little to the disk, and a restart waits until there is room for more.
 	checkBytes, restartBytes = 16 << 10, 4 << 20
 )
@@ -31,7 +31,7 @@ type embeddedServer struct {
 	options *server.Options
 	log     *serverLog
 	current atomic.Pointer[server.Server]
-	trouble atomic.Pointer[error]
+	lastErr atomic.Pointer[error]
 }
 
 func (s *System) startServer(options *server.Options) (*embeddedServer, error) {
@@ -43,7 +43,7 @@ func (s *System) startServer(options *server.Options) (*embeddedServer, error) {
 		return nil, errors.Join(fmt.Errorf("%s is in use by another process; stop that one, or set another data folder", options.StoreDir), err)
 	}
 	embedded := &embeddedServer{options: options, log: newServerLog(s.log.With().Str("server", options.ServerName).Logger())}
-	embedded.trouble.Store(new(error))
+	embedded.lastErr.Store(new(error))
 	s.onStop(func() {
 		if embedded.stop() {
 			_ = lock.Unlock()
@@ -63,7 +63,7 @@ func (e *embeddedServer) InProcessConn() (net.Conn, error) { return e.current.Lo
 func (e *embeddedServer) ClientURL() string { return e.current.Load().ClientURL() }
 
 // Ready returns nil while the server can store messages.
-func (e *embeddedServer) Ready() error { return *e.trouble.Load() }
+func (e *embeddedServer) Ready() error { return *e.lastErr.Load() }
 
 func (e *embeddedServer) start(ctx context.Context) error {
 	if err := streamfiles.Repair(ctx, e.options.StoreDir, e.log.log); err != nil {
@@ -92,7 +92,7 @@ func (e *embeddedServer) start(ctx context.Context) error {
 	return nil
 }
 
-// stop reports false if the server cannot stop, because the log holds it back from cutting a file.
+// stop reports false if the server cannot stop, because [serverLog] has halted it.
 func (e *embeddedServer) stop() bool {
 	running := e.current.Load()
 	if running == nil || !e.log.running.Swap(false) {
@@ -103,7 +103,7 @@ func (e *embeddedServer) stop() bool {
 		running.Shutdown()
 		running.WaitForShutdown()
 		if orderly {
-			// Without the mark, the next start only assumes less.
+			// If this fails, the next start treats the stop as a crash, which is safe.
 			_ = streamfiles.MarkStopped(e.options.StoreDir)
 		}
 	})
@@ -129,33 +129,33 @@ func (e *embeddedServer) Run(ctx context.Context) error {
 	name := e.options.ServerName
 	errHalted := fmt.Errorf("a stream of the %s is damaged; start again to repair it, and check the disk", name)
 	var (
-		failures    int
-		restartRest = time.Second
-		restarted   time.Time
+		failures  int
+		backoff   = time.Second
+		restarted time.Time
 	)
-	for bus.Sleep(ctx, serverCheckRest) {
-		var trouble error
-		if !e.unlessHalted(func() { trouble = e.check() }) || e.log.isHalted() {
+	for bus.Sleep(ctx, serverCheckInterval) {
+		var checkErr error
+		if !e.unlessHalted(func() { checkErr = e.check() }) || e.log.isHalted() {
 			return errHalted
 		}
-		if trouble == nil {
+		if checkErr == nil {
 			failures = 0
-			e.trouble.Store(new(error))
-			if time.Since(restarted) > 2*longestRestartRest {
-				restartRest = time.Second
+			e.lastErr.Store(new(error))
+			if time.Since(restarted) > 2*maxRestartBackoff {
+				backoff = time.Second
 			}
 			continue
 		}
-		// One failure may only be a stream that is being made.
+		// A single failure may just mean that a stream is being created.
 		failures++
 		if failures == 1 {
 			continue
 		}
 		if e.Ready() == nil {
-			e.log.log.Error().Err(trouble).Msg("cannot store messages; will recover once the disk has room")
+			e.log.log.Error().Err(checkErr).Msg("cannot store messages; will recover once the disk has room")
 		}
-		e.trouble.Store(new(fmt.Errorf("the %s cannot store messages: %w", name, trouble)))
-		if time.Since(restarted) < restartRest || e.tryWrite(restartBytes) != nil {
+		e.lastErr.Store(new(fmt.Errorf("the %s cannot store messages: %w", name, checkErr)))
+		if time.Since(restarted) < backoff || e.tryWrite(restartBytes) != nil {
 			continue
 		}
 		if !e.stop() {
@@ -166,7 +166,7 @@ func (e *embeddedServer) Run(ctx context.Context) error {
 			return fmt.Errorf("restart the %s: %w", name, err)
 		}
 		e.log.log.Info().Msg("restarted the server")
-		restarted, restartRest = time.Now(), min(2*restartRest, longestRestartRest)
+		restarted, backoff = time.Now(), min(2*backoff, maxRestartBackoff)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/hushgram/hushgram/producers/fleet"
 )
 
-func (p *pipeline) span() bus.MetricWindow { return bus.MetricWindowOf(p.version, p.window) }
+func (p *pipeline) metricWindow() bus.MetricWindow { return bus.MetricWindowOf(p.version, p.window) }
 
 // sendNew sends fresh reports of a version, and returns them with their sum.
 func (p *pipeline) sendNew(version *config.Version, devices int64) ([][]byte, fleet.Tally) {
@@ -29,10 +29,10 @@ func (p *pipeline) sendNew(version *config.Version, devices int64) ([][]byte, fl
 func (p *pipeline) awaitLive(reports int64) analysis.Part {
 	p.t.Helper()
 	testbed.Eventually(p.t, "the live histogram has grown", func() bool {
-		h, err := p.Analyst.Histogram(p.ctx, p.span())
+		h, err := p.Analyst.Histogram(p.ctx, p.metricWindow())
 		return err == nil && h.Reports >= reports
 	})
-	tally, err := p.Analyst.Tally(p.ctx, p.span())
+	tally, err := p.Analyst.Tally(p.ctx, p.metricWindow())
 	if err != nil || tally.Parts[0].Reports != reports {
 		p.t.Fatalf("the live tally is %+v (%v); want %d reports", tally, err, reports)
 	}
@@ -62,7 +62,7 @@ func TestOneReportBeyondMinBatchCannotBeSubtracted(t *testing.T) {
 		p.send(reports)
 		for shown := int64(0); shown < 100+200*round; {
 			update, err := subscription.Next(p.ctx)
-			if err != nil || update.WindowStart.Equal(p.span().StartTime()) {
+			if err != nil || update.WindowStart.Equal(p.metricWindow().StartTime()) {
 				t.Fatalf("100 reports gave the update %+v (%v)", update, err)
 			}
 			shown = update.Reports
@@ -117,16 +117,16 @@ func TestTwiceMinBatchShowsHoweverItIsPooled(t *testing.T) {
 func (p *pipeline) publishAllAsEarlierRelease() ([][]byte, fleet.Tally) {
 	reports, sent := p.sendNew(p.version, 100)
 	p.awaitMeter(merged, "", 100)
-	span := p.span()
-	body, err := analysis.Tally{Metric: span.Metric, Start: span.StartTime(), End: span.EndTime(), Parts: []analysis.Part{
+	window := p.metricWindow()
+	body, err := analysis.Tally{Metric: window.Metric, Start: window.StartTime(), End: window.EndTime(), Parts: []analysis.Part{
 		{Version: p.version, Reports: 100, Counters: sent.Counters, SmallestStep: 100, SmallestPool: 100},
 	}}.MarshalBinary()
 	testbed.Check(p.t, err)
 	results := p.core().Documents(bus.ResultsStream)
-	revision, err := results.Swap(p.ctx, bus.LiveKey(span.Metric, span.Period()), 0, body, nil)
+	revision, err := results.Swap(p.ctx, bus.LiveKey(window.Metric, window.Period()), 0, body, nil)
 	testbed.Check(p.t, err)
 	announced := fmt.Appendf(nil, `{"format": 1, "reports": 100, "revision": %d}`, revision)
-	_, err = results.Swap(p.ctx, bus.HistogramKey(span.Metric, span.Period()), bus.AnyRevision, announced, nil)
+	_, err = results.Swap(p.ctx, bus.HistogramKey(window.Metric, window.Period()), bus.AnyRevision, announced, nil)
 	testbed.Check(p.t, err)
 	return reports, sent
 }
@@ -175,7 +175,7 @@ func TestVersionsThatCountAlikeAreOneAndOthersLeaveAMark(t *testing.T) {
 	if final := p.finishExactly(before, after); final.Withheld != 1 {
 		t.Errorf("the result does not say that a version is left out: %+v", final)
 	}
-	tally, err := p.Analyst.Tally(p.ctx, p.span())
+	tally, err := p.Analyst.Tally(p.ctx, p.metricWindow())
 	testbed.Check(t, err)
 	if mark := tally.Parts[1]; mark.Reports != 0 || mark.Counters != nil || mark.Rejected != nil {
 		t.Errorf("the small version left %+v", mark)

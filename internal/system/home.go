@@ -16,21 +16,29 @@ import (
 // ProjectFile is the name of a project's configuration.
 const ProjectFile = "hushgram.yaml"
 
-// File is a place in a project's folder. Each party has a folder with all that it needs and
-// nothing more, so some secrets are in two.
+// File is a path in a project's folder. Each party has a subfolder with only the files that it
+// needs, so some secrets are stored twice.
 type File string
 
 var partyFolders = []File{"edge", "shuffler", "collector", "device", "analyst"}
 
 // The files that [Init] writes.
 const (
-	EdgeDeviceToken File = "edge/device.token"
-	EdgeRelayToken  File = "edge/relay.token"
-	EdgeGateToken   File = "edge/gate.token"
-	EdgeGateKey     File = "edge/gate.key"
-	EdgeGateIssuer  File = "edge/gate.pub"
-	EdgeCoreToken   File = "edge/core.token"
-	EdgeSignerKey   File = "edge/signer.pub"
+	EdgeDeviceToken   File = "edge/device.token"
+	EdgeRelayToken    File = "edge/relay.token"
+	EdgeGateToken     File = "edge/gate.token"
+	EdgeGateKey       File = "edge/gate.key"
+	EdgeGateIssuer    File = "edge/gate.pub"
+	EdgeCoreToken     File = "edge/core.token"
+	EdgeSignerKey     File = "edge/signer.pub"
+	EdgeShufflerKey   File = "edge/shuffler.key"
+	EdgeShufflerToken File = "edge/shuffler.token"
+
+	ShufflerKey        File = "shuffler/shuffler.key"
+	ShufflerToken      File = "shuffler/shuffler.token"
+	ShufflerRelayToken File = "shuffler/relay.token"
+	ShufflerCoreToken  File = "shuffler/core.token"
+	ShufflerSignerKey  File = "shuffler/signer.pub"
 
 	CollectorToken        File = "collector/collector.token"
 	CollectorRelayToken   File = "collector/relay.token"
@@ -39,8 +47,10 @@ const (
 	CollectorSignerKey    File = "collector/signer.pub"
 	CollectorKeys         File = "collector/keys"
 
-	DeviceToken     File = "device/device.token"
-	DeviceSignerKey File = "device/signer.pub"
+	DeviceToken          File = "device/device.token"
+	DeviceSignerKey      File = "device/signer.pub"
+	DeviceFirstShuffler  File = "device/first-shuffler.pub"
+	DeviceSecondShuffler File = "device/second-shuffler.pub"
 
 	AnalystToken     File = "analyst/analyst.token"
 	AnalystSignerKey File = "analyst/signer.pub"
@@ -53,10 +63,14 @@ const (
 	CollectorRedisKey         File = "collector/redis.key"
 )
 
+// CollectorGatewayKeys is the folder of the gateway's keys. It is made when a gateway first starts.
+const CollectorGatewayKeys File = "collector/gateway"
+
 // The addresses that apply when the settings give none.
 const (
-	DefaultEdgeListen = "127.0.0.1:4222"
-	DefaultCoreListen = "127.0.0.1:4223"
+	DefaultEdgeListen     = "127.0.0.1:4222"
+	DefaultCoreListen     = "127.0.0.1:4223"
+	DefaultShufflerListen = "127.0.0.1:4224"
 )
 
 // AnyPort asks for a free port on loopback.
@@ -89,15 +103,7 @@ func (h Home) Secret(file File) (string, error) {
 
 // SignerKey reads a party's copy of the signer's public key.
 func (h Home) SignerKey(file File) (config.SignerKey, error) {
-	text, err := textfile.ReadKeyText(h.Path(file))
-	if err != nil {
-		return config.SignerKey{}, h.explainMissing(file, err)
-	}
-	key, err := config.ParseSignerKey(text)
-	if err != nil {
-		return config.SignerKey{}, fmt.Errorf("%s: %w", h.Path(file), err)
-	}
-	return key, nil
+	return readKey(h, file, config.ParseSignerKey)
 }
 
 // Signer reads the collector's signing key.
@@ -122,4 +128,23 @@ func (h Home) EdgeURL() string {
 // CoreURL is where clients reach the core.
 func (h Home) CoreURL() string {
 	return cmp.Or(h.Settings.CoreURL, "nats://"+cmp.Or(h.Settings.CoreListen, DefaultCoreListen))
+}
+
+// Shufflers reads the public keys that an app pins.
+func (h Home) Shufflers() (config.Shufflers, error) {
+	first, firstErr := readKey(h, DeviceFirstShuffler, config.ParseShufflerKey)
+	second, secondErr := readKey(h, DeviceSecondShuffler, config.ParseShufflerKey)
+	return config.Shufflers{First: first, Second: second}, cmp.Or(firstErr, secondErr)
+}
+
+func readKey[Key any](h Home, file File, parse func(string) (Key, error)) (key Key, err error) {
+	text, err := textfile.ReadKeyText(h.Path(file))
+	if err != nil {
+		return key, h.explainMissing(file, err)
+	}
+	key, err = parse(text)
+	if err != nil {
+		return key, fmt.Errorf("%s: %w", h.Path(file), err)
+	}
+	return key, nil
 }

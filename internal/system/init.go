@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -18,7 +19,7 @@ var sampleProject []byte
 
 const gitIgnore = "/edge/\n/shuffler/\n/collector/\n/device/\n/analyst/\n/data/\n"
 
-// Init writes keys and credentials into a folder, apart for each party, and a commented
+// Init writes keys and credentials into a folder, in a subfolder for each party, and a commented
 // project file unless there is one. It never replaces a secret.
 func Init(dir string, kem config.KEM) error {
 	home := Home{Dir: dir}
@@ -27,23 +28,17 @@ func Init(dir string, kem config.KEM) error {
 			return fmt.Errorf("%s exists already, and new keys would not open old reports; choose an empty folder", home.Path(party))
 		}
 	}
-	signer, err := keystore.GenerateSigner()
+	signer, signerErr := keystore.GenerateSigner()
+	key, keyErr := keystore.GenerateKey(1, kem)
+	gateSeed, seedErr := gate.NewSeed()
+	if err := cmp.Or(signerErr, keyErr, seedErr); err != nil {
+		return err
+	}
+	deviceGate, err := gate.New(string(gateSeed), "")
 	if err != nil {
 		return err
 	}
-	key, err := keystore.GenerateKey(1, kem)
-	if err != nil {
-		return err
-	}
-	gateSeed, err := gate.NewSeed()
-	if err != nil {
-		return err
-	}
-	keeper, err := gate.New(string(gateSeed), "")
-	if err != nil {
-		return err
-	}
-	issuer, err := keeper.Issuer()
+	issuer, err := deviceGate.Issuer()
 	if err != nil {
 		return err
 	}
@@ -79,4 +74,14 @@ func writeIfAbsent(path string, content []byte) error {
 		return err
 	}
 	return os.WriteFile(path, content, 0o644)
+}
+
+func (h Home) initShufflers() error {
+	for secret, public := range map[File]File{EdgeShufflerKey: DeviceFirstShuffler, ShufflerKey: DeviceSecondShuffler} {
+		key := keystore.GenerateShuffler()
+		if err := errors.Join(key.Save(h.Path(secret)), keystore.WriteSecret(h.Path(public), []byte(key.Public().String()+"\n"))); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -70,9 +70,9 @@ func TestAPoolWaitsUntilItIsACrowdAndIsThenShuffled(t *testing.T) {
 	reports, _ := p.seal(100)
 	// Copies and scraps make no crowd.
 	p.sendTo(p.subject(), slices.Concat(reports[:99], reports[:50], [][]byte{[]byte("scrap")})...)
-	time.Sleep(2 * time.Second)
+	p.awaitRelay()
 	core := p.core()
-	if batches := p.census(core, bus.BatchesStream); len(batches) > 0 {
+	if batches := p.countBySubject(core, bus.BatchesStream); len(batches) > 0 {
 		t.Fatalf("99 reports were forwarded: %v", batches)
 	}
 
@@ -142,10 +142,10 @@ func TestADeviceCanDoNothingButReportAndFetchTheManifest(t *testing.T) {
 	_, err = config.OpenManifest(manifest.Data, p.SignerKey)
 	testbed.Check(t, err)
 	p.sendTo(p.subject(), []byte("x"))
-	if stored := p.census(edge, bus.ReportsStream); !maps.Equal(stored, map[string]uint64{p.subject(): uint64(len(replies) + 1)}) {
+	if stored := p.countBySubject(edge, bus.ReportsStream); !maps.Equal(stored, map[string]uint64{p.subject(): uint64(len(replies) + 1)}) {
 		t.Errorf("replies were stored as reports: %v", stored)
 	}
-	if claims, results, batches := p.census(edge, bus.ClaimsStream), p.census(core, bus.ResultsStream), p.census(core, bus.BatchesStream); len(claims)+len(results)+len(batches) > 0 {
+	if claims, results, batches := p.countBySubject(edge, bus.ClaimsStream), p.countBySubject(core, bus.ResultsStream), p.countBySubject(core, bus.BatchesStream); len(claims)+len(results)+len(batches) > 0 {
 		t.Errorf("replies were stored: %v %v %v", claims, results, batches)
 	}
 
@@ -182,7 +182,7 @@ func TestGuestsOfTheCoreCannotWriteResultsOrReadBatches(t *testing.T) {
 		testbed.Check(t, err)
 	}
 	after, err := core.Documents(bus.ControlStream).Peek(p.ctx, bus.ManifestKey)
-	if results := p.census(core, bus.ResultsStream); err != nil || after.Revision != before.Revision || len(results) > 0 {
+	if results := p.countBySubject(core, bus.ResultsStream); err != nil || after.Revision != before.Revision || len(results) > 0 {
 		t.Fatalf("the manifest went from revision %d to %d (%v), and the results are %v", before.Revision, after.Revision, err, results)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// A shuffle hides nothing from whoever can see both of its sides. A process counts as a party if
-// it has one of that party's roles, or can find its secrets.
+// Shuffling adds no privacy against an operator who sees both its input and its output. A process counts
+// as the collector or as a shuffling party if it has one of that party's roles, or can read its secrets.
 
 func (s *System) runsCollector() bool {
 	return s.roles.Core || s.roles.Aggregators > 0 || s.Home.hasAny(CollectorToken, CollectorKeys)

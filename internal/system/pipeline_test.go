@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
@@ -197,8 +198,39 @@ const (
 	merged             = "aggregator_merged_reports_total"
 )
 
-func (p *pipeline) census(conn *bus.Conn, stream string) map[string]uint64 {
-	census, err := conn.Stream(stream).State(p.ctx, ">")
+func (p *pipeline) countBySubject(conn *bus.Conn, stream string) map[string]uint64 {
+	state, err := conn.Stream(stream).State(p.ctx, ">")
 	testbed.Check(p.t, err)
-	return census.Counts
+	return state.Counts
+}
+
+// awaitRelay waits until the edge's watermark has passed the present. By then the relay has seen
+// all that was sent or requested before the call.
+func (p *pipeline) awaitRelay() {
+	now, status := time.Now(), p.core().Documents(bus.StatusStream)
+	testbed.Eventually(p.t, "the relay has caught up", func() bool {
+		mark, _, err := bus.GetRecord[bus.Watermark](p.ctx, status, bus.WatermarkKey(bus.EdgeSource))
+		return err == nil && mark.Time.After(now)
+	})
+}
+
+// awaitPublisher takes the previous window from its first report to its final result. By then the
+// aggregator has also had several chances to publish the test's own window.
+func (p *pipeline) awaitPublisher(version *config.Version) {
+	before := p.meter(merged, "")
+	reports, _ := p.sealAs(version, p.window-1, p.Key, 100)
+	p.send(reports)
+	p.awaitMeter(merged, "", before+100)
+	_, err := p.Finish(p.ctx, version, p.window-1)
+	testbed.Check(p.t, err)
+}
+
+// startMerged starts a pipeline on Redis, and returns once 100 reports are merged.
+func startMerged(t *testing.T) (*pipeline, *redis.Client, [][]byte, fleet.Tally) {
+	options, client := withRedis(t)
+	p := startPipeline(t, activity, options)
+	reports, sent := p.seal(100)
+	p.send(reports)
+	p.awaitMeter(merged, "", 100)
+	return p, client, reports, sent
 }

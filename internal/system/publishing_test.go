@@ -26,10 +26,13 @@ func TestOneValidReportAmongGarbageIsNeverPublished(t *testing.T) {
 	}
 	p.send(reports)
 	p.awaitMeter(aggregatorRejected, report.Undecryptable, 99)
-	time.Sleep(2 * time.Second) // two chances to publish
+	p.awaitPublisher(p.version)
 
 	p.finish()
 	first, err := subscription.Next(p.ctx)
+	for err == nil && !first.WindowStart.Equal(p.version.Start(p.window)) {
+		first, err = subscription.Next(p.ctx)
+	}
 	if err != nil || !first.Final || !first.TooSmall || first.Reports != 0 || len(first.Values) != 0 {
 		t.Fatalf("the first publication is %+v (%v)", first, err)
 	}
@@ -60,7 +63,8 @@ func TestASubscriberThatFellBehindMissesNoWindow(t *testing.T) {
 		if err != nil || final[update.WindowStart] {
 			t.Fatalf("after its final histogram, a window gave %+v (%v)", update, err)
 		}
-		if final[update.WindowStart] = update.Final; update.Final {
+		final[update.WindowStart] = update.Final
+		if update.Final {
 			finals++
 		}
 	}

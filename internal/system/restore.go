@@ -59,19 +59,19 @@ func (b *Backup) check(ctx context.Context) (err error) {
 	return err
 }
 
-func (b *Backup) read(visit func(subject string, data []byte) error) (archiveIndex, error) {
+func (b *Backup) read(onMessage func(subject string, data []byte) error) (archiveIndex, error) {
 	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
 		return archiveIndex{}, fmt.Errorf("a back-up is read twice, so it must be a file (%w)", err)
 	}
-	return readArchive(b.file, visit)
+	return readArchive(b.file, onMessage)
 }
 
 // Close closes the file.
 func (b *Backup) Close() error { return b.file.Close() }
 
-// RestoreFiles writes the files that a project's folder lacks, and returns their names. Those that
-// it has may be newer, and stay. The keys that open reports are left to [Backup.RestoreCore], so
-// that a restore that is refused brings back none that was destroyed.
+// RestoreFiles writes the files that a project's folder lacks, and returns their names. Existing files
+// may be newer, so they stay. The keys that open reports are left to [Backup.RestoreCore], so that a
+// refused restore cannot bring back a key that was destroyed on purpose.
 func (b *Backup) RestoreFiles(dir string) ([]File, error) {
 	home := Home{Dir: dir}
 	signer, err := home.SignerKey(CollectorSignerKey)
@@ -155,8 +155,8 @@ func requireEmpty(ctx context.Context, core *bus.Conn) error {
 	return nil
 }
 
-// refillWindow bounds the bytes in flight to about 8 MiB.
-const refillWindow = 16
+// maxPendingMessages bounds the bytes in flight to about 8 MiB.
+const maxPendingMessages = 16
 
 // refill numbers the messages from the clock, in microseconds. No sequence is then used twice, so
 // Redis never takes a new batch for one that it has merged, and subscribers see revisions only grow.
@@ -178,8 +178,7 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 
 	var pending []*nats.Msg
 	flush := func() error {
-		err := core.Store(ctx, pending)
-		if err != nil {
+		if err := core.Store(ctx, pending); err != nil {
 			return fmt.Errorf("refill the core: %w; check its disk and max_stream_gb, and restore again", err)
 		}
 		pending = nil
@@ -187,7 +186,7 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 	}
 	_, err = b.read(func(subject string, data []byte) error {
 		pending = append(pending, &nats.Msg{Subject: subject, Data: data})
-		if len(pending) < refillWindow {
+		if len(pending) < maxPendingMessages {
 			return nil
 		}
 		return flush()

@@ -87,7 +87,7 @@ func (a *apart) count(key config.PublicKey, devices int64) fleet.Tally {
 	reports, sent := a.sealAs(a.version, a.window, key, devices)
 	a.send(reports)
 	edge := a.edge()
-	testbed.Eventually(a.t, "the edge is empty", func() bool { return len(a.census(edge, bus.ReportsStream)) == 0 })
+	testbed.Eventually(a.t, "the edge is empty", func() bool { return len(a.countBySubject(edge, bus.ReportsStream)) == 0 })
 	return sent
 }
 
@@ -162,7 +162,7 @@ func TestAWindowThatBecameFinalAfterTheBackupIsFinishedAgain(t *testing.T) {
 	file := a.backUp()
 	a.finishExactly(backedUp, a.count(a.Key, 200))
 	core := a.core()
-	testbed.Eventually(t, "the window is cleared away", func() bool { return len(a.census(core, bus.BatchesStream)) == 0 })
+	testbed.Eventually(t, "the window is cleared away", func() bool { return len(a.countBySubject(core, bus.BatchesStream)) == 0 })
 	a.loseCore()
 
 	// As if a first attempt had been interrupted.
@@ -195,10 +195,10 @@ func TestLiveUpdatesGoOnAfterARestoreBesideANewRedis(t *testing.T) {
 	a.startCore()
 	testbed.Check(t, a.restore(file))
 	// Workers pause for up to a minute after announcing a renumbered tally again, so the test does that for them.
-	results, span := a.core().Documents(bus.ResultsStream), bus.MetricWindowOf(a.version, a.window)
-	tally, err := results.Peek(a.ctx, bus.LiveKey(span.Metric, span.Period()))
+	results, window := a.core().Documents(bus.ResultsStream), bus.MetricWindowOf(a.version, a.window)
+	tally, err := results.Peek(a.ctx, bus.LiveKey(window.Metric, window.Period()))
 	testbed.Check(t, err)
-	_, err = results.Swap(a.ctx, bus.HistogramKey(span.Metric, span.Period()), bus.AnyRevision, fmt.Appendf(nil, `{"revision":%d}`, tally.Revision), nil)
+	_, err = results.Swap(a.ctx, bus.HistogramKey(window.Metric, window.Period()), bus.AnyRevision, fmt.Appendf(nil, `{"revision":%d}`, tally.Revision), nil)
 	testbed.Check(t, err)
 	a.startAggregator()
 	later := a.count(a.Key, 200)

@@ -64,7 +64,17 @@ func TestRotationLosesNothingThoughAWorkerLacksTheNewKey(t *testing.T) {
 
 	fresh, err := p.Authority.StageKey(p.ctx, config.XWing)
 	testbed.Check(t, err)
-	time.Sleep(2 * time.Second)
+	// A worker considers the offer after each heartbeat. Of three heartbeats from two workers, one
+	// follows a whole such step.
+	workers, state, err := status.Keys(p.ctx, bus.WorkerKey("*"))
+	testbed.Check(t, err)
+	for range len(workers) + 1 {
+		testbed.Eventually(t, "another heartbeat is written", func() bool {
+			beat, err := status.PeekNext(p.ctx, bus.WorkerKey("*"), state.Last)
+			state.Last = max(state.Last, beat.Revision)
+			return err == nil
+		})
+	}
 	if offered, _ := p.manifest().SealingKey(time.Now()); offered.ID != p.Key.ID {
 		t.Fatal("a key was offered that one worker lacks")
 	}
@@ -145,7 +155,8 @@ func TestAnEditOnARunningSystemCombinesByName(t *testing.T) {
 		}
 		found = append(found, value.Value)
 	}
-	if slices.Sort(found); final.Reports != 300 || !slices.Equal(found, []string{"a", "b", "c", "x"}) {
+	slices.Sort(found)
+	if final.Reports != 300 || !slices.Equal(found, []string{"a", "b", "c", "x"}) {
 		t.Errorf("%d reports of %v", final.Reports, found)
 	}
 }

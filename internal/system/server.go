@@ -13,20 +13,20 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
+	"github.com/hushgram/hushgram/internal/relay"
 	"github.com/hushgram/hushgram/internal/relay/gate"
 )
 
 // EdgeVariables gives the values that nats/edge.conf refers to. They are secrets.
 func (h Home) EdgeVariables() (map[string]string, error) {
-	variables, err := h.secrets(map[string]File{"RELAY_TOKEN": EdgeRelayToken, "GATE_TOKEN": EdgeGateToken})
-	if err != nil {
+	variables, tokensErr := h.secrets(map[string]File{"RELAY_TOKEN": EdgeRelayToken, "GATE_TOKEN": EdgeGateToken})
+	deviceGate, gateErr := h.gate()
+	if err := cmp.Or(tokensErr, gateErr); err != nil {
 		return nil, err
 	}
-	keeper, err := h.gate()
-	if err != nil {
-		return nil, err
-	}
-	variables["GATE_ISSUER"], err = keeper.Issuer()
+	issuer, err := deviceGate.Issuer()
+	variables["GATE_ISSUER"] = issuer
 	return variables, err
 }
 
@@ -35,11 +35,16 @@ func (h Home) CoreVariables() (map[string]string, error) {
 	return h.secrets(map[string]File{"COLLECTOR_TOKEN": CollectorToken, "RELAY_TOKEN": CollectorRelayToken, "ANALYST_TOKEN": CollectorAnalystToken})
 }
 
+func (h Home) shufflerVariables() (map[string]string, error) {
+	return h.secrets(map[string]File{"SHUFFLER_TOKEN": ShufflerToken, "RELAY_TOKEN": ShufflerRelayToken})
+}
+
 func (h Home) secrets(files map[string]File) (map[string]string, error) {
 	values := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		var err error
-		if values[name], err = h.Secret(files[name]); err != nil {
+		values[name], err = h.Secret(files[name])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -47,38 +52,36 @@ func (h Home) secrets(files map[string]File) (map[string]string, error) {
 }
 
 func (h Home) gate() (*gate.Gate, error) {
-	secrets, err := h.secrets(map[string]File{"seed": EdgeGateKey, "token": EdgeDeviceToken})
-	if err != nil {
+	seed, seedErr := h.Secret(EdgeGateKey)
+	token, tokenErr := h.Secret(EdgeDeviceToken)
+	if err := cmp.Or(seedErr, tokenErr); err != nil {
 		return nil, err
 	}
-	return gate.New(secrets["seed"], secrets["token"])
+	return gate.New(seed, token)
 }
 
 func (s *System) startEdge() error {
-	variables, err := s.Home.EdgeVariables()
-	if err != nil {
-		return err
-	}
 	settings := s.Home.Settings
-	options, err := s.serverOptions("edge", cmp.Or(settings.EdgeListen, DefaultEdgeListen), s.Home.Accounts.Edge, variables)
+	options, err := s.serverOptions(Edge, cmp.Or(settings.EdgeListen, DefaultEdgeListen), s.Home.Accounts.Edge, s.Home.EdgeVariables)
 	if err != nil {
 		return err
 	}
 	if settings.WebSocketListen != "" {
-		at, err := s.Home.checkListener("websocket_listen", settings.WebSocketListen)
+		at, err := s.Home.checkListener(WebSocket, settings.WebSocketListen)
 		if err != nil {
 			return err
 		}
 		options.Websocket = server.WebsocketOpts{Host: at.natsHost(), Port: at.natsPort(), TLSConfig: at.tls, NoTLS: at.tls == nil, HandshakeTimeout: bus.RequestTimeout}
 	}
 	if settings.MQTTListen != "" {
-		at, err := s.Home.checkListener("mqtt_listen", settings.MQTTListen)
+		at, err := s.Home.checkListener(MQTT, settings.MQTTListen)
 		if err != nil {
 			return err
 		}
 		options.MQTT = server.MQTTOpts{Host: at.natsHost(), Port: at.natsPort(), TLSConfig: at.tls}
 	}
-	if s.edge, err = s.startServer(options); err != nil {
+	s.edge, err = s.startServer(options)
+	if err != nil {
 		return err
 	}
 	s.Home.Settings.EdgeURL = s.listening(Edge, s.edge.ClientURL())
@@ -90,43 +93,37 @@ func (s *System) startEdge() error {
 		s.listening(MQTT, "mqtt://"+listener{host: options.MQTT.Host, port: options.MQTT.Port}.address())
 	}
 
-	// The gate comes first: a device that finds none waits for seconds, and one that finds no stream is told at once.
+	// Start the gate before the streams: without a gate a device waits for seconds, but without a stream it fails at once.
 	if err := s.startGate(); err != nil {
 		return err
 	}
 	// Devices can then report even if no relay has run yet.
-	relay, err := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+	edge, err := s.connectEdge(bus.RelayUser, EdgeRelayToken)
 	if err != nil {
 		return err
 	}
-	return relay.SetUpEdge(s.ctx, s.Home.sizing())
+	return edge.SetUpEdge(s.ctx, s.Home.sizing())
 }
 
 func (s *System) startGate() error {
-	keeper, err := s.Home.gate()
-	if err != nil {
+	deviceGate, gateErr := s.Home.gate()
+	conn, connErr := s.connectEdge(gate.User, EdgeGateToken)
+	if err := cmp.Or(gateErr, connErr); err != nil {
 		return err
 	}
-	conn, err := s.connectEdge(gate.User, EdgeGateToken)
-	if err != nil {
-		return err
-	}
-	if err := keeper.Serve(conn.NATS, runtime.GOMAXPROCS(0)); err != nil || s.edge == nil {
+	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0)); err != nil || s.edge == nil {
 		return err
 	}
 	return conn.NATS.Flush()
 }
 
 func (s *System) startCore() error {
-	variables, err := s.Home.CoreVariables()
+	options, err := s.serverOptions(Core, cmp.Or(s.Home.Settings.CoreListen, DefaultCoreListen), s.Home.Accounts.Core, s.Home.CoreVariables)
 	if err != nil {
 		return err
 	}
-	options, err := s.serverOptions("core", cmp.Or(s.Home.Settings.CoreListen, DefaultCoreListen), s.Home.Accounts.Core, variables)
+	s.core, err = s.startServer(options)
 	if err != nil {
-		return err
-	}
-	if s.core, err = s.startServer(options); err != nil {
 		return err
 	}
 	s.Home.Settings.CoreURL = s.listening(Core, s.core.ClientURL())
@@ -137,11 +134,45 @@ func (s *System) startCore() error {
 	return collector.SetUpCore(s.ctx, s.Home.sizing())
 }
 
+// startShuffler runs the second stage of crowds with a server of its own, which neither the edge nor
+// the collector can read. Beside an embedded edge, that server listens only if it is given an address.
+func (s *System) startShuffler() error {
+	address := s.Home.Settings.ShufflerListen
+	key, keyErr := keystore.LoadShuffler(s.Home.Path(ShufflerKey))
+	signer, signerErr := s.Home.SignerKey(ShufflerSignerKey)
+	options, err := s.serverOptions(Shuffler, cmp.Or(address, DefaultShufflerListen), s.Home.Accounts.Shuffler, s.Home.shufflerVariables)
+	if err := cmp.Or(s.Home.explainMissing(ShufflerKey, keyErr), signerErr, err); err != nil {
+		return err
+	}
+	// If a power cut undid the record of a release, the window could be released twice.
+	options.SyncAlways, options.DontListen = !s.roles.Throwaway, s.roles.Edge && address == ""
+	s.shuffler, err = s.startServer(options)
+	if err != nil {
+		return err
+	}
+	if !options.DontListen {
+		s.Home.Settings.ShufflerURL = s.listening(Shuffler, s.shuffler.ClientURL())
+	}
+	own, ownErr := s.connect(s.shuffler, bus.Endpoint{User: bus.ShufflerUser}, ShufflerToken)
+	core, coreErr := s.ConnectCore(bus.RelayUser, ShufflerCoreToken)
+	if err := cmp.Or(ownErr, coreErr); err != nil {
+		return err
+	}
+	if err := own.SetUpShuffler(s.ctx); err != nil {
+		return err
+	}
+	s.run(relay.NewShuffler(relay.ShufflerOptions{Own: own, Core: core, Key: key, Signer: signer, Log: s.log}))
+	return nil
+}
+
 var plainToken = regexp.MustCompile(`^[\w.+/=~-]+$`)
 
-func (s *System) serverOptions(name, address, accounts string, variables map[string]string) (*server.Options, error) {
-	at, err := s.Home.checkListener(name+"_listen", address)
-	if err != nil {
+// serverOptions configures an embedded server from the text of its accounts and the secrets that the text refers to.
+func (s *System) serverOptions(service Service, address, accounts string, secrets func() (map[string]string, error)) (*server.Options, error) {
+	name := string(service)
+	variables, secretsErr := secrets()
+	at, listenErr := s.Home.checkListener(service, address)
+	if err := cmp.Or(secretsErr, listenErr); err != nil {
 		return nil, err
 	}
 	if accounts == "" {
@@ -149,7 +180,7 @@ func (s *System) serverOptions(name, address, accounts string, variables map[str
 	}
 	var text strings.Builder
 	for variable, value := range variables {
-		// A parser's complaint could quote the secret.
+		// The check comes before parsing, because a parser's error could quote the secret.
 		if !plainToken.MatchString(value) {
 			return nil, fmt.Errorf("the %s's %s holds more than letters, digits and ._+/=~-; check its file", name, strings.ToLower(variable))
 		}
@@ -162,9 +193,6 @@ func (s *System) serverOptions(name, address, accounts string, variables map[str
 	options.ServerName, options.NoSigs = name, true
 	options.Host, options.Port, options.TLSConfig, options.TLSTimeout = at.natsHost(), at.natsPort(), at.tls, bus.RequestTimeout.Seconds()
 	options.JetStream, options.StoreDir = true, filepath.Join(s.Home.DataDir(), name)
-	options.SyncAlways = !s.Home.Settings.NoFsync || name == "core" && !s.roles.Throwaway
+	options.SyncAlways = !s.Home.Settings.NoFsync || service == Core && !s.roles.Throwaway
 	return options, nil
 }
-
-func (l listener) natsHost() string { return cmp.Or(l.host, "0.0.0.0") }
-func (l listener) natsPort() int    { return cmp.Or(l.port, server.RANDOM_PORT) }

@@ -14,18 +14,18 @@ import (
 // serverLog passes on an embedded server's warnings and errors, except those that could name a
 // sender. It is also the only way to learn that the running server has met damage.
 type serverLog struct {
-	log, seldom zerolog.Logger
-	fatal       chan error
+	log, sampled zerolog.Logger
+	fatal        chan error
 
 	running, sawCorruption atomic.Bool
-	// halted is closed once the server is held back from cutting a file.
+	// halted is closed once the server has been blocked from truncating a damaged file.
 	halted chan struct{}
 	halt   func()
 }
 
 func newServerLog(log zerolog.Logger) *serverLog {
 	l := &serverLog{
-		log: log, seldom: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Hour}),
+		log: log, sampled: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Hour}),
 		fatal: make(chan error, 1), halted: make(chan struct{}),
 	}
 	l.halt = sync.OnceFunc(func() { close(l.halted) })
@@ -56,14 +56,14 @@ func (l *serverLog) pass(level zerolog.Level, message string) {
 		return
 	}
 	if !aboutStorage.MatchString(message) && aboutAClient.MatchString(message) {
-		l.seldom.Debug().Msg("NATS's messages about single clients are left out, because they could name a sender")
+		l.sampled.Debug().Msg("NATS's messages about single clients are left out, because they could name a sender")
 		return
 	}
 	l.log.WithLevel(level).Msg(strings.TrimSpace(message))
 	switch {
 	case !l.running.Load():
 	case strings.Contains(message, "indexCacheBuf corrupt record"):
-		// As soon as this call returns, NATS cuts the block short at the damage. So it never
+		// As soon as this call returns, NATS truncates the block at the damage. So the call never
 		// returns: the process ends, and the next start saves the block's intact messages.
 		l.halt()
 		select {}

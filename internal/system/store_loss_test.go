@@ -56,11 +56,7 @@ func TestAWindowBecomesFinalThoughRedisKeepsNothing(t *testing.T) {
 
 func TestATombstoneWithNoResultDoesNotHoldUpAWindow(t *testing.T) {
 	t.Parallel()
-	options, client := withRedis(t)
-	p := startPipeline(t, activity, options)
-	reports, sent := p.seal(100)
-	p.send(reports)
-	p.awaitMeter(merged, "", 100)
+	p, client, _, sent := startMerged(t)
 	// This is what Redis holds when the core is restored to a time before the window was final.
 	for _, meta := range client.Keys(p.ctx, "*:meta").Val() {
 		evict(t, client, strings.TrimSuffix(meta, "meta")+"*")
@@ -73,7 +69,7 @@ func TestATombstoneWithNoResultDoesNotHoldUpAWindow(t *testing.T) {
 func (p *pipeline) awaitInventory(core *bus.Conn) {
 	testbed.Eventually(p.t, "the workers have counted the batches", func() bool {
 		var onCore, noted uint64
-		for _, batches := range p.census(core, bus.BatchesStream) {
+		for _, batches := range p.countBySubject(core, bus.BatchesStream) {
 			onCore += batches
 		}
 		inventory, _, _ := bus.GetRecord[map[string]struct{ Held uint64 }](p.ctx, core.Documents(bus.StatusStream), "inventory")
@@ -86,8 +82,8 @@ func (p *pipeline) awaitInventory(core *bus.Conn) {
 
 func (p *pipeline) requireIncomplete(final *histogram.Histogram) {
 	p.t.Helper()
-	span := bus.MetricWindowOf(p.version, p.window)
-	tally, err := p.Analyst.Tally(p.ctx, span)
+	window := bus.MetricWindowOf(p.version, p.window)
+	tally, err := p.Analyst.Tally(p.ctx, window)
 	testbed.Check(p.t, err)
 	whole := analysis.Tally{Metric: tally.Metric, Start: tally.End, End: tally.End.Add(p.version.Window), Final: true}
 	sum, err := analysis.Estimate([]analysis.Tally{tally, whole}, histogram.Options{})

@@ -1,4 +1,4 @@
-// Package system puts the parties together: any of edge, relays, core and aggregators in one
+// Package system runs any combination of the edge, relays, shuffler, core and aggregators in one
 // process, from a project's folder.
 //
 // [Init] makes such a folder, and [Start] runs it.
@@ -48,6 +48,7 @@ const (
 	MQTT      Service = "mqtt"
 	HTTP      Service = "http"
 	Core      Service = "core"
+	Shuffler  Service = "shuffler"
 	Gateway   Service = "gateway"
 	Page      Service = "page"
 	Health    Service = "health"
@@ -80,7 +81,7 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 	s := &System{Home: home, Registry: prometheus.NewRegistry(), roles: roles, log: log, urls: map[Service]string{}}
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.workers, s.ctx = errgroup.WithContext(ctx)
-	s.stopped = sync.OnceValue(s.windDown)
+	s.stopped = sync.OnceValue(s.shutDown)
 	s.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	steps := []struct {
@@ -117,11 +118,11 @@ func (s *System) URL(service Service) string { return s.urls[service] }
 
 // Ready returns nil while every stream can be written to, and every worker can do its job.
 func (s *System) Ready() error {
-	troubles := []error{s.ctx.Err()}
+	errs := []error{s.ctx.Err()}
 	for _, check := range s.checks {
-		troubles = append(troubles, check())
+		errs = append(errs, check())
 	}
-	return errors.Join(troubles...)
+	return errors.Join(errs...)
 }
 
 // AwaitReady returns once [System.Ready] gives nil, or with its error if the system stops first.
@@ -137,13 +138,13 @@ func (s *System) AwaitReady() error {
 // Wait returns when the context has ended, or a worker has failed, and all has stopped.
 func (s *System) Wait() error { return s.stopped() }
 
-// Stop lets the workers finish what they hold, then stops the servers.
+// Stop lets the workers finish their current work, then stops the servers.
 func (s *System) Stop() error {
 	s.cancel()
 	return s.Wait()
 }
 
-func (s *System) windDown() error {
+func (s *System) shutDown() error {
 	<-s.ctx.Done()
 	err := s.workers.Wait()
 	for _, cleanUp := range slices.Backward(s.cleanUps) {
@@ -152,7 +153,7 @@ func (s *System) windDown() error {
 	return err
 }
 
-// onStop registers what to undo once the workers have stopped, last first.
+// onStop registers a function to run once the workers have stopped. They run in reverse order.
 func (s *System) onStop(cleanUp func()) { s.cleanUps = append(s.cleanUps, cleanUp) }
 
 func (s *System) listening(service Service, url string) string {

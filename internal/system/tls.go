@@ -5,10 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
-	"strconv"
 
 	"github.com/hushgram/hushgram/internal/textfile"
 )
@@ -50,7 +47,7 @@ func (h Home) redisTLS() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A Redis that only invites certificates still hangs up on one that it cannot verify.
+	// Even where certificates are optional, Redis closes the connection on one that it cannot verify.
 	if certificate != nil && validForClients(certificate, trust.RootCAs) {
 		trust.Certificates = []tls.Certificate{*certificate}
 	}
@@ -78,36 +75,4 @@ func (h Home) listenerCertificate() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("tls_cert and tls_key must name a PEM certificate and its key: %w", err)
 	}
 	return &certificate, nil
-}
-
-// listener is an address that may be served, with its TLS settings or nil.
-type listener struct {
-	host string
-	port int
-	tls  *tls.Config
-}
-
-func (l listener) address() string { return net.JoinHostPort(l.host, strconv.Itoa(l.port)) }
-
-// checkListener refuses an address beyond loopback that would carry tokens in the clear.
-func (h Home) checkListener(setting, address string) (listener, error) {
-	host, portText, err := net.SplitHostPort(address)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil {
-		return listener{}, fmt.Errorf("%s: %q is not an address; write HOST:PORT, such as 127.0.0.1:4222", setting, address)
-	}
-	checked := listener{host: host, port: int(port)}
-	certificate, err := h.listenerCertificate()
-	if err != nil {
-		return listener{}, err
-	}
-	if certificate != nil {
-		// A resumed session would link one connection of a device to the next.
-		checked.tls = &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
-		return checked, nil
-	}
-	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && host != "localhost" && !h.Settings.BehindProxy {
-		return listener{}, fmt.Errorf("%s: %s can be reached from other machines; set tls_cert and tls_key, or pass --behind-proxy if a proxy provides TLS", setting, address)
-	}
-	return checked, nil
 }

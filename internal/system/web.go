@@ -2,8 +2,13 @@ package system
 
 import (
 	"cmp"
+	"fmt"
+	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/hushgram/hushgram/internal/aggregator/dashboard"
 	"github.com/hushgram/hushgram/internal/aggregator/gateway"
@@ -12,10 +17,7 @@ import (
 	"github.com/hushgram/hushgram/internal/relay/ingress"
 )
 
-// CollectorGatewayKeys is the folder of the gateway's keys. It is made when a gateway first starts.
-const CollectorGatewayKeys File = "collector/gateway"
-
-const gatewaySearchRest = 5 * time.Second
+const gatewayPollInterval = 5 * time.Second
 
 // PageLink is the page's URL with the analyst's token in its fragment, which a browser sends to
 // no server. It is a secret, and is empty if there is no page.
@@ -27,21 +29,17 @@ func (s *System) PageLink() string {
 	return s.URL(Page) + "/#token=" + url.QueryEscape(token)
 }
 
-func (s *System) serveIngress() (err error) {
-	options := ingress.Options{RateLimit: s.Home.Settings.RateLimit, Log: s.log, Registry: s.registry(string(HTTP))}
-	if options.Signer, err = s.Home.SignerKey(EdgeSignerKey); err != nil {
+func (s *System) serveIngress() error {
+	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
+	token, tokenErr := s.Home.Secret(EdgeDeviceToken)
+	edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+	core, coreErr := s.ConnectCore(bus.RelayUser, EdgeCoreToken)
+	if err := cmp.Or(signerErr, tokenErr, edgeErr, coreErr); err != nil {
 		return err
 	}
-	if options.Token, err = s.Home.Secret(EdgeDeviceToken); err != nil {
-		return err
-	}
-	if options.Edge, err = s.connectEdge(bus.RelayUser, EdgeRelayToken); err != nil {
-		return err
-	}
-	if options.Core, err = s.ConnectCore(bus.RelayUser, EdgeCoreToken); err != nil {
-		return err
-	}
-	handler := ingress.New(options)
+	handler := ingress.New(ingress.Options{
+		Edge: edge, Core: core, Signer: signer, Token: token, RateLimit: s.Home.Settings.RateLimit, Log: s.log, Registry: s.registry(string(HTTP)),
+	})
 	s.run(handler)
 	return s.serveHTTP(HTTP, s.Home.Settings.HTTPListen, handler)
 }
@@ -49,20 +47,17 @@ func (s *System) serveIngress() (err error) {
 // startGateway serves the gateway if it has an address. Its reports wait in streams of the
 // collector's own account, and one more relay pools and shuffles them like the edge's.
 func (s *System) startGateway() error {
-	signer, err := s.Home.SignerKey(CollectorSignerKey)
-	if err != nil {
-		return err
-	}
-	core, err := s.ConnectCore(bus.CollectorUser, CollectorToken)
-	if err != nil {
+	signer, signerErr := s.Home.SignerKey(CollectorSignerKey)
+	core, coreErr := s.ConnectCore(bus.CollectorUser, CollectorToken)
+	if err := cmp.Or(signerErr, coreErr); err != nil {
 		return err
 	}
 	registry, settings := s.registry(string(Gateway)), s.Home.Settings
-	shuffler := relay.New(relay.Options{
+	gatewayRelay := relay.New(relay.Options{
 		Edge: core, Core: core, Signer: signer, Source: bus.GatewaySource, Sizing: s.Home.sizing(), Log: s.log, Registry: registry,
 	})
 	if settings.GatewayListen == "" {
-		s.workers.Go(func() error { return s.relayForAbsentGateway(core, shuffler) })
+		s.workers.Go(func() error { return s.relayForAbsentGateway(core, gatewayRelay) })
 		return nil
 	}
 
@@ -73,45 +68,61 @@ func (s *System) startGateway() error {
 	perSecond := cmp.Or(settings.RateLimit, ingress.DefaultRateLimit)
 	// Until the relay's watermark is on the core, a window could become final without these reports.
 	target := ingress.New(ingress.Options{
-		Edge: core, Core: core, Signer: signer, Accepting: shuffler.Ready, RefuseCrowds: true,
+		Edge: core, Core: core, Signer: signer, Accepting: gatewayRelay.Ready, RefuseCrowds: true,
 		RateLimit: perSecond, Log: s.log, Registry: registry,
 	})
 	handler, err := gateway.New(gateway.Options{Keys: keys, Target: target, RateLimit: perSecond, Registry: registry})
 	if err != nil {
 		return err
 	}
-	s.run(shuffler)
+	s.run(gatewayRelay)
 	s.run(target)
 	return s.serveHTTP(Gateway, settings.GatewayListen, handler)
 }
 
-// relayForAbsentGateway runs the gateway's relay once the project has had a gateway. Otherwise
-// turning that off would strand its reports, and its watermark would hold every window open.
-func (s *System) relayForAbsentGateway(core *bus.Conn, shuffler *relay.Relay) error {
+// relayForAbsentGateway runs the gateway's relay if the project has ever had a gateway. Otherwise turning
+// the gateway off would leave its reports unsent, and its old watermark would keep every window open.
+func (s *System) relayForAbsentGateway(core *bus.Conn, gatewayRelay *relay.Relay) error {
 	for {
 		if _, err := core.Documents(bus.StatusStream).Peek(s.ctx, bus.WatermarkKey(bus.GatewaySource)); err == nil {
-			return shuffler.Run(s.ctx)
+			return gatewayRelay.Run(s.ctx)
 		}
-		if !bus.Sleep(s.ctx, gatewaySearchRest) {
+		if !bus.Sleep(s.ctx, gatewayPollInterval) {
 			return nil
 		}
 	}
 }
 
-func (s *System) servePage() (err error) {
-	options := dashboard.Options{Ready: s.Ready}
-	if options.Signer, err = s.Home.SignerKey(CollectorSignerKey); err != nil {
+func (s *System) servePage() error {
+	signer, signerErr := s.Home.SignerKey(CollectorSignerKey)
+	token, tokenErr := s.Home.Secret(CollectorAnalystToken)
+	core, coreErr := s.ConnectCore(bus.CollectorUser, CollectorToken)
+	if err := cmp.Or(signerErr, tokenErr, coreErr); err != nil {
 		return err
 	}
-	if options.Token, err = s.Home.Secret(CollectorAnalystToken); err != nil {
-		return err
-	}
-	if options.Core, err = s.ConnectCore(bus.CollectorUser, CollectorToken); err != nil {
-		return err
-	}
-	handler, err := dashboard.New(s.ctx, options)
+	handler, err := dashboard.New(s.ctx, dashboard.Options{Core: core, Signer: signer, Token: token, Ready: s.Ready})
 	if err != nil {
 		return err
 	}
 	return s.serveHTTP(Page, s.Home.Settings.PageListen, handler)
+}
+
+func (s *System) serveHealth() error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.Ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	s.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hushgram_ready", Help: "1 while /readyz says ok, and otherwise 0."}, func() float64 {
+		if s.Ready() != nil {
+			return 0
+		}
+		return 1
+	}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Registry, promhttp.HandlerOpts{}))
+	return s.serveHTTP(Health, s.Home.Settings.HealthListen, mux)
 }

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay"
 )
 
@@ -26,57 +28,65 @@ func (s *System) run(w worker) {
 	s.workers.Go(func() error { return w.Run(s.ctx) })
 }
 
-// registry keeps apart the series of several workers in one process.
+// registry labels a worker's Prometheus series, so that several workers can share a process.
 func (s *System) registry(name string) prometheus.Registerer {
 	return prometheus.WrapRegistererWith(prometheus.Labels{"worker": name}, s.Registry)
 }
 
 func (s *System) startRelays() error {
-	signer, err := s.Home.SignerKey(EdgeSignerKey)
-	if err != nil {
-		return err
-	}
-	firstStage, err := s.firstStage()
-	if err != nil {
-		return err
-	}
+	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
+	firstStage, stageErr := s.firstStage()
 	for number := range s.roles.Relays {
-		options := relay.Options{Signer: signer, Apart: !s.runsCollector(), FirstStage: firstStage, Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry(strconv.Itoa(number))}
-		if options.Edge, err = s.connectEdge(bus.RelayUser, EdgeRelayToken); err != nil {
+		edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+		core, coreErr := s.ConnectCore(bus.RelayUser, EdgeCoreToken)
+		if err := cmp.Or(signerErr, stageErr, edgeErr, coreErr); err != nil {
 			return err
 		}
-		if options.Core, err = s.ConnectCore(bus.RelayUser, EdgeCoreToken); err != nil {
-			return err
-		}
-		s.run(relay.New(options))
+		s.run(relay.New(relay.Options{
+			Edge: edge, Core: core, Signer: signer, Apart: !s.runsCollector(), FirstStage: firstStage,
+			Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry(strconv.Itoa(number)),
+		}))
 	}
 	return nil
 }
 
-func (s *System) startAggregators() error {
-	settings := s.Home.Settings
-	options := aggregator.Options{
-		KeyDir: s.Home.Path(CollectorKeys), Versions: s.roles.Versions, Sources: []string{bus.EdgeSource},
-		Apart: !s.runsShuffle(), Retention: settings.Retention, Sizing: s.Home.sizing(), Log: s.log,
+// firstStage loads what relays need for crowd metrics. An edge without them may lack both the key and the shuffler's address.
+func (s *System) firstStage() (relay.FirstStage, error) {
+	key, err := keystore.LoadShuffler(s.Home.Path(EdgeShufflerKey))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return relay.FirstStage{}, err
 	}
-	if settings.GatewayOnly {
+	if s.shuffler == nil && s.Home.Settings.ShufflerURL == "" {
+		return relay.FirstStage{Key: key}, nil
+	}
+	second, err := s.connect(s.shuffler, bus.Endpoint{URL: s.Home.Settings.ShufflerURL, User: bus.RelayUser, Guest: true}, EdgeShufflerToken)
+	return relay.FirstStage{Key: key, Second: second}, err
+}
+
+func (s *System) startAggregators() error {
+	signerKey, keyErr := s.Home.SignerKey(CollectorSignerKey)
+	signer, err := s.Home.Signer()
+	if errors.Is(err, fs.ErrNotExist) && !s.roles.Core {
+		err = nil // A worker can do without the signer, as long as another worker has it.
+	}
+	if err := cmp.Or(keyErr, err); err != nil {
+		return err
+	}
+	store, err := s.openStore(signerKey)
+	if err != nil {
+		return err
+	}
+	s.onStop(func() { _ = store.Close() })
+	options := aggregator.Options{
+		Store: store, Signer: signer, SignerKey: signerKey, KeyDir: s.Home.Path(CollectorKeys), Versions: s.roles.Versions,
+		Sources: []string{bus.EdgeSource}, Apart: !s.runsShuffle(), Retention: s.Home.Settings.Retention, Sizing: s.Home.sizing(), Log: s.log,
+	}
+	if s.Home.Settings.GatewayOnly {
 		options.Sources = []string{bus.GatewaySource}
 	}
-	var err error
-	if options.SignerKey, err = s.Home.SignerKey(CollectorSignerKey); err != nil {
-		return err
-	}
-	// A worker may do without the signer, as long as another has it.
-	if options.Signer, err = s.Home.Signer(); err != nil && (s.roles.Core || !errors.Is(err, fs.ErrNotExist)) {
-		return err
-	}
-	if options.Store, err = s.openStore(options.SignerKey); err != nil {
-		return err
-	}
-	s.onStop(func() { _ = options.Store.Close() })
-
 	for number := range s.roles.Aggregators {
-		if options.Core, err = s.ConnectCore(bus.CollectorUser, CollectorToken); err != nil {
+		options.Core, err = s.ConnectCore(bus.CollectorUser, CollectorToken)
+		if err != nil {
 			return err
 		}
 		if s.roles.Core && number == 0 {
@@ -103,10 +113,12 @@ func (s *System) openStore(signer config.SignerKey) (aggregator.Store, error) {
 	}
 	options := aggregator.RedisOptions{URL: s.Home.Settings.Redis, Namespace: hex.EncodeToString(signer[:6])}
 	var err error
-	if options.Password, err = s.Home.Secret(CollectorRedisPassword); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	options.Password, err = s.Home.Secret(CollectorRedisPassword)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if options.TLS, err = s.Home.redisTLS(); err != nil {
+	options.TLS, err = s.Home.redisTLS()
+	if err != nil {
 		return nil, err
 	}
 	if !s.roles.Core {

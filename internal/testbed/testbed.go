@@ -1,4 +1,5 @@
-// Package testbed starts real servers for Hushgram's own tests, on free loopback ports.
+// Package testbed holds the helpers that Hushgram's own tests share. It imports only the standard
+// library, so the tests of any package may use it.
 package testbed
 
 import (
@@ -6,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strconv"
 	"testing"
 	"time"
 )
@@ -55,11 +55,9 @@ func Optional(t testing.TB, name string) string {
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	defer socket.Close()
-	return "127.0.0.1:" + strconv.Itoa(socket.Addr().(*net.TCPAddr).Port)
+	return socket.Addr().String()
 }
 
 // Listening reports whether an address takes connections.
@@ -93,4 +91,12 @@ func Check(t Failer, err error) {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
+}
+
+// Must returns a call's value, and panics on its error.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // A server that was killed checks its files when it starts, and cuts them at the damage. One
@@ -17,24 +18,24 @@ func TestAChangedByteInTheBatchesIsNeverCalledWhole(t *testing.T) {
 	for name, clean := range map[string]bool{"after a kill": false, "after a clean stop": true} {
 		t.Run(name, func(t *testing.T) {
 			tr := newTrial(t, 3000, rig.Options{Relays: 1, Aggregators: 1, NoFsync: true})
-			check(t, tr.send(tr.reports, 0))
+			testbed.Check(t, tr.send(tr.reports, 0))
 			tr.awaitLive(len(tr.reports))
 			core, aggregator := tr.Core.Servers[0], tr.Aggregators[0]
 			aggregator.Kill()
 			if clean {
-				check(t, core.Terminate(tr.ctx))
+				testbed.Check(t, core.Terminate(tr.ctx))
 			}
 			core.Kill()
 			changed, err := changeByte(core, bus.BatchesStream, 0.1)
 			if err != nil || !changed {
 				t.Fatalf("no byte was changed (%v)", err)
 			}
-			check(t, tr.Redis.Wipe(tr.ctx))
+			testbed.Check(t, tr.Redis.Wipe(tr.ctx))
 			tr.restart(core)
-			check(t, aggregator.Restart())
+			testbed.Check(t, aggregator.Restart())
 
 			tally, err := tr.Finish(tr.ctx, tr.version, tr.window)
-			check(t, err)
+			testbed.Check(t, err)
 			t.Logf("%d of %d reports were counted", tally.Parts[0].Reports, tr.sum.Reports)
 			tr.requireExactOrMarked(tally)
 		})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 const sendingTime = 3 * time.Second
 
 // TestChaos sends reports in rounds. In each, one fault of every lane strikes at once, and in a
-// last round they strike while the window becomes final. A seed fixes the faults and their
+// last round they inject while the window becomes final. A seed fixes the faults and their
 // delays, though not what the processes are doing just then. Even seeds also damage stream files,
 // and only their results may be marked incomplete.
 func TestChaos(t *testing.T) {
@@ -64,11 +65,11 @@ func runChaos(tr *trial, seed uint64) {
 			}
 			chosen := decks[lane][0]
 			decks[lane] = decks[lane][1:]
-			blow := blow{trial: tr, random: rand.New(rand.NewPCG(seed, random.Uint64())), mayDamage: mayDamage}
+			injector := injector{trial: tr, random: rand.New(rand.NewPCG(seed, random.Uint64())), mayDamage: mayDamage}
 			running.Go(func() error {
-				blow.wait(2 * time.Second)
+				injector.wait(2 * time.Second)
 				t.Logf("%5.1fs round %d: %s", time.Since(began).Seconds(), round, chosen.name)
-				if err := chosen.strike(blow); err != nil {
+				if err := chosen.inject(injector); err != nil {
 					return fmt.Errorf("%s: %w", chosen.name, err)
 				}
 				return nil
@@ -81,16 +82,16 @@ func runChaos(tr *trial, seed uint64) {
 			_, err := tr.Finish(tr.ctx, tr.version, tr.window)
 			return err
 		})
-		check(t, running.Wait())
+		testbed.Check(t, running.Wait())
 	}
 	tally, err := tr.Finish(tr.ctx, tr.version, tr.window)
-	check(t, err)
+	testbed.Check(t, err)
 	if mayDamage {
 		tr.requireExactOrMarked(tally)
 	} else {
 		tr.requireExact(tally)
 	}
-	check(t, stopWatching())
+	testbed.Check(t, stopWatching())
 	for _, process := range tr.Processes() {
 		if !process.Running() {
 			t.Errorf("%s ended by itself", process.Name)
@@ -108,7 +109,7 @@ func runChaos(tr *trial, seed uint64) {
 // went back, or held more than was sent.
 func watchLive(tr *trial) (stop func() error) {
 	subscription, err := tr.Analyst.Subscribe(tr.ctx, tr.version.Name)
-	check(tr.t, err)
+	testbed.Check(tr.t, err)
 	ctx, cancel := context.WithCancel(tr.ctx)
 	var watching errgroup.Group
 	watching.Go(func() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func TestClustersWithTLSKeepPermissionsAndOutliveTheirLeaders(t *testing.T) {
@@ -22,7 +23,7 @@ func TestClustersWithTLSKeepPermissionsAndOutliveTheirLeaders(t *testing.T) {
 		// Neither comes back, so the other two of each side must hold everything.
 		for stream, side := range map[string]*rig.NATS{bus.ReportsStream: tr.Edge, bus.BatchesStream: tr.Core} {
 			leader, err := awaitLeader(tr, side, stream)
-			check(t, err)
+			testbed.Check(t, err)
 			leader.Kill()
 		}
 	}), func() {})
@@ -41,7 +42,7 @@ func checkDevicePermissions(tr *trial, url string) {
 	t := tr.t
 	t.Helper()
 	device, err := tr.Home.Device()
-	check(t, err)
+	testbed.Check(t, err)
 	name := rand.Text()
 	connect := func(token string) (*nats.Conn, error) {
 		return nats.Connect(url, nats.Name(name), nats.CustomInboxPrefix(report.InboxPrefix(name)), nats.Secure(device.TLS),
@@ -62,7 +63,7 @@ func checkDevicePermissions(tr *trial, url string) {
 
 	requireRefusal := func(subject string, err error) {
 		t.Helper()
-		check(t, errors.Join(err, conn.Flush()))
+		testbed.Check(t, errors.Join(err, conn.Flush()))
 		if last := conn.LastError(); !errors.Is(last, nats.ErrPermissionViolation) || !strings.Contains(last.Error(), `"`+subject+`"`) {
 			t.Errorf("%s let a device use %s; its last error is %v", url, subject, last)
 		}
@@ -76,7 +77,7 @@ func checkDevicePermissions(tr *trial, url string) {
 	}
 
 	// A reply subject must not carry the server's answer into the relays' stream.
-	check(t, conn.PublishRequest(report.ManifestSubject, "claims.planted", nil))
+	testbed.Check(t, conn.PublishRequest(report.ManifestSubject, "claims.planted", nil))
 	tr.until(url+" gives a device the manifest", func() error {
 		_, err := conn.Request(report.ManifestSubject, nil, bus.RequestTimeout)
 		return err

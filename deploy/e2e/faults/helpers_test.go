@@ -17,6 +17,7 @@ import (
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -32,13 +33,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func activity() config.Metric {
 	metric := config.Metric{Name: "activity", Epsilon: 4}
 	for i := range 100 {
@@ -50,7 +44,7 @@ func activity() config.Metric {
 func newProject(t *testing.T, metric config.Metric) *rig.Project {
 	t.Helper()
 	project, err := rig.NewProject(t.TempDir(), metric)
-	check(t, err)
+	testbed.Check(t, err)
 	return project
 }
 
@@ -69,9 +63,9 @@ func seal(t *testing.T, project *rig.Project, at time.Time, reports int) load {
 		{Value: config.Value{Text: "value-0"}, Count: int64(reports / 3)},
 		{Value: config.Value{Text: "value-1"}, Count: int64(reports - reports/3)},
 	})
-	check(t, err)
+	testbed.Check(t, err)
 	sealed.reports, sealed.sum, err = devices.Seal(t.Context(), sealed.window, project.Key)
-	check(t, err)
+	testbed.Check(t, err)
 	return sealed
 }
 
@@ -95,26 +89,26 @@ func newTrial(t *testing.T, reports int, options rig.Options) *trial {
 func startTrial(t *testing.T, sealed load, options rig.Options) *trial {
 	t.Helper()
 	// Building the programs is not on the test's clock.
-	check(t, rig.Build())
+	testbed.Check(t, rig.Build())
 	ctx, cancel := context.WithTimeout(t.Context(), patience+time.Duration(len(sealed.reports))*2*time.Millisecond)
 	t.Cleanup(cancel)
 	running, err := rig.Start(ctx, options)
-	check(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(running.Logs(25))
 		}
-		check(t, running.Close())
+		testbed.Check(t, running.Close())
 	})
 	tr := &trial{Rig: running, load: sealed, t: t, ctx: ctx}
 	if options.Relays > 0 || options.Serve {
 		tr.edge, err = running.Device(ctx)
-		check(t, err)
+		testbed.Check(t, err)
 	}
 	return tr
 }
 
-// send delivers reports over about a span of time, or at once if that is zero.
+// send delivers reports over about the given duration, or at once if that is zero.
 func (tr *trial) send(reports [][]byte, over time.Duration) error {
 	var pace fleet.Options
 	if over > 0 {
@@ -135,11 +129,11 @@ func (tr *trial) sendDuring(steps ...func()) {
 		sent := make(chan error, 1)
 		go func() { sent <- tr.send(tr.share(i, len(steps)), time.Second) }()
 		step()
-		check(tr.t, <-sent)
+		testbed.Check(tr.t, <-sent)
 	}
 }
 
-// The subjects that show a worker with work in hand: a relay has yet to purge what it
+// The subjects that show a worker with work in progress: a relay has yet to purge what it
 // forwards, and an aggregator that acknowledges one batch holds more.
 const (
 	forwarding = bus.BatchSubjects
@@ -153,26 +147,26 @@ func (tr *trial) midway(activity string, act func()) func() {
 		seen := make(chan struct{})
 		see := sync.OnceFunc(func() { close(seen) })
 		watch, err := tr.Collector.NATS.Subscribe(activity, func(*nats.Msg) { see() })
-		check(tr.t, err)
+		testbed.Check(tr.t, err)
 		select {
 		case <-seen:
 			act()
 		case <-tr.ctx.Done():
 			tr.t.Fatalf("nothing happened on %s", activity)
 		}
-		check(tr.t, watch.Unsubscribe())
+		testbed.Check(tr.t, watch.Unsubscribe())
 	}
 }
 
 func (tr *trial) restart(process *rig.Process) {
 	tr.t.Helper()
-	check(tr.t, process.Restart())
-	check(tr.t, process.Ready(tr.ctx))
+	testbed.Check(tr.t, process.Restart())
+	testbed.Check(tr.t, process.Ready(tr.ctx))
 }
 
 func (tr *trial) until(what string, holds func() error) {
 	tr.t.Helper()
-	check(tr.t, rig.Until(tr.ctx, what, holds))
+	testbed.Check(tr.t, rig.Until(tr.ctx, what, holds))
 }
 
 // awaitLive waits until the live histogram has all that it may show of some number of reports.
@@ -192,7 +186,7 @@ func (tr *trial) awaitLive(reports int) {
 func (tr *trial) finish() {
 	tr.t.Helper()
 	tally, err := tr.Finish(tr.ctx, tr.version, tr.window)
-	check(tr.t, err)
+	testbed.Check(tr.t, err)
 	tr.requireExact(tally)
 }
 
@@ -212,7 +206,7 @@ func (tr *trial) requireExact(tally analysis.Tally) {
 func (tr *trial) edgeAsRelay(url string) *bus.Conn {
 	tr.t.Helper()
 	conn, err := tr.Home.Connect(bus.Endpoint{URL: url, User: bus.RelayUser, Log: zerolog.Nop()}, system.EdgeRelayToken)
-	check(tr.t, err)
+	testbed.Check(tr.t, err)
 	tr.t.Cleanup(conn.Close)
 	return conn
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
-// A window becomes final when a census of the edge shows nothing due. A server that missed
+// A window becomes final when the state of the edge's stream shows nothing due. A server that missed
 // some reports must therefore never be believed, though NATS lets it answer.
 func TestALeaderThatWasFrozenIsNotBelieved(t *testing.T) {
 	tr := newTrial(t, 10, rig.Options{Clustered: true, NoFsync: true})
@@ -26,17 +27,17 @@ func TestALeaderThatWasFrozenIsNotBelieved(t *testing.T) {
 	// The request waits in its socket, and is among the first things that it reads.
 	time.AfterFunc(200*time.Millisecond, tr.Edge.Servers[behind].Resume)
 	reports := conn.Stream(bus.ReportsStream)
-	census, err := reports.State(tr.ctx, report.Subjects)
-	if err == nil && census.Last < uint64(len(tr.reports)) && reports.Confirm(tr.ctx, census) == nil {
-		t.Fatalf("a census shows %d of %d acknowledged reports", census.Last, len(tr.reports))
+	state, err := reports.State(tr.ctx, report.Subjects)
+	if err == nil && state.Last < uint64(len(tr.reports)) && reports.Confirm(tr.ctx, state) == nil {
+		t.Fatalf("the state shows %d of %d acknowledged reports", state.Last, len(tr.reports))
 	}
 
-	tr.until("the census is whole, and confirmed", func() error {
-		census, err := reports.State(tr.ctx, report.Subjects)
-		if err == nil && census.Last < uint64(len(tr.reports)) {
-			err = fmt.Errorf("it shows %d reports", census.Last)
+	tr.until("the state is whole, and confirmed", func() error {
+		state, err := reports.State(tr.ctx, report.Subjects)
+		if err == nil && state.Last < uint64(len(tr.reports)) {
+			err = fmt.Errorf("it shows %d reports", state.Last)
 		}
-		return cmp.Or(err, reports.Confirm(tr.ctx, census))
+		return cmp.Or(err, reports.Confirm(tr.ctx, state))
 	})
 }
 
@@ -47,10 +48,10 @@ func setUpEdge(tr *trial) int {
 	conn := tr.edgeAsRelay(tr.Edge.URL())
 	tr.until("the edge has its streams", func() error { return conn.SetUpEdge(tr.t.Context(), bus.Sizing{Replicas: len(tr.Edge.Servers)}) })
 	for _, server := range tr.Edge.Servers {
-		check(tr.t, server.Ready(tr.ctx))
+		testbed.Check(tr.t, server.Ready(tr.ctx))
 	}
 	leader, err := awaitLeader(tr, tr.Edge, bus.ReportsStream)
-	check(tr.t, err)
+	testbed.Check(tr.t, err)
 	return slices.Index(tr.Edge.Servers, leader)
 }
 
@@ -58,7 +59,7 @@ func setUpEdge(tr *trial) int {
 func storeWithout(tr *trial, absent int) {
 	conn := tr.edgeAsRelay(strings.Join(slices.Delete(edgeURLs(tr), absent, absent+1), ","))
 	route, err := report.ParseRoute(tr.reports[0])
-	check(tr.t, err)
+	testbed.Check(tr.t, err)
 	tr.until("two servers store the reports", func() error {
 		var messages []*nats.Msg
 		for _, sealed := range tr.reports {

@@ -18,65 +18,65 @@ import (
 // fault breaks something for a while, and mends it.
 type fault struct {
 	name   string
-	strike func(blow) error
+	inject func(injector) error
 }
 
-// lanes hold faults that may strike together. Those of one lane take turns, so a cluster
+// lanes hold faults that may happen together. Those of one lane happen one at a time, so a cluster
 // never loses two servers at once.
 var lanes = [][]fault{
 	{
-		{"kill a relay", func(b blow) error { return b.kill(b.pick(b.Relays), forwarding) }},
-		{"kill an aggregator", blow.killAggregator},
-		{"pause a relay", func(b blow) error { return b.pause(b.pick(b.Relays), forwarding) }},
-		{"pause an aggregator", func(b blow) error { return b.pause(b.pick(b.Aggregators), merging) }},
+		{"kill a relay", func(b injector) error { return b.kill(b.pick(b.Relays), forwarding) }},
+		{"kill an aggregator", injector.killAggregator},
+		{"pause a relay", func(b injector) error { return b.pause(b.pick(b.Relays), forwarding) }},
+		{"pause an aggregator", func(b injector) error { return b.pause(b.pick(b.Aggregators), merging) }},
 	},
 	{
-		{"kill the leader of reports", func(b blow) error { return b.killLeader(b.Edge, bus.ReportsStream) }},
-		{"kill the leader of batches", func(b blow) error { return b.killLeader(b.Core, bus.BatchesStream) }},
-		{"kill the leader of a shelf", blow.killShelfLeader},
-		{"cut replies", blow.cutReplies},
-		{"fill the disk of a NATS server", blow.fillDisk},
-		{"damage a stream's file", blow.damageStream},
+		{"kill the leader of reports", func(b injector) error { return b.killLeader(b.Edge, bus.ReportsStream) }},
+		{"kill the leader of batches", func(b injector) error { return b.killLeader(b.Core, bus.BatchesStream) }},
+		{"kill the leader of a document store", injector.killStoreLeader},
+		{"cut replies", injector.cutReplies},
+		{"fill the disk of a NATS server", injector.fillDisk},
+		{"damage a stream's file", injector.damageStream},
 	},
 	{
-		{"fail Redis over", blow.failRedisOver},
-		{"delete keys from Redis", blow.deleteRedisKeys},
-		{"make Redis evict", blow.makeRedisEvict},
-		{"fill Redis", blow.fillRedis},
-		{"wipe Redis", func(b blow) error {
+		{"fail Redis over", injector.failRedisOver},
+		{"delete keys from Redis", injector.deleteRedisKeys},
+		{"make Redis evict", injector.makeRedisEvict},
+		{"fill Redis", injector.fillRedis},
+		{"wipe Redis", func(b injector) error {
 			return rig.Until(b.ctx, "Redis is wiped", func() error { return b.Redis.Wipe(b.ctx) })
 		}},
-		{"cut replies", blow.cutReplies},
+		{"cut replies", injector.cutReplies},
 	},
 }
 
-// blow is one fault's turn, with chances of its own.
-type blow struct {
+// injector applies one fault, with its own source of randomness.
+type injector struct {
 	*trial
 	random *rand.Rand
 	// mayDamage allows the faults that destroy what NATS has acknowledged.
 	mayDamage bool
 }
 
-func (b blow) wait(atMost time.Duration) {
+func (b injector) wait(atMost time.Duration) {
 	bus.Sleep(b.ctx, time.Duration(b.random.Int64N(int64(atMost))))
 }
 
-func (b blow) pick(processes []*rig.Process) *rig.Process {
+func (b injector) pick(processes []*rig.Process) *rig.Process {
 	return processes[b.random.IntN(len(processes))]
 }
 
-// aim waits a little for an activity, so that the blow tends to land on work in hand.
-func (b blow) aim(activity string) {
+// awaitActivity waits briefly for an activity, so that the fault tends to hit work in progress.
+func (b injector) awaitActivity(activity string) {
 	if watch, err := b.Collector.NATS.SubscribeSync(activity); err == nil {
-		// The blow falls whether or not anything was seen.
+		// The fault is injected whether or not anything was seen.
 		_, _ = watch.NextMsg(time.Second)
 		_ = watch.Unsubscribe()
 	}
 }
 
-func (b blow) kill(process *rig.Process, activity string) error {
-	b.aim(activity)
+func (b injector) kill(process *rig.Process, activity string) error {
+	b.awaitActivity(activity)
 	if !process.Running() {
 		return fmt.Errorf("%s had ended by itself", process.Name)
 	}
@@ -86,7 +86,7 @@ func (b blow) kill(process *rig.Process, activity string) error {
 }
 
 // killAggregator starts the worker again for as long as it refuses a Redis that is set to evict.
-func (b blow) killAggregator() error {
+func (b injector) killAggregator() error {
 	aggregator := b.pick(b.Aggregators)
 	if err := b.kill(aggregator, merging); err != nil {
 		return err
@@ -104,15 +104,15 @@ func (b blow) killAggregator() error {
 }
 
 // pause can outlast a relay's claim, so that the worker wakes to find its work taken over.
-func (b blow) pause(process *rig.Process, activity string) error {
-	b.aim(activity)
+func (b injector) pause(process *rig.Process, activity string) error {
+	b.awaitActivity(activity)
 	process.Pause()
 	b.wait(8 * time.Second)
 	process.Resume()
 	return nil
 }
 
-func (b blow) killLeader(side *rig.NATS, stream string) error {
+func (b injector) killLeader(side *rig.NATS, stream string) error {
 	leader, err := awaitLeader(b.trial, side, stream)
 	if err == nil {
 		err = b.kill(leader, forwarding)
@@ -123,16 +123,16 @@ func (b blow) killLeader(side *rig.NATS, stream string) error {
 	return leader.Ready(b.ctx)
 }
 
-func (b blow) killShelfLeader() error {
-	shelves := []string{bus.ClaimsStream, bus.ControlStream, bus.StatusStream, bus.ResultsStream}
-	shelf := shelves[b.random.IntN(len(shelves))]
-	if shelf == bus.ClaimsStream {
-		return b.killLeader(b.Edge, shelf)
+func (b injector) killStoreLeader() error {
+	stores := []string{bus.ClaimsStream, bus.ControlStream, bus.StatusStream, bus.ResultsStream}
+	store := stores[b.random.IntN(len(stores))]
+	if store == bus.ClaimsStream {
+		return b.killLeader(b.Edge, store)
 	}
-	return b.killLeader(b.Core, shelf)
+	return b.killLeader(b.Core, store)
 }
 
-func (b blow) cutReplies() error {
+func (b injector) cutReplies() error {
 	proxies := b.Proxies()
 	for range 2 * len(proxies) {
 		proxies[b.random.IntN(len(proxies))].CutReplies(1 + b.random.IntN(2))
@@ -141,7 +141,7 @@ func (b blow) cutReplies() error {
 	return nil
 }
 
-func (b blow) failRedisOver() error {
+func (b injector) failRedisOver() error {
 	fallen, err := failOver(b.ctx, b.Redis)
 	if err == nil {
 		err = fallen.Restart()
@@ -153,7 +153,7 @@ func (b blow) failRedisOver() error {
 }
 
 // onRedis repeats an action on the primary until it succeeds.
-func (b blow) onRedis(what string, act func(*redis.Client) error) error {
+func (b injector) onRedis(what string, act func(*redis.Client) error) error {
 	return rig.Until(b.ctx, what, func() error {
 		primary, err := b.Redis.Primary(b.ctx)
 		if err != nil {
@@ -163,7 +163,7 @@ func (b blow) onRedis(what string, act func(*redis.Client) error) error {
 	})
 }
 
-func (b blow) fillRedis() error {
+func (b injector) fillRedis() error {
 	err := b.onRedis("Redis is full", func(server *redis.Client) error {
 		err := server.SetRange(b.ctx, "ballast", int64(redisMemory(b.load)), "x").Err()
 		if redis.HasErrorPrefix(err, "OOM") {
@@ -176,7 +176,7 @@ func (b blow) fillRedis() error {
 }
 
 // deleteRedisKeys takes a random third of the keys, several times.
-func (b blow) deleteRedisKeys() error {
+func (b injector) deleteRedisKeys() error {
 	for range 5 {
 		err := b.onRedis("keys are deleted", func(server *redis.Client) error {
 			keys, err := server.Keys(b.ctx, "hushgram:*").Result()
@@ -195,7 +195,7 @@ func (b blow) deleteRedisKeys() error {
 }
 
 // makeRedisEvict sets a policy that evicts, and a limit that leaves about half of the data.
-func (b blow) makeRedisEvict() error {
+func (b injector) makeRedisEvict() error {
 	var evicting *redis.Client
 	limit := func(policy string, bytes int) error {
 		return evicting.Do(b.ctx, "config", "set", "maxmemory-policy", policy, "maxmemory", bytes).Err()
@@ -216,7 +216,7 @@ func (b blow) makeRedisEvict() error {
 }
 
 // pickStream chooses a stream that holds reports, and the side that it is on.
-func (b blow) pickStream() (*rig.NATS, string) {
+func (b injector) pickStream() (*rig.NATS, string) {
 	if b.random.IntN(2) == 0 {
 		return b.Edge, bus.ReportsStream
 	}
@@ -224,7 +224,7 @@ func (b blow) pickStream() (*rig.NATS, string) {
 }
 
 // fillDisk restarts the server afterwards, since NATS does not write again by itself.
-func (b blow) fillDisk() error {
+func (b injector) fillDisk() error {
 	side, stream := b.pickStream()
 	leader, err := awaitLeader(b.trial, side, stream)
 	if err != nil {
@@ -241,7 +241,7 @@ func (b blow) fillDisk() error {
 	return leader.Ready(b.ctx)
 }
 
-func (b blow) damageStream() error {
+func (b injector) damageStream() error {
 	if !b.mayDamage {
 		return nil
 	}

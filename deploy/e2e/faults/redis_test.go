@@ -12,16 +12,17 @@ import (
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func TestRedisClusterSpreadsShardsAndOutlivesANode(t *testing.T) {
 	tr := newTrial(t, 6000, rig.Options{Relays: 1, Aggregators: 2, Redis: rig.Cluster, TLS: true, NoFsync: true})
-	check(t, tr.send(tr.share(0, 2), 0))
+	testbed.Check(t, tr.send(tr.share(0, 2), 0))
 	tr.awaitLive(len(tr.reports) / 2)
 	var used []*rig.RedisServer
 	for _, server := range tr.Redis.Servers {
 		keys, err := server.Admin.DBSize(tr.ctx).Result()
-		check(t, err)
+		testbed.Check(t, err)
 		if keys > 0 {
 			used = append(used, server)
 		}
@@ -31,24 +32,25 @@ func TestRedisClusterSpreadsShardsAndOutlivesANode(t *testing.T) {
 		t.Fatalf("%d nodes hold keys", len(used))
 	}
 	tr.restart(used[0].Process)
-	check(t, tr.send(tr.share(1, 2), 0))
+	testbed.Check(t, tr.send(tr.share(1, 2), 0))
 	tr.finish()
 }
 
 func TestSentinelFailoverLosesNothing(t *testing.T) {
 	tr := newTrial(t, 6000, rig.Options{Relays: 1, Aggregators: 2, Redis: rig.Sentinel, TLS: true, NoFsync: true})
-	check(t, tr.send(tr.share(0, 2), 0))
+	testbed.Check(t, tr.send(tr.share(0, 2), 0))
 	tr.awaitLive(len(tr.reports) / 2)
 	_, err := failOver(tr.ctx, tr.Redis)
-	check(t, err)
-	check(t, tr.send(tr.share(1, 2), 0))
+	testbed.Check(t, err)
+	testbed.Check(t, tr.send(tr.share(1, 2), 0))
 	tr.finish()
 }
 
 // failOver kills the primary, and returns it once the sentinels have promoted the replica.
 func failOver(ctx context.Context, store *rig.Redis) (fallen *rig.RedisServer, err error) {
 	err = rig.Until(ctx, "Redis can fail over", func() (err error) {
-		if err = store.CanFailOver(ctx); err == nil {
+		err = store.CanFailOver(ctx)
+		if err == nil {
 			fallen, err = store.Primary(ctx)
 		}
 		return err
@@ -70,8 +72,8 @@ func TestAnAggregatorStartedWithoutRedisWaitsForIt(t *testing.T) {
 	tr := newTrial(t, 500, rig.Options{Relays: 1, Aggregators: 1, NoFsync: true})
 	aggregator := tr.Aggregators[0]
 	tr.Redis.Servers[0].Kill()
-	check(t, aggregator.Restart())
-	check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, aggregator.Restart())
+	testbed.Check(t, tr.send(tr.reports, 0))
 	tr.until("the aggregator has tried Redis", func() error {
 		if !strings.Contains(aggregator.Log(5), "cannot reach Redis") {
 			return errors.New("its log does not say so")
@@ -79,17 +81,17 @@ func TestAnAggregatorStartedWithoutRedisWaitsForIt(t *testing.T) {
 		return nil
 	})
 	tr.restart(tr.Redis.Servers[0].Process)
-	check(t, aggregator.Ready(tr.ctx))
+	testbed.Check(t, aggregator.Ready(tr.ctx))
 	tr.finish()
 }
 
 func TestLiveResultsRecoverAfterRedisIsWiped(t *testing.T) {
 	tr := newTrial(t, 6000, rig.Options{Relays: 1, Aggregators: 2, NoFsync: true})
-	check(t, tr.send(tr.share(0, 2), 0))
+	testbed.Check(t, tr.send(tr.share(0, 2), 0))
 	tr.awaitLive(len(tr.reports) / 2)
-	check(t, tr.Redis.Wipe(tr.ctx))
+	testbed.Check(t, tr.Redis.Wipe(tr.ctx))
 	// The second half alone could not take the histogram beyond the first.
-	check(t, tr.send(tr.share(1, 2), 0))
+	testbed.Check(t, tr.send(tr.share(1, 2), 0))
 	tr.awaitLive(len(tr.reports))
 	tr.finish()
 
@@ -105,9 +107,9 @@ func TestLiveResultsRecoverAfterRedisIsWiped(t *testing.T) {
 		}
 		return err
 	})
-	check(t, tr.Redis.Wipe(tr.ctx))
+	testbed.Check(t, tr.Redis.Wipe(tr.ctx))
 	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
-	check(t, err)
+	testbed.Check(t, err)
 	tr.requireExact(tally)
 }
 
@@ -115,10 +117,10 @@ func TestTheAggregatorsRedisUserReachesOnlyItsOwnKeys(t *testing.T) {
 	tr := newTrial(t, 0, rig.Options{})
 	address := tr.Redis.Servers[0].Admin.Options().Addr
 	password, err := tr.Home.Secret(system.CollectorRedisPassword)
-	check(t, err)
+	testbed.Check(t, err)
 	worker := redis.NewClient(&redis.Options{Addr: address, Username: "hushgram", Password: password})
 	defer worker.Close()
-	check(t, worker.HSet(tr.ctx, "hushgram:own", "field", 1).Err())
+	testbed.Check(t, worker.HSet(tr.ctx, "hushgram:own", "field", 1).Err())
 	for _, refused := range []error{
 		worker.HSet(tr.ctx, "another", "field", 1).Err(),
 		worker.FlushAll(tr.ctx).Err(),

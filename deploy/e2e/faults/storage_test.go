@@ -11,6 +11,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func (tr *trial) awaitUnready(process *rig.Process) {
@@ -36,18 +37,18 @@ func (tr *trial) awaitLog(process *rig.Process, text string) {
 func TestServeRecoversFromAFullDisk(t *testing.T) {
 	tr := newTrial(t, 1200, rig.Options{Serve: true})
 	pid := tr.Serve.PID()
-	check(t, tr.send(tr.share(0, 2), 0))
+	testbed.Check(t, tr.send(tr.share(0, 2), 0))
 	free, err := tr.Serve.FillDisk()
-	check(t, err)
+	testbed.Check(t, err)
 	sent := make(chan error, 1)
 	go func() { sent <- tr.send(tr.share(1, 2), 0) }()
 	for _, stream := range []string{bus.ReportsStream, bus.StatusStream} {
 		tr.awaitLog(tr.Serve, "Filestore ["+stream+"] Critical write error")
 	}
 	tr.awaitUnready(tr.Serve)
-	check(t, free())
-	check(t, <-sent)
-	check(t, tr.Serve.Ready(tr.ctx))
+	testbed.Check(t, free())
+	testbed.Check(t, <-sent)
+	testbed.Check(t, tr.Serve.Ready(tr.ctx))
 	tr.finish()
 	if log := tr.Serve.Log(1000); tr.Serve.PID() != pid || strings.Contains(log, "damaged") || strings.Contains(log, "has lost") {
 		t.Error("a full disk was taken for damage")
@@ -58,17 +59,17 @@ func TestWorkersAreUnreadyWhileAStockServerCannotStore(t *testing.T) {
 	tr := newTrial(t, 1200, rig.Options{Relays: 1, Aggregators: 1})
 	for i, side := range []struct{ server, worker *rig.Process }{{tr.Edge.Servers[0], tr.Relays[0]}, {tr.Core.Servers[0], tr.Aggregators[0]}} {
 		free, err := side.server.FillDisk()
-		check(t, err)
+		testbed.Check(t, err)
 		sent := make(chan error, 1)
 		go func() { sent <- tr.send(tr.share(i, 2), 0) }()
 		tr.awaitLog(side.server, "Critical write error")
-		check(t, free())
+		testbed.Check(t, free())
 		tr.awaitLog(side.worker, "restart it if it is a stock server")
 		tr.awaitUnready(side.worker)
 		tr.awaitUnready(tr.Relays[0])
 		tr.restart(side.server)
-		check(t, <-sent)
-		check(t, side.worker.Ready(tr.ctx))
+		testbed.Check(t, <-sent)
+		testbed.Check(t, side.worker.Ready(tr.ctx))
 	}
 	tr.finish()
 }
@@ -77,24 +78,24 @@ func TestWorkersAreUnreadyWhileAStockServerCannotStore(t *testing.T) {
 func zeroWithin(t *testing.T, storeDir, stream, text string) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(storeDir, "jetstream", "*", "streams", stream, "msgs", "*.blk"))
-	check(t, err)
+	testbed.Check(t, err)
 	data, err := os.ReadFile(paths[0])
-	check(t, err)
+	testbed.Check(t, err)
 	at := bytes.Index(data, []byte(text))
 	if at < 0 {
 		t.Fatalf("%s does not hold %q", paths[0], text)
 	}
 	file, err := os.OpenFile(paths[0], os.O_WRONLY, 0)
-	check(t, err)
+	testbed.Check(t, err)
 	_, err = file.WriteAt(make([]byte, 512), int64(at-22))
-	check(t, errors.Join(err, file.Close()))
+	testbed.Check(t, errors.Join(err, file.Close()))
 }
 
 func (tr *trial) awaitRecordedLoss(stream string) {
 	tr.t.Helper()
 	tr.until("the loss is recorded", func() error {
-		census, err := tr.Collector.Stream(stream).State(tr.ctx, "")
-		if err == nil && len(census.Losses) == 0 {
+		state, err := tr.Collector.Stream(stream).State(tr.ctx, "")
+		if err == nil && len(state.Losses) == 0 {
 			err = errors.New("it is not")
 		}
 		return err
@@ -103,7 +104,7 @@ func (tr *trial) awaitRecordedLoss(stream string) {
 
 func TestALossThatAStockServerReportsIsLoggedAndKept(t *testing.T) {
 	tr := newTrial(t, 600, rig.Options{Relays: 1, Aggregators: 1})
-	check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, tr.send(tr.reports, 0))
 	tr.awaitLive(len(tr.reports))
 	core := tr.Core.Servers[0]
 	core.Kill()
@@ -118,15 +119,15 @@ func TestALossThatAStockServerReportsIsLoggedAndKept(t *testing.T) {
 func TestDamageAtTheEdgeReachesTheWatermark(t *testing.T) {
 	// So few reports wait at the edge until their window closes.
 	tr := newTrial(t, 20, rig.Options{Serve: true})
-	check(t, tr.send(tr.reports, 0))
-	check(t, tr.Serve.Terminate(tr.ctx))
+	testbed.Check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
-	span := bus.MetricWindowOf(tr.version, tr.window)
+	window := bus.MetricWindowOf(tr.version, tr.window)
 	tr.until("the watermark has the loss", func() error {
 		mark, _, err := bus.GetRecord[bus.Watermark](tr.ctx, tr.Collector.Documents(bus.StatusStream), bus.WatermarkKey(bus.EdgeSource))
-		if err == nil && (len(mark.Losses) != 1 || !mark.Losses[0].Affects(span, span.Deadline(tr.Manifest))) {
+		if err == nil && (len(mark.Losses) != 1 || !mark.Losses[0].Affects(window, window.Deadline(tr.Manifest))) {
 			err = fmt.Errorf("it has %v", mark.Losses)
 		}
 		return err
@@ -135,41 +136,41 @@ func TestDamageAtTheEdgeReachesTheWatermark(t *testing.T) {
 
 func TestDamageToResultsSparesLaterOnes(t *testing.T) {
 	tr := newTrial(t, 600, rig.Options{Serve: true})
-	check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, tr.send(tr.reports, 0))
 	tr.awaitLive(len(tr.reports))
 	tr.finish()
-	check(t, tr.Serve.Terminate(tr.ctx))
+	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, "results.live.")
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
 	tr.awaitRecordedLoss(bus.ResultsStream)
 	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
-	check(t, err)
+	testbed.Check(t, err)
 	tr.requireExact(tally)
 }
 
 func TestALostFinalHistogramIsEstimatedAgain(t *testing.T) {
 	tr := newTrial(t, 600, rig.Options{Serve: true})
-	check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, tr.send(tr.reports, 0))
 	tr.finish()
-	check(t, tr.Serve.Terminate(tr.ctx))
+	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, `"final":true`)
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
 	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
-	check(t, err)
+	testbed.Check(t, err)
 	tr.requireExact(tally)
 }
 
 func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
 	tr := newTrial(t, 20, rig.Options{Serve: true})
-	check(t, tr.send(tr.reports, 0))
+	testbed.Check(t, tr.send(tr.reports, 0))
 	// A server that has just started has no block in its cache.
-	check(t, tr.Serve.Terminate(tr.ctx))
+	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	tr.restart(tr.Serve)
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
 	_, err := tr.Authority.Close(tr.ctx, tr.version.Name, tr.version.Start(tr.window))
-	check(t, err)
+	testbed.Check(t, err)
 	tr.until("serve has ended", func() error {
 		if tr.Serve.Running() {
 			return errors.New("it runs")
@@ -184,9 +185,9 @@ func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
 func TestAWorkerWithoutReplicasKeepsThreeCopies(t *testing.T) {
 	tr := newTrial(t, 3, rig.Options{Clustered: true, Relays: 1})
 	_, err := tr.AddRelay(tr.ctx, "HUSHGRAM_REPLICAS=0")
-	check(t, err)
+	testbed.Check(t, err)
 	_, err = tr.AddAggregator(tr.ctx, "HUSHGRAM_REPLICAS=0")
-	check(t, err)
+	testbed.Check(t, err)
 	for _, conn := range []*bus.Conn{tr.Collector, tr.edgeAsRelay(tr.Edge.URL())} {
 		streams, listed := conn.JetStream.ListStreams(tr.ctx), 0
 		for stream := range streams.Info() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 )
 
@@ -34,7 +35,7 @@ func TestServeKilledMidStreamLosesNothing(t *testing.T) {
 
 	kill()
 	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
-	check(t, err)
+	testbed.Check(t, err)
 	tr.requireExact(tally)
 }
 
@@ -42,27 +43,27 @@ func TestWorkersJoinAndDrainUnderLoad(t *testing.T) {
 	tr := newTrial(t, 12000, rig.Options{Relays: 1, Aggregators: 1, NoFsync: true})
 	join := func() {
 		_, err := tr.AddRelay(tr.ctx)
-		check(t, err)
+		testbed.Check(t, err)
 		_, err = tr.AddAggregator(tr.ctx)
-		check(t, err)
+		testbed.Check(t, err)
 	}
 	tr.sendDuring(
 		tr.midway(forwarding, func() {
-			check(t, tr.Relays[0].Terminate(tr.ctx))
+			testbed.Check(t, tr.Relays[0].Terminate(tr.ctx))
 			requireNoClaim(tr)
 			join()
 		}),
-		tr.midway(merging, func() { check(t, tr.Aggregators[0].Terminate(tr.ctx)) }),
+		tr.midway(merging, func() { testbed.Check(t, tr.Aggregators[0].Terminate(tr.ctx)) }),
 		join,
 		func() {
-			check(t, tr.Relays[1].Terminate(tr.ctx))
-			check(t, tr.Aggregators[1].Terminate(tr.ctx))
+			testbed.Check(t, tr.Relays[1].Terminate(tr.ctx))
+			testbed.Check(t, tr.Aggregators[1].Terminate(tr.ctx))
 		},
 	)
 	tr.finish()
 }
 
-// requireNoClaim shows that the only relay finished the pool in its hands before it ended.
+// requireNoClaim shows that the only relay finished its current pool before it ended.
 func requireNoClaim(tr *trial) {
 	tr.t.Helper()
 	if claims := tr.stored(tr.edgeAsRelay(tr.Edge.URL()), bus.ClaimsStream); claims != 0 {
@@ -88,14 +89,14 @@ func TestAWorkerDownPastTheLatePeriodLosesNothing(t *testing.T) {
 			// A busy machine may miss the deadline, and then tries a window further off.
 			for lead := time.Second; tr.reports == nil || time.Now().After(tr.version.Deadline(tr.window)); lead *= 2 {
 				tr.load = seal(t, project, time.Now().Add(lead), 1050)
-				check(t, tr.send(tr.reports, 0))
+				testbed.Check(t, tr.send(tr.reports, 0))
 			}
 			time.Sleep(time.Until(tr.version.Deadline(tr.window)) + 3*time.Second)
-			check(t, tr.send(seal(t, project, tr.version.Start(tr.window), 200).reports, 0))
+			testbed.Check(t, tr.send(seal(t, project, tr.version.Start(tr.window), 200).reports, 0))
 
 			tr.restart(choose(tr))
 			tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
-			check(t, err)
+			testbed.Check(t, err)
 			tr.requireExact(tally)
 		})
 	}
@@ -107,9 +108,10 @@ func TestDevicesKeepTryingWhileNoRelayAdmitsThem(t *testing.T) {
 	tr.Relays[0].Kill()
 	tr.restart(tr.Edge.Servers[0])
 	var failures int
-	check(t, fleet.Send(tr.ctx, tr.edge, tr.reports, fleet.Options{Retrying: func(error) {
+	testbed.Check(t, fleet.Send(tr.ctx, tr.edge, tr.reports, fleet.Options{Retrying: func(error) {
 		// The first failure may be that of the old connection.
-		if failures++; failures == 2 {
+		failures++
+		if failures == 2 {
 			if err := tr.Relays[0].Restart(); err != nil {
 				t.Error(err)
 			}

@@ -28,7 +28,8 @@ func drawErrors(ctx context.Context, folder string) error {
 			found := map[string]measurement{}
 			for _, mechanism := range []string{"auto", "oue", "ss", "hcms"} {
 				options := simulation.Options{Metric: config.Metric{Mechanism: mechanism, Epsilon: epsilon}, Trials: data.trials}
-				if found[mechanism], err = measure(ctx, counts, options); err != nil {
+				found[mechanism], err = measure(ctx, counts, options)
+				if err != nil {
 					return err
 				}
 			}

@@ -43,7 +43,8 @@ var programs string
 
 func TestMain(m *testing.M) {
 	var err error
-	if programs, err = os.MkdirTemp("", "hushgram-guides-"); err != nil {
+	programs, err = os.MkdirTemp("", "hushgram-guides-")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(programs)

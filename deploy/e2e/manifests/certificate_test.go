@@ -20,14 +20,14 @@ func certify(t *testing.T, dir string, names ...string) *x509.Certificate {
 	testbed.Program(t, "openssl")
 	run(t, append([]string{"sh", "compose/certificate.sh", dir}, names...)...)
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
-	check(t, err)
+	testbed.Check(t, err)
 	return pair.Leaf
 }
 
 func contents(t *testing.T, path ...string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(path...))
-	check(t, err)
+	testbed.Check(t, err)
 	return content
 }
 
@@ -48,7 +48,7 @@ func TestARenewedCertificatePassesStrictChecksUnderTheBundledAuthority(t *testin
 	for _, name := range []string{"edge.example.com", "nats-0.nats", "127.0.0.1", "::1"} {
 		for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
 			chains, err := renewed.Verify(x509.VerifyOptions{DNSName: name, Roots: bundled, KeyUsages: []x509.ExtKeyUsage{usage}})
-			check(t, err)
+			testbed.Check(t, err)
 			if end := chains[0][1].NotAfter; end.Before(time.Now().AddDate(29, 0, 0)) {
 				t.Fatalf("the authority ends on %v", end)
 			}
@@ -59,7 +59,7 @@ func TestARenewedCertificatePassesStrictChecksUnderTheBundledAuthority(t *testin
 		run(t, "openssl", "verify", "-x509_strict", "-purpose", purpose, "-CAfile", filepath.Join(dir, "ca.crt"), filepath.Join(dir, "tls.crt"))
 	}
 	key, err := os.Stat(filepath.Join(dir, "authority", "ca.key"))
-	check(t, err)
+	testbed.Check(t, err)
 	if key.Mode().Perm() != 0o600 {
 		t.Errorf("the authority's key has mode %v", key.Mode())
 	}

@@ -29,8 +29,8 @@ type side struct {
 
 func startSide(t *testing.T, party string, home system.Home, roles system.Roles) side {
 	system, err := system.Start(t.Context(), home, roles, zerolog.Nop())
-	check(t, err)
-	t.Cleanup(func() { check(t, system.Stop()) })
+	testbed.Check(t, err)
+	t.Cleanup(func() { testbed.Check(t, system.Stop()) })
 	job := find(t, `(?s)job_name: hushgram-`+party+`\n.*?server_name: (\w+)`, read(t, "kubernetes/prometheus.yaml"))
 	trust := &tls.Config{RootCAs: authorities(t, home.Path("tls")), ServerName: job[0]}
 	return side{system, t, &http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}}
@@ -38,10 +38,10 @@ func startSide(t *testing.T, party string, home system.Home, roles system.Roles)
 
 func (s side) get(path string) (status int, body string) {
 	response, err := s.scraper.Get(s.URL(system.Health) + path)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -60,7 +60,7 @@ func ruleSeries(t *testing.T, party string) []string {
 			Rules []struct{ Expr string }
 		}
 	}
-	check(t, yaml.Unmarshal([]byte(read(t, "kubernetes/alerts.yaml")), &rules))
+	testbed.Check(t, yaml.Unmarshal([]byte(read(t, "kubernetes/alerts.yaml")), &rules))
 	text := read(t, "kubernetes/"+party+"/scaling.yaml")
 	for _, group := range rules.Groups {
 		for _, rule := range group.Rules {
@@ -74,12 +74,12 @@ func ruleSeries(t *testing.T, party string) []string {
 
 func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 	version, err := config.Compile(config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
-	check(t, err)
+	testbed.Check(t, err)
 	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{
 		EdgeListen: system.AnyPort, CoreListen: system.AnyPort, HealthListen: system.AnyPort, NoFsync: true,
 		TLSCert: "tls/tls.crt", TLSKey: "tls/tls.key", TLSCA: "tls/ca.crt",
 	}}
-	check(t, system.Init(home.Dir, config.X25519))
+	testbed.Check(t, system.Init(home.Dir, config.X25519))
 	// The names are those of the manual, so the scrapes below go to an address that they lack.
 	names := strings.Fields(find(t, `NODES="(.*)"`, read(t, "../docs/operations.md"))[0])
 	certify(t, home.Path("tls"), append(names, "localhost")...)
@@ -90,10 +90,10 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 	edge := startSide(t, "edge", home, system.Roles{Edge: true, Relays: 1})
 	store := func(url, user string, token system.File, subject string) {
 		conn, err := home.Connect(bus.Endpoint{URL: byName.Replace(url), User: user}, token)
-		check(t, err)
+		testbed.Check(t, err)
 		defer conn.Close()
 		_, err = conn.JetStream.Publish(t.Context(), subject, []byte("junk"))
-		check(t, err)
+		testbed.Check(t, err)
 	}
 	// A series with a reason exists only after the first rejection.
 	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{}.Subject())
@@ -120,7 +120,7 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 
 	// HushgramRelaysStalled needs the backlog to grow while the core is away.
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 0`)
-	check(t, collector.Stop())
+	testbed.Check(t, collector.Stop())
 	edge.await("hushgram_ready 0")
 	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{Version: version.Fingerprint, Window: version.WindowAt(time.Now()), Key: 1}.Subject())
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 1`)

@@ -34,10 +34,10 @@ func startTLSRedis(t *testing.T, host, name, configuration string, options ...st
 	}
 	_, port, _ := net.SplitHostPort(socket.Addr().String())
 	_, busPort, _ := net.SplitHostPort(testbed.FreeAddress(t))
-	check(t, socket.Close())
+	testbed.Check(t, socket.Close())
 	dir := t.TempDir()
 	certify(t, dir, name)
-	check(t, os.WriteFile(filepath.Join(dir, "redis.conf"), fmt.Appendf(nil, `bind %s
+	testbed.Check(t, os.WriteFile(filepath.Join(dir, "redis.conf"), fmt.Appendf(nil, `bind %s
 bind-source-addr %[1]s
 protected-mode no
 port 0
@@ -52,12 +52,12 @@ tls-cluster yes
 `, host, port, busPort, configuration), 0o600))
 	server := exec.CommandContext(t.Context(), cmp.Or(os.Getenv("HUSHGRAM_REDIS_SERVER"), "redis-server"), append([]string{"redis.conf"}, options...)...)
 	server.Dir = dir
-	check(t, server.Start())
+	testbed.Check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 	testbed.Eventually(t, "Redis listens", func() bool { return testbed.Listening(host + ":" + port) })
 
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
-	check(t, err)
+	testbed.Check(t, err)
 	client := redis.NewClient(&redis.Options{Addr: host + ":" + port, TLSConfig: &tls.Config{ServerName: name, RootCAs: authorities(t, dir), Certificates: []tls.Certificate{pair}}})
 	t.Cleanup(func() { _ = client.Close() })
 	return tlsRedis{client, host, port, busPort}
@@ -66,9 +66,9 @@ tls-cluster yes
 func TestAggregatorsReachRedisOverMutualTLS(t *testing.T) {
 	t.Setenv("AUTHORITY", t.TempDir())
 	version, err := config.Compile(config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
-	check(t, err)
+	testbed.Check(t, err)
 	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{CoreListen: system.AnyPort, TLSCA: "tls/ca.crt"}}
-	check(t, system.Init(home.Dir, config.X25519))
+	testbed.Check(t, system.Init(home.Dir, config.X25519))
 	certify(t, home.Path("tls"), "worker")
 	// An aggregator checks every primary before it starts.
 	start := func(url string) error {
@@ -93,23 +93,23 @@ func TestAggregatorsReachRedisOverMutualTLS(t *testing.T) {
 	single := startTLSRedis(t, "127.0.0.2", "127.0.0.2", "")
 	refused("rediss://127.0.0.2:"+single.port, "collector/redis.crt")
 	home.Settings.TLSCert, home.Settings.TLSKey = "tls/tls.crt", "tls/tls.key"
-	check(t, start("rediss://127.0.0.2:"+single.port))
+	testbed.Check(t, start("rediss://127.0.0.2:"+single.port))
 
 	home.Settings.TLSCert, home.Settings.TLSKey = "", ""
-	check(t, os.Rename(home.Path("tls/tls.crt"), home.Path(system.CollectorRedisCertificate)))
-	check(t, os.Rename(home.Path("tls/tls.key"), home.Path(system.CollectorRedisKey)))
-	check(t, start(watch(single)))
+	testbed.Check(t, os.Rename(home.Path("tls/tls.crt"), home.Path(system.CollectorRedisCertificate)))
+	testbed.Check(t, os.Rename(home.Path("tls/tls.key"), home.Path(system.CollectorRedisKey)))
+	testbed.Check(t, start(watch(single)))
 	// This primary shares the certificate of the URL's host, and the next has one for neither address.
-	check(t, start(watch(startTLSRedis(t, "127.0.0.3", "127.0.0.1", ""))))
+	testbed.Check(t, start(watch(startTLSRedis(t, "127.0.0.3", "127.0.0.1", ""))))
 	refused(watch(startTLSRedis(t, "127.0.0.3", "127.0.0.4", "")), "not 127.0.0.3")
 
 	var nodes []tlsRedis
 	for i, host := range []string{"127.0.0.2", "127.0.0.3"} {
 		node := startTLSRedis(t, host, host, "cluster-enabled yes\ncluster-announce-ip "+host)
-		check(t, node.ClusterAddSlotsRange(t.Context(), i*8192, i*8192+8191).Err())
+		testbed.Check(t, node.ClusterAddSlotsRange(t.Context(), i*8192, i*8192+8191).Err())
 		nodes = append(nodes, node)
 	}
-	check(t, nodes[0].Do(t.Context(), "cluster", "meet", nodes[1].host, nodes[1].port, nodes[1].busPort).Err())
+	testbed.Check(t, nodes[0].Do(t.Context(), "cluster", "meet", nodes[1].host, nodes[1].port, nodes[1].busPort).Err())
 	testbed.Eventually(t, "the nodes have met", func() bool { return len(nodes[0].ClusterSlots(t.Context()).Val()) == 2 })
-	check(t, start("rediss-cluster://127.0.0.2:"+nodes[0].port))
+	testbed.Check(t, start("rediss-cluster://127.0.0.2:"+nodes[0].port))
 }

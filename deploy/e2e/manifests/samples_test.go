@@ -15,6 +15,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // samples lists the files that each party uses on each platform.
@@ -28,13 +29,6 @@ var samples = []struct {
 	{"collector", []string{"kubernetes/base/*.yaml", "kubernetes/collector/*.yaml"}},
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // read joins the files of the deploy folder that match, without their comments.
 func read(t *testing.T, patterns ...string) string {
 	t.Helper()
@@ -46,7 +40,7 @@ func read(t *testing.T, patterns ...string) string {
 		}
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			check(t, err)
+			testbed.Check(t, err)
 			texts = append(texts, regexp.MustCompile(`(?m)^ *#.*\n`).ReplaceAllString(string(text), ""))
 		}
 	}
@@ -73,7 +67,7 @@ func TestSamplesParse(t *testing.T) {
 		if errors.Is(err, io.EOF) {
 			return
 		}
-		check(t, err)
+		testbed.Check(t, err)
 	}
 }
 
@@ -101,7 +95,8 @@ func TestSamplesGiveNATSEveryFileAndVariable(t *testing.T) {
 				t.Errorf("nats/kustomization.yaml lacks %s", files[0])
 			}
 			part := read(t, "nats/"+files[0])
-			if configuration += part; strings.Contains(part, "include ") {
+			configuration += part
+			if strings.Contains(part, "include ") {
 				files = append(files, find(t, `include (\S+)`, part)...)
 			}
 		}
@@ -116,7 +111,7 @@ func TestSamplesGiveNATSEveryFileAndVariable(t *testing.T) {
 func TestEachPartyMountsOnlyItsOwnSecrets(t *testing.T) {
 	project := t.TempDir()
 	_, err := rig.NewProject(project, config.Metric{Name: "on", Type: config.TypeBoolean, Epsilon: 1})
-	check(t, err)
+	testbed.Check(t, err)
 	for _, sample := range samples {
 		text := read(t, sample.files...)
 		for _, secret := range find(t, `(\w+\.(?:token|pub))\b`, text) {

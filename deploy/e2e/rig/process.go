@@ -36,7 +36,7 @@ type Process struct {
 	peak  int64
 }
 
-// run is one life of a process. Its state may be read once ended is closed.
+// run is one execution of a process, between two restarts. Its state may be read once ended is closed.
 type run struct {
 	*exec.Cmd
 	ended chan struct{}

@@ -10,14 +10,14 @@ import (
 // Proxy passes TCP connections on to its servers in turn, and can cut them.
 type Proxy struct {
 	servers []string
-	turn    atomic.Uint64
-	doomed  atomic.Int64
+	next    atomic.Uint64
+	toCut   atomic.Int64
 	cuts    atomic.Int64
 }
 
 // CutReplies ends a connection in the middle of each of the next few replies, after the
 // server has done what it was asked.
-func (p *Proxy) CutReplies(replies int) { p.doomed.Store(int64(replies)) }
+func (p *Proxy) CutReplies(replies int) { p.toCut.Store(int64(replies)) }
 
 // Cuts counts the replies that were cut.
 func (p *Proxy) Cuts() int64 { return p.cuts.Load() }
@@ -72,7 +72,8 @@ func (p *Proxy) pass(ctx context.Context, client net.Conn) {
 
 func (p *Proxy) dial() (server net.Conn, err error) {
 	for range p.servers {
-		if server, err = net.Dial("tcp", p.servers[p.turn.Add(1)%uint64(len(p.servers))]); err == nil {
+		server, err = net.Dial("tcp", p.servers[p.next.Add(1)%uint64(len(p.servers))])
+		if err == nil {
 			break
 		}
 	}
@@ -85,7 +86,7 @@ type cutter struct {
 }
 
 func (c cutter) Write(reply []byte) (int, error) {
-	if c.proxy.doomed.Load() <= 0 || c.proxy.doomed.Add(-1) < 0 {
+	if c.proxy.toCut.Load() <= 0 || c.proxy.toCut.Add(-1) < 0 {
 		return c.client.Write(reply)
 	}
 	c.proxy.cuts.Add(1)

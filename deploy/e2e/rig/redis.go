@@ -164,7 +164,8 @@ func (r *Rig) startRedisServer(ctx context.Context, name, role, admin string, en
 	server := &RedisServer{Process: process, port: freePort()}
 	server.front = local(server.port)
 	if role == "single" {
-		if server.front, err = r.front(server.front); err != nil {
+		server.front, err = r.front(server.front)
+		if err != nil {
 			return nil, err
 		}
 		_, announced, _ := net.SplitHostPort(server.front)

@@ -133,26 +133,29 @@ func (r *Rig) startApart(ctx context.Context) error {
 		}
 		r.Home.Settings.EdgeURL = r.Edge.scheme + balancer
 	}
-	if err := r.join(ctx); err != nil {
+	if err := r.connect(ctx); err != nil {
 		return err
 	}
 	return r.startWorkers(ctx)
 }
 
-// join connects to the core, and publishes the project's metrics if nobody has.
-func (r *Rig) join(ctx context.Context) (err error) {
-	if r.Authority, r.Collector, err = r.Home.Authority(); err != nil {
+// connect opens the clients of the core, and publishes the project's metrics if nobody has.
+func (r *Rig) connect(ctx context.Context) (err error) {
+	r.Authority, r.Collector, err = r.Home.Authority()
+	if err != nil {
 		return err
 	}
 	r.onClose(r.Collector.Close)
-	if r.Analyst, err = r.Home.Analyst(); err != nil {
+	r.Analyst, err = r.Home.Analyst()
+	if err != nil {
 		return err
 	}
 	r.onClose(r.Analyst.Close)
 	return Until(ctx, "the manifest is published", func() (err error) {
 		ctx, cancel := context.WithTimeout(ctx, bus.RequestTimeout)
 		defer cancel()
-		if err = r.Collector.SetUpCore(ctx, bus.Sizing{Replicas: r.nodes()}); err == nil {
+		err = r.Collector.SetUpCore(ctx, bus.Sizing{Replicas: r.nodes()})
+		if err == nil {
 			r.Manifest, err = r.Authority.Publish(ctx, r.Versions)
 		}
 		return err
@@ -179,7 +182,7 @@ func (r *Rig) Device(ctx context.Context) (transport.Transport, error) {
 
 // Finish ends a window early, and returns its final tally.
 func (r *Rig) Finish(ctx context.Context, version *config.Version, window config.Window) (analysis.Tally, error) {
-	err := Until(ctx, "the core takes the order to close", func() error {
+	err := Until(ctx, "the core takes the request to close", func() error {
 		// nats.go would wait for a lost reply until the context's own deadline.
 		ctx, cancel := context.WithTimeout(ctx, bus.RequestTimeout)
 		defer cancel()
@@ -194,10 +197,11 @@ func (r *Rig) Finish(ctx context.Context, version *config.Version, window config
 
 // AwaitFinal returns a window's tally once it is final.
 func (r *Rig) AwaitFinal(ctx context.Context, version *config.Version, window config.Window) (tally analysis.Tally, err error) {
-	span := bus.MetricWindowOf(version, window)
+	metricWindow := bus.MetricWindowOf(version, window)
 	err = Until(ctx, "the window is final", func() (err error) {
-		if _, err = r.Analyst.AwaitFinal(ctx, span); err == nil {
-			tally, err = r.Analyst.Tally(ctx, span)
+		_, err = r.Analyst.AwaitFinal(ctx, metricWindow)
+		if err == nil {
+			tally, err = r.Analyst.Tally(ctx, metricWindow)
 		}
 		return err
 	})

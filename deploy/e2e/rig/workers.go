@@ -79,13 +79,14 @@ func (r *Rig) startServe(ctx context.Context) (err error) {
 		"HUSHGRAM_HTTP_LISTEN=off", "HUSHGRAM_PAGE_LISTEN=off",
 		"HUSHGRAM_NO_FSYNC=" + strconv.FormatBool(r.options.NoFsync),
 	}, r.options.Env)
-	if r.Serve, err = r.startHushgram("serve", "serve", env, "edge", "collector", system.ProjectFile); err != nil {
+	r.Serve, err = r.startHushgram("serve", "serve", env, "edge", "collector", system.ProjectFile)
+	if err != nil {
 		return err
 	}
 	if err := r.Serve.Ready(ctx); err != nil {
 		return err
 	}
-	return r.join(ctx)
+	return r.connect(ctx)
 }
 
 func (r *Rig) startHushgram(name, command string, env []string, files ...string) (*Process, error) {

@@ -36,36 +36,36 @@ type served struct {
 }
 
 func serve(b *testing.B, reports int, noFsync bool) served {
-	s := served{b: b, version: must(config.Compile(config.Metric{Name: "hours", Values: numbered("%d", 96), Epsilon: 2}))(b)}
+	s := served{b: b, version: testbed.Must(config.Compile(config.Metric{Name: "hours", Values: numbered("%d", 96), Epsilon: 2}))}
 	home := system.Home{Accounts: deploy.Accounts(), Dir: b.TempDir(), Settings: config.Settings{
 		EdgeListen: system.AnyPort, CoreListen: system.AnyPort, PageListen: system.AnyPort, NoFsync: noFsync,
 	}}
-	check(b, system.Init(home.Dir, config.X25519))
+	testbed.Check(b, system.Init(home.Dir, config.X25519))
 	roles := system.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: []*config.Version{s.version}}
-	s.System = must(system.Start(b.Context(), home, roles, zerolog.Nop()))(b)
+	s.System = testbed.Must(system.Start(b.Context(), home, roles, zerolog.Nop()))
 	testbed.Eventually(b, "the system is ready", func() bool { return s.Ready() == nil })
-	s.edge = must(transport.Dial(b.Context(), must(s.Home.Device())(b)))(b)
-	manifest := must(config.OpenManifest(must(s.edge.Manifest(b.Context()))(b), must(home.SignerKey(system.DeviceSignerKey))(b)))(b)
+	s.edge = testbed.Must(transport.Dial(b.Context(), testbed.Must(s.Home.Device())))
+	manifest := testbed.Must(config.OpenManifest(testbed.Must(s.edge.Manifest(b.Context())), testbed.Must(home.SignerKey(system.DeviceSignerKey))))
 	key, _ := manifest.SealingKey(time.Now())
 	var groups []fleet.Group
 	for _, value := range s.version.Values {
 		groups = append(groups, holding(value, int64(reports/96)))
 	}
 	var err error
-	s.sealed, _, err = must(fleet.New(s.version, groups))(b).Seal(b.Context(), s.version.WindowAt(time.Now()), key)
-	check(b, err)
+	s.sealed, _, err = testbed.Must(fleet.New(s.version, groups)).Seal(b.Context(), s.version.WindowAt(time.Now()), key)
+	testbed.Check(b, err)
 	return s
 }
 
 func (s served) stop() {
 	s.edge.Close()
-	check(s.b, s.Stop())
+	testbed.Check(s.b, s.Stop())
 }
 
 // subscribe returns the lines of an event stream, which ends with the system.
 func (s served) subscribe() (*bufio.Scanner, io.Closer) {
-	response, err := http.DefaultClient.Do(bearing(s.b, must(s.Home.Secret(system.AnalystToken))(s.b), s.URL(system.Page)+"/api/v1/metrics/hours/events"))
-	check(s.b, err)
+	response, err := http.DefaultClient.Do(bearing(s.b, testbed.Must(s.Home.Secret(system.AnalystToken)), s.URL(system.Page)+"/api/v1/metrics/hours/events"))
+	testbed.Check(s.b, err)
 	return bufio.NewScanner(response.Body), response.Body
 }
 
@@ -73,7 +73,7 @@ func (s served) subscribe() (*bufio.Scanner, io.Closer) {
 func (s served) follow(events *bufio.Scanner, reports int) (seen []time.Time) {
 	for len(seen) < reports && events.Scan() {
 		if data, found := bytes.CutPrefix(events.Bytes(), []byte("data: ")); found {
-			for now, h := time.Now(), must(histogram.Parse(data))(s.b); len(seen) < int(h.Reports); {
+			for now, h := time.Now(), testbed.Must(histogram.Parse(data)); len(seen) < int(h.Reports); {
 				seen = append(seen, now)
 			}
 		}
@@ -87,7 +87,7 @@ func (s served) follow(events *bufio.Scanner, reports int) (seen []time.Time) {
 func (s served) send(options fleet.Options) (wait func()) {
 	done := make(chan error, 1)
 	go func() { done <- fleet.Send(context.WithoutCancel(s.b.Context()), s.edge, s.sealed, options) }()
-	return func() { check(s.b, <-done) }
+	return func() { testbed.Check(s.b, <-done) }
 }
 
 // BenchmarkAckToUpdate pairs the nth ack with the first update that counts n reports, since
@@ -116,7 +116,7 @@ func ackToUpdate(b *testing.B, noFsync bool) {
 			delays = append(delays, seen[i].Sub(acked[i]))
 		}
 		b.ReportMetric(timed/acked[timed].Sub(acked[0]).Seconds(), "reports/s")
-		check(b, stream.Close())
+		testbed.Check(b, stream.Close())
 		s.stop()
 	}
 	slices.Sort(delays)
@@ -158,7 +158,7 @@ func thousandSubscribers(b *testing.B, reports int, noFsync bool) {
 			wall[i], cpu[i] = wall[i]+time.Since(began), cpu[i]+processorTime(b)-used
 			wait()
 			testbed.Eventually(b, "every subscriber has had an update", func() bool { return updated.Load() == int64(subscribers) })
-			check(b, stream.Close())
+			testbed.Check(b, stream.Close())
 			s.stop()
 			readers.Wait()
 		}
@@ -171,6 +171,6 @@ func thousandSubscribers(b *testing.B, reports int, noFsync bool) {
 
 func processorTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	testbed.Check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -33,13 +33,13 @@ func openBrowser(t *testing.T) browser {
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	check(b.t, chromedp.Do(b.ctx, steps...))
+	testbed.Check(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 func (b browser) prefer(scheme string) {
-	must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{
+	testbed.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{
 		{Name: "prefers-color-scheme", Value: scheme}, {Name: "prefers-reduced-motion", Value: "reduce"},
-	}}))(b.t)
+	}}))
 }
 
 // The scripts of these tests can use $ and $$ as in a browser's console.
@@ -77,6 +77,6 @@ func (b browser) photograph(name string) {
 	b.t.Helper()
 	b.await(`document.documentElement.scrollWidth <= innerWidth && $("main").scrollWidth <= $("main").clientWidth && $("#trouble").hidden`)
 	if dir := os.Getenv("HUSHGRAM_SCREENSHOTS"); dir != "" {
-		check(b.t, os.WriteFile(filepath.Join(dir, name+".png"), must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t), 0o644))
+		testbed.Check(b.t, os.WriteFile(filepath.Join(dir, name+".png"), testbed.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100))), 0o644))
 	}
 }

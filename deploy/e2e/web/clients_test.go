@@ -39,29 +39,29 @@ func TestCurlReportsAndReadsResults(t *testing.T) {
 	call := func(body []byte, token, url string, more ...string) []byte {
 		return run(t, body, curl, append(more, "--fail", "--silent", "--show-error", "--header", "Authorization: Bearer "+token, url)...)
 	}
-	must(config.OpenManifest(call(nil, p.deviceToken, p.URL(system.HTTP)+report.ManifestPath), p.SignerKey))(t)
+	testbed.Must(config.OpenManifest(call(nil, p.deviceToken, p.URL(system.HTTP)+report.ManifestPath), p.SignerKey))
 	sealed, sent := p.seal("activity", holding("walking", 150))
 	for mediaType, body := range map[string][]byte{report.MediaType: sealed[0], report.ListMediaType: list(sealed[1:])} {
 		call(body, p.deviceToken, p.URL(system.HTTP)+report.ReportsPath, "--header", "Content-Type: "+mediaType, "--data-binary", "@-")
 	}
 	p.expectCounted("activity", sent)
-	if h := must(histogram.Parse(call(nil, p.analystToken, p.URL(system.Page)+"/api/v1/metrics/activity/histogram")))(t); h.Reports != 150 {
+	if h := testbed.Must(histogram.Parse(call(nil, p.analystToken, p.URL(system.Page)+"/api/v1/metrics/activity/histogram"))); h.Reports != 150 {
 		t.Errorf("the API gives %d reports", h.Reports)
 	}
 }
 
 func TestSDKReportsOverWebSocket(t *testing.T) {
 	p := start(t, activity)
-	edge := must(transport.Dial(t.Context(), transport.Options{URL: p.URL(system.WebSocket), Token: p.deviceToken}))(t)
+	edge := testbed.Must(transport.Dial(t.Context(), transport.Options{URL: p.URL(system.WebSocket), Token: p.deviceToken}))
 	defer edge.Close()
-	must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), p.SignerKey))(t)
+	testbed.Must(config.OpenManifest(testbed.Must(edge.Manifest(t.Context())), p.SignerKey))
 	sealed, sent := p.seal("activity", holding("walking", 150))
-	must(edge.Send(t.Context(), sealed))(t)
+	testbed.Must(edge.Send(t.Context(), sealed))
 	p.expectCounted("activity", sent)
 }
 
 func topic(t *testing.T, sealed []byte) string {
-	return strings.ReplaceAll(must(report.ParseRoute(sealed))(t).Subject(), ".", "/")
+	return strings.ReplaceAll(testbed.Must(report.ParseRoute(sealed)).Subject(), ".", "/")
 }
 
 // awaitReports is for MQTT, whose acknowledgement does not say that a report is stored.
@@ -86,13 +86,13 @@ func TestPahoReportsOverMQTT(t *testing.T) {
 	if _, err := connect("wrong"); err == nil {
 		t.Fatal("a wrong token was let in")
 	}
-	client := must(connect(p.deviceToken))(t)
+	client := testbed.Must(connect(p.deviceToken))
 	defer client.Disconnect(0)
 	sealed, sent := p.seal("activity", holding("walking", 150))
 	for i, one := range sealed {
 		publishing := client.Publish(topic(t, one), byte(i%2), false, one)
 		publishing.Wait()
-		check(t, publishing.Error())
+		testbed.Check(t, publishing.Error())
 	}
 	p.awaitReports("activity", sent.Reports)
 	p.expectCounted("activity", sent)
@@ -100,7 +100,7 @@ func TestPahoReportsOverMQTT(t *testing.T) {
 
 func TestMosquittoReportsOverMQTT(t *testing.T) {
 	publisher, p := testbed.Program(t, "mosquitto_pub"), start(t, oneAtATime)
-	broker := must(url.Parse(p.URL(system.MQTT)))(t)
+	broker := testbed.Must(url.Parse(p.URL(system.MQTT)))
 	sealed, sent := p.seal("activity", holding("walking", 5))
 	for _, one := range sealed {
 		run(t, one, publisher, "-h", broker.Hostname(), "-p", broker.Port(), "-u", report.DeviceUser, "-P", p.deviceToken, "-q", "1", "-t", topic(t, one), "-s")
@@ -113,8 +113,8 @@ func TestNATSCommandSubscribesToHistograms(t *testing.T) {
 	nats, p := testbed.Optional(t, "nats"), start(t, activity)
 	command := exec.CommandContext(t.Context(), nats, "--no-context", "--server", p.URL(system.Core), "--user", bus.AnalystUser, "--password", p.analystToken,
 		"subscribe", "histograms.activity", "--raw", "--count", "1")
-	output := must(command.StdoutPipe())(t)
-	check(t, command.Start())
+	output := testbed.Must(command.StdoutPipe())
+	testbed.Check(t, command.Start())
 	lines := make(chan []byte, 1)
 	go func() {
 		line, _ := bufio.NewReader(output).ReadBytes('\n')
@@ -125,15 +125,15 @@ func TestNATSCommandSubscribesToHistograms(t *testing.T) {
 		p.play("activity", 0, holding("walking", 100))
 		return len(lines) > 0
 	})
-	if h := must(histogram.Parse(<-lines))(t); h.Metric != "activity" || h.Reports < 100 || len(h.Values) != 3 {
+	if h := testbed.Must(histogram.Parse(<-lines)); h.Metric != "activity" || h.Reports < 100 || len(h.Values) != 3 {
 		t.Errorf("the command printed %+v", h)
 	}
-	check(t, command.Wait())
+	testbed.Check(t, command.Wait())
 }
 
 // rentRelay is a plain reverse proxy to the gateway. It returns its URL and the gateway's keys.
 func (p *pipeline) rentRelay() (string, []byte) {
-	relay := httptest.NewServer(httputil.NewSingleHostReverseProxy(must(url.Parse(p.URL(system.Gateway)))(p.t)))
+	relay := httptest.NewServer(httputil.NewSingleHostReverseProxy(testbed.Must(url.Parse(p.URL(system.Gateway)))))
 	p.t.Cleanup(relay.Close)
 	return relay.URL + gateway.Path, fetch(p.t, http.DefaultClient, bearing(p.t, "", p.URL(system.Gateway)+gateway.Path), http.StatusOK)
 }
@@ -142,16 +142,16 @@ func TestOpenPCCReportsThroughAReverseProxy(t *testing.T) {
 	p := start(t, activity)
 	relay, keyList := p.rentRelay()
 	var keys ohttp.KeyConfigs
-	check(t, keys.UnmarshalBinary(keyList))
+	testbed.Check(t, keys.UnmarshalBinary(keyList))
 	sealed, sent := p.seal("activity", holding("walking", 200))
 	for i, suite := range keys[0].SymmetricAlgorithms {
 		key := keys[0]
 		key.SymmetricAlgorithms = []ohttp.SymmetricAlgorithm{suite}
-		client := &http.Client{Transport: must(ohttp.NewTransport(key, relay))(t)}
+		client := &http.Client{Transport: testbed.Must(ohttp.NewTransport(key, relay))}
 		manifest := fetch(t, client, bearing(t, "", "https://gateway.invalid"+report.ManifestPath), http.StatusOK)
-		must(config.OpenManifest(manifest, p.SignerKey))(t)
+		testbed.Must(config.OpenManifest(manifest, p.SignerKey))
 		for _, one := range sealed[100*i:][:100] {
-			request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "https://gateway.invalid"+report.ReportsPath, bytes.NewReader(one)))(t)
+			request := testbed.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, "https://gateway.invalid"+report.ReportsPath, bytes.NewReader(one)))
 			request.Header.Set("Content-Type", report.MediaType)
 			fetch(t, client, request, http.StatusNoContent)
 		}

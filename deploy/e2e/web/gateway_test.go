@@ -26,9 +26,9 @@ func TestOneReportByEveryWayCountsOnce(t *testing.T) {
 		{URL: p.URL(system.HTTP), Token: p.deviceToken},
 		{URL: p.URL(system.Edge), Token: p.deviceToken},
 	} {
-		edge := must(transport.Dial(t.Context(), options))(t)
-		must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), p.SignerKey))(t)
-		check(t, fleet.Send(t.Context(), edge, sealed, fleet.Options{}))
+		edge := testbed.Must(transport.Dial(t.Context(), options))
+		testbed.Must(config.OpenManifest(testbed.Must(edge.Manifest(t.Context())), p.SignerKey))
+		testbed.Check(t, fleet.Send(t.Context(), edge, sealed, fleet.Options{}))
 		edge.Close()
 	}
 	p.expectCounted("activity", sent)
@@ -37,46 +37,46 @@ func TestOneReportByEveryWayCountsOnce(t *testing.T) {
 func TestAppReportsThroughARentedRelay(t *testing.T) {
 	p := start(t, oneAtATime)
 	relay, keys := p.rentRelay()
-	device := must(producers.Open(producers.Options{
+	device := testbed.Must(producers.Open(producers.Options{
 		Dir: t.TempDir(), Signer: p.SignerKey.String(), Consent: producers.On,
 		Edge: producers.Edge{URL: "ohttp+" + relay, GatewayKeys: keys},
-	}))(t)
+	}))
 	defer device.Close()
-	check(t, device.Refresh(t.Context()))
-	must(device.Report("activity", producers.Text("walking")))(t)
-	check(t, device.Flush(t.Context()))
+	testbed.Check(t, device.Refresh(t.Context()))
+	testbed.Must(device.Report("activity", producers.Text("walking")))
+	testbed.Check(t, device.Flush(t.Context()))
 	p.awaitReports("activity", 1)
 }
 
 func TestReportsOfAGatewayThatWasTurnedOffStillCount(t *testing.T) {
-	version := must(config.Compile(config.Metric{Name: "a", Values: activity.Values, Epsilon: 2, MinBatch: 10, Release: config.ReleaseFinal}))(t)
+	version := testbed.Must(config.Compile(config.Metric{Name: "a", Values: activity.Values, Epsilon: 2, MinBatch: 10, Release: config.ReleaseFinal}))
 	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{CoreListen: system.AnyPort, GatewayListen: system.AnyPort, GatewayOnly: true}}
-	check(t, system.Init(home.Dir, config.X25519))
+	testbed.Check(t, system.Init(home.Dir, config.X25519))
 	restart := func() *system.System {
-		running := must(system.Start(t.Context(), home, system.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}}, zerolog.Nop()))(t)
-		t.Cleanup(func() { check(t, running.Stop()) })
+		running := testbed.Must(system.Start(t.Context(), home, system.Roles{Core: true, Aggregators: 1, Versions: []*config.Version{version}}, zerolog.Nop()))
+		t.Cleanup(func() { testbed.Check(t, running.Stop()) })
 		testbed.Eventually(t, "the collector is ready", func() bool { return running.Ready() == nil })
 		return running
 	}
 
 	running, window := restart(), version.WindowAt(time.Now())
 	keys := fetch(t, http.DefaultClient, bearing(t, "", running.URL(system.Gateway)), http.StatusOK)
-	edge := must(transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + running.URL(system.Gateway), GatewayKeys: keys}))(t)
+	edge := testbed.Must(transport.Dial(t.Context(), transport.Options{URL: "ohttp+" + running.URL(system.Gateway), GatewayKeys: keys}))
 	defer edge.Close()
-	manifest := must(config.OpenManifest(must(edge.Manifest(t.Context()))(t), must(home.SignerKey(system.DeviceSignerKey))(t)))(t)
+	manifest := testbed.Must(config.OpenManifest(testbed.Must(edge.Manifest(t.Context())), testbed.Must(home.SignerKey(system.DeviceSignerKey))))
 	key, _ := manifest.SealingKey(time.Now())
-	must(must(fleet.New(version, []fleet.Group{holding("walking", 20)}))(t).Play(t.Context(), edge, window, key, fleet.Options{}))(t)
-	check(t, running.Stop())
+	testbed.Must(testbed.Must(fleet.New(version, []fleet.Group{holding("walking", 20)})).Play(t.Context(), edge, window, key, fleet.Options{}))
+	testbed.Check(t, running.Stop())
 
 	home.Settings.GatewayListen = ""
 	running = restart()
 	authority, core, err := running.Home.Authority()
-	check(t, err)
+	testbed.Check(t, err)
 	defer core.Close()
-	must(authority.Close(t.Context(), version.Name, version.Start(window)))(t)
-	analyst := must(running.Home.Analyst())(t)
+	testbed.Must(authority.Close(t.Context(), version.Name, version.Start(window)))
+	analyst := testbed.Must(running.Home.Analyst())
 	defer analyst.Close()
-	if final := must(analyst.AwaitFinal(t.Context(), bus.MetricWindowOf(version, window)))(t); final.Reports != 20 {
+	if final := testbed.Must(analyst.AwaitFinal(t.Context(), bus.MetricWindowOf(version, window))); final.Reports != 20 {
 		t.Errorf("%d reports were counted", final.Reports)
 	}
 }

@@ -21,10 +21,10 @@ func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {
 	promtool, p := testbed.Program(t, "promtool"), start(t, activity)
 	p.play("activity", 0, holding("walking", 200))
 	// A counter by reason has no series until something is refused.
-	edge := must(transport.Dial(t.Context(), must(p.Home.Device())(t)))(t)
+	edge := testbed.Must(transport.Dial(t.Context(), testbed.Must(p.Home.Device())))
 	defer edge.Close()
 	sealed, _ := p.seal("activity", holding("walking", 1))
-	must(edge.Send(t.Context(), [][]byte{append(sealed[0], 0)}))(t)
+	testbed.Must(edge.Send(t.Context(), [][]byte{append(sealed[0], 0)}))
 	p.finish("activity", 0)
 	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(system.HTTP)+report.ManifestPath), http.StatusUnauthorized)
 	series := append(fetch(t, http.DefaultClient, bearing(t, "", p.URL(system.Health)+"/metrics"), http.StatusOK),
@@ -33,7 +33,7 @@ func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	check(t, json.Unmarshal(must(os.ReadFile("../../grafana/hushgram.json"))(t), &dashboard))
+	testbed.Check(t, json.Unmarshal(testbed.Must(os.ReadFile("../../grafana/hushgram.json")), &dashboard))
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {
@@ -50,7 +50,7 @@ func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {
 		}
 	}
 	file := filepath.Join(t.TempDir(), "rules.yml")
-	check(t, os.WriteFile(file, []byte(rules), 0o644))
+	testbed.Check(t, os.WriteFile(file, []byte(rules), 0o644))
 	run(t, nil, promtool, "check", "rules", file)
 	run(t, nil, promtool, "check", "config", "--syntax-only", "../../grafana/prometheus.yml")
 }

@@ -61,11 +61,11 @@ func TestPageAsksForTheTokenAndKeepsValuesAsText(t *testing.T) {
 	b.photograph("hostile")
 
 	dir := t.TempDir()
-	must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}))(t)
+	testbed.Must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}))
 	b.do(chromedp.Focus(chromedp.CSS("#download")), chromedp.KeyEvent(kb.Enter))
 	testbed.Eventually(t, "the CSV is saved, with its formula as text", func() bool {
-		files := must(filepath.Glob(filepath.Join(dir, "hostile-*.csv")))(t)
-		return len(files) == 1 && strings.Contains(string(must(os.ReadFile(files[0]))(t)), ",'=1+1,")
+		files := testbed.Must(filepath.Glob(filepath.Join(dir, "hostile-*.csv")))
+		return len(files) == 1 && strings.Contains(string(testbed.Must(os.ReadFile(files[0]))), ",'=1+1,")
 	})
 }
 
@@ -85,8 +85,8 @@ func TestBrowserReportsFromAnotherOrigin(t *testing.T) {
 	b, p := openBrowser(t), start(t, oneAtATime)
 	sealed, sent := p.seal("activity", holding("walking", 1))
 	b.do(chromedp.Navigate(p.URL(system.Health) + "/healthz"))
-	status := must(evaluate[int](b, `fetch(`+literal(p.URL(system.HTTP)+report.ReportsPath)+`, { method: "POST", body: Uint8Array.fromHex("`+hex.EncodeToString(sealed[0])+`"),
-		headers: { Authorization: "Bearer `+p.deviceToken+`", "Content-Type": "`+report.MediaType+`" } }).then(response => response.status)`))(t)
+	status := testbed.Must(evaluate[int](b, `fetch(`+literal(p.URL(system.HTTP)+report.ReportsPath)+`, { method: "POST", body: Uint8Array.fromHex("`+hex.EncodeToString(sealed[0])+`"),
+		headers: { Authorization: "Bearer `+p.deviceToken+`", "Content-Type": "`+report.MediaType+`" } }).then(response => response.status)`))
 	if status != 204 {
 		t.Fatalf("the browser got %d", status)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -47,28 +48,13 @@ func start(t testing.TB, metrics ...config.Metric) *pipeline {
 		GatewayListen: system.AnyPort, PageListen: system.AnyPort, HealthListen: system.AnyPort,
 	}}
 	for _, metric := range metrics {
-		p.versions[metric.Name] = must(config.Compile(metric))(t)
+		p.versions[metric.Name] = testbed.Must(config.Compile(metric))
 		options.Versions = append(options.Versions, p.versions[metric.Name])
 	}
-	p.Sandbox = must(deploy.StartSandbox(t.Context(), options))(t)
-	t.Cleanup(func() { check(t, p.Stop()) })
-	p.deviceToken, p.analystToken = must(p.Home.Secret(system.DeviceToken))(t), must(p.Home.Secret(system.AnalystToken))(t)
+	p.Sandbox = testbed.Must(deploy.StartSandbox(t.Context(), options))
+	t.Cleanup(func() { testbed.Check(t, p.Stop()) })
+	p.deviceToken, p.analystToken = testbed.Must(p.Home.Secret(system.DeviceToken)), testbed.Must(p.Home.Secret(system.AnalystToken))
 	return p
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
 }
 
 func holding(text string, count int64) fleet.Group {
@@ -87,29 +73,29 @@ func (p *pipeline) window(metric string) config.Window { return p.versions[metri
 
 func (p *pipeline) seal(metric string, groups ...fleet.Group) ([][]byte, fleet.Tally) {
 	p.t.Helper()
-	sealed, tally, err := must(fleet.New(p.versions[metric], groups))(p.t).Seal(p.t.Context(), p.window(metric), p.Key)
-	check(p.t, err)
+	sealed, tally, err := testbed.Must(fleet.New(p.versions[metric], groups)).Seal(p.t.Context(), p.window(metric), p.Key)
+	testbed.Check(p.t, err)
 	return sealed, tally
 }
 
 // play sends a fleet's reports by HTTP, for the window that lies some way back.
 func (p *pipeline) play(metric string, back config.Window, groups ...fleet.Group) {
 	p.t.Helper()
-	edge := must(transport.Dial(p.t.Context(), transport.Options{URL: p.URL(system.HTTP), Token: p.deviceToken}))(p.t)
+	edge := testbed.Must(transport.Dial(p.t.Context(), transport.Options{URL: p.URL(system.HTTP), Token: p.deviceToken}))
 	defer edge.Close()
-	must(must(fleet.New(p.versions[metric], groups))(p.t).Play(p.t.Context(), edge, p.window(metric)-back, p.Key, fleet.Options{Shufflers: p.Shufflers}))(p.t)
+	testbed.Must(testbed.Must(fleet.New(p.versions[metric], groups)).Play(p.t.Context(), edge, p.window(metric)-back, p.Key, fleet.Options{Shufflers: p.Shufflers}))
 }
 
 func (p *pipeline) finish(metric string, back config.Window) *histogram.Histogram {
 	p.t.Helper()
-	return must(p.Finish(p.t.Context(), p.versions[metric], p.window(metric)-back))(p.t)
+	return testbed.Must(p.Finish(p.t.Context(), p.versions[metric], p.window(metric)-back))
 }
 
 // expectCounted ends the window, and checks that its counters are exactly those that were sent.
 func (p *pipeline) expectCounted(metric string, sent fleet.Tally) *histogram.Histogram {
 	p.t.Helper()
 	final := p.finish(metric, 0)
-	tally := must(p.Analyst.Tally(p.t.Context(), bus.MetricWindowOf(p.versions[metric], p.window(metric))))(p.t)
+	tally := testbed.Must(p.Analyst.Tally(p.t.Context(), bus.MetricWindowOf(p.versions[metric], p.window(metric))))
 	if final.Reports != sent.Reports || !slices.Equal(tally.Parts[0].Counters, sent.Counters) {
 		p.t.Fatalf("counted %d reports, %+v; want %d, %v", final.Reports, tally.Parts, sent.Reports, sent.Counters)
 	}
@@ -117,7 +103,7 @@ func (p *pipeline) expectCounted(metric string, sent fleet.Tally) *histogram.His
 }
 
 func bearing(t testing.TB, token, url string) *http.Request {
-	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t)
+	request := testbed.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
 	request.Header.Set("Authorization", "Bearer "+token)
 	return request
 }
@@ -125,9 +111,9 @@ func bearing(t testing.TB, token, url string) *http.Request {
 func fetch(t testing.TB, client *http.Client, request *http.Request, status int) []byte {
 	t.Helper()
 	response, err := client.Do(request)
-	check(t, err)
+	testbed.Check(t, err)
 	defer response.Body.Close()
-	body := must(io.ReadAll(response.Body))(t)
+	body := testbed.Must(io.ReadAll(response.Body))
 	if response.StatusCode != status {
 		t.Fatalf("%s gave %d, want %d: %s", request.URL, response.StatusCode, status, body)
 	}

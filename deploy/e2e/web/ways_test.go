@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -19,14 +20,14 @@ func BenchmarkWaysIn(b *testing.B) {
 				relay, keys := p.rentRelay()
 				options = transport.Options{URL: "ohttp+" + relay, GatewayKeys: keys}
 			}
-			return func() transport.Transport { return must(transport.Dial(p.t.Context(), options))(p.t) }
+			return func() transport.Transport { return testbed.Must(transport.Dial(p.t.Context(), options)) }
 		}
 		b.Run(string(service)+"/one", func(b *testing.B) {
 			p := start(b, activity)
 			sealed, _ := p.seal("activity", holding("walking", 1))
 			for connect := dial(p); b.Loop(); {
 				edge := connect()
-				must(edge.Send(b.Context(), sealed))(b)
+				testbed.Must(edge.Send(b.Context(), sealed))
 				edge.Close()
 			}
 		})
@@ -37,7 +38,7 @@ func BenchmarkWaysIn(b *testing.B) {
 				sealed, sent := p.seal("activity", holding("walking", many))
 				edge := dial(p)()
 				b.StartTimer()
-				check(b, fleet.Send(b.Context(), edge, sealed, fleet.Options{}))
+				testbed.Check(b, fleet.Send(b.Context(), edge, sealed, fleet.Options{}))
 				p.expectCounted("activity", sent)
 				edge.Close()
 			}

@@ -23,7 +23,7 @@ const (
 	erasedBit    = 1 << 63 // in the sequence
 	tombstoneBit = 1 << 62 // in the sequence; the record says that this message was deleted
 
-	// sectorSize is the least that a disk writes whole.
+	// sectorSize is the smallest unit that a disk writes atomically.
 	sectorSize = 512
 )
 
@@ -127,7 +127,7 @@ func scanBlock(data []byte, checksum hash.Hash64) (gaps []gap, highest uint64) {
 
 // nextRecord finds the first intact record after a damaged one, or else the block's end.
 func nextRecord(data []byte, damaged int, checksum hash.Hash64) int {
-	// Where the length is right, this avoids searching bytes that a sender chose.
+	// Try the record's own length first, so that the search seldom runs over bytes that a sender chose.
 	if size := claimedSize(data[damaged:]); size >= minRecord && size <= len(data)-damaged {
 		if _, intact := readRecord(data[damaged+size:], checksum); intact {
 			return damaged + size
@@ -144,7 +144,7 @@ func nextRecord(data []byte, damaged int, checksum hash.Hash64) int {
 	return len(data)
 }
 
-// likelyRecord spares a search nearly all of its checksums. A record is a tombstone's size, or has
+// likelyRecord is a cheap test that lets a search skip most checksums. A record has a tombstone's size, or has
 // a sequence below 2^56 and a time between 2006 and 2116.
 func likelyRecord(data []byte) bool {
 	sequence, nanoseconds := littleEndian.Uint64(data[4:]), littleEndian.Uint64(data[12:])
@@ -168,8 +168,8 @@ func isTorn(tail []byte, offset int) bool {
 
 func isZero(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }
 
-// without returns a block's intact records.
-func without(data []byte, gaps []gap) []byte {
+// removeGaps returns a block's intact records.
+func removeGaps(data []byte, gaps []gap) []byte {
 	intact, at := make([]byte, 0, len(data)), 0
 	for _, gap := range gaps {
 		intact, at = append(intact, data[at:gap.start]...), gap.end

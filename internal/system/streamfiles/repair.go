@@ -29,11 +29,11 @@ import (
 const (
 	// KeptFolder, in a server's folder, holds the copies of damaged files.
 	KeptFolder = "damaged"
-	// stoppedFile is there while the indexes describe the blocks exactly.
+	// stoppedFile exists after a clean stop, when the indexes describe the blocks exactly.
 	stoppedFile = "stopped"
 )
 
-// MarkStopped notes that a server stopped in good order. The next [Repair] then knows that
+// MarkStopped notes that a server stopped cleanly. The next [Repair] then knows that
 // a missing block was lost, and not purged since its index was written.
 func MarkStopped(storeDir string) error {
 	return os.WriteFile(filepath.Join(storeDir, stoppedFile), nil, 0o600)
@@ -164,7 +164,7 @@ func (s *stream) repairBlocks(ctx context.Context, numbers []uint64, known index
 		}
 	}
 
-	// The blocks that remain listed are gone. After a crash, they may simply have been purged.
+	// The blocks that are still in known.blocks were not found. After a crash, they may simply have been purged.
 	missing := slices.Sorted(maps.Keys(known.blocks))
 	if s.stopped && len(missing) > 0 || !lost && highest < acknowledged {
 		s.log.Error().Str("stream", s.name).Uints64("missing_blocks", missing).Msg("a stream is damaged: messages that it once held are gone" + advice)
@@ -175,7 +175,7 @@ func (s *stream) repairBlocks(ctx context.Context, numbers []uint64, known index
 	}
 	if lost {
 		// Consumers and the sketch store remember sequences, so a lost message's must not be given out again.
-		// The tombstone takes one more, since it would delete a message that has its sequence.
+		// The tombstone gets an unused sequence, since it would delete a message with the same one.
 		last := max(known.last, highest+uint64(damagedBytes/minRecord)) + 1
 		number := slices.Max(append(missing, lastNumber)) + 1
 		if err := replaceFile(s.blockPath(number), tombstone(last, time.Now(), blockChecksum(s.name, number))); err != nil {
@@ -189,7 +189,7 @@ func (s *stream) repairBlocks(ctx context.Context, numbers []uint64, known index
 		}
 	}
 	for number, gaps := range gapsOf {
-		if err := s.removeGaps(number, gaps); err != nil {
+		if err := s.rewriteBlock(number, gaps); err != nil {
 			return err
 		}
 	}
@@ -213,7 +213,7 @@ func (s *stream) reportBlock(number uint64, data []byte, gaps []gap) error {
 	return s.recordLoss(loss)
 }
 
-func (s *stream) removeGaps(number uint64, gaps []gap) error {
+func (s *stream) rewriteBlock(number uint64, gaps []gap) error {
 	data, err := os.ReadFile(s.blockPath(number))
 	if err != nil {
 		return err
@@ -221,7 +221,7 @@ func (s *stream) removeGaps(number uint64, gaps []gap) error {
 	if gaps[0].end == len(data) { // This needs no free space.
 		return os.Truncate(s.blockPath(number), int64(gaps[0].start))
 	}
-	return replaceFile(s.blockPath(number), without(data, gaps))
+	return replaceFile(s.blockPath(number), removeGaps(data, gaps))
 }
 
 // keep copies a damaged file, and logs what is wrong with it.

@@ -251,7 +251,7 @@ func FuzzBlock(f *testing.F) {
 	f.Add(slices.Concat(intact, []byte("damage"), intact))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		gaps, highest := scanBlock(data, checksum)
-		if left, after := scanBlock(without(data, gaps), checksum); len(left) > 0 || after != highest {
+		if left, after := scanBlock(removeGaps(data, gaps), checksum); len(left) > 0 || after != highest {
 			t.Fatalf("after a repair, %v is left and the highest sequence went from %d to %d", left, highest, after)
 		}
 	})

@@ -63,13 +63,14 @@ func (s *stream) recordLoss(loss bus.Loss) error {
 	if err := json.Unmarshal(data, &settings); err != nil {
 		return err
 	}
-	if settings.Metadata, err = loss.AddTo(settings.Metadata); err != nil {
+	settings.Metadata, err = loss.AddTo(settings.Metadata)
+	if err != nil {
 		return err
 	}
 	return s.writeSettings(settings)
 }
 
-// repairConsumers removes those whose files are damaged. A worker makes its consumer again, and
+// repairConsumers removes the consumers whose files are damaged. A worker makes its consumer again, and
 // what is then delivered twice is counted once.
 func (s *stream) repairConsumers() error {
 	consumers, err := folders(filepath.Join(s.dir, "obs"))

@@ -39,18 +39,18 @@ type DocumentStore struct {
 	prefix string
 }
 
-// Documents returns the shelf in the named stream.
+// Documents returns the document store in the named stream.
 func (c *Conn) Documents(stream string) DocumentStore {
-	return DocumentStore{Stream: c.Stream(stream), prefix: shelfPrefix(stream)}
+	return DocumentStore{Stream: c.Stream(stream), prefix: keyPrefix(stream)}
 }
 
-func shelfPrefix(stream string) string { return strings.ToLower(stream) + "." }
+func keyPrefix(stream string) string { return strings.ToLower(stream) + "." }
 
 // Document is what a key holds.
 type Document struct {
 	Key  string
 	Body []byte
-	// Revision grows with every write to the shelf.
+	// Revision grows with every write to the store.
 	Revision uint64
 	// Time is the server's clock at the write.
 	Time time.Time
@@ -139,7 +139,8 @@ func (s DocumentStore) Swap(ctx context.Context, key string, revision uint64, bo
 	var where chunks
 	if len(body) > InlineLimit {
 		var err error
-		if where, err = s.storeChunks(ctx, key, body); err != nil {
+		where, err = s.storeChunks(ctx, key, body)
+		if err != nil {
 			return 0, err
 		}
 		body = fmt.Appendf(nil, `%s{"id":%q,"count":%d}`, chunkedMark, where.ID, where.Count)
@@ -167,7 +168,7 @@ func (s DocumentStore) Swap(ctx context.Context, key string, revision uint64, bo
 	return ack.Sequence, nil
 }
 
-// A cluster's answer when another write to the key is still being replicated.
+// A cluster answers with this code while another write to the key is still being replicated.
 const errCodeWrongSequenceInFlight jetstream.ErrorCode = 10164
 
 func (s DocumentStore) storeChunks(ctx context.Context, key string, body []byte) (chunks, error) {
@@ -195,12 +196,12 @@ func (s DocumentStore) RemoveChunks(ctx context.Context, key string, revision ui
 	return s.Purge(ctx, s.chunkSubject(key, "*", "*"), revision)
 }
 
-// Keys lists the keys that match a filter, sorted, with the shelf's state.
+// Keys lists the keys that match a filter, sorted, with the stream's state.
 func (s DocumentStore) Keys(ctx context.Context, filter string) ([]string, StreamState, error) {
-	census, err := s.State(ctx, s.prefix+filter)
-	keys := slices.Sorted(maps.Keys(census.Counts))
+	state, err := s.State(ctx, s.prefix+filter)
+	keys := slices.Sorted(maps.Keys(state.Counts))
 	for i, subject := range keys {
 		keys[i] = strings.TrimPrefix(subject, s.prefix)
 	}
-	return keys, census, err
+	return keys, state, err
 }
