@@ -55,11 +55,11 @@ truth at the end.`,
 		demo.Log = newLog(zerolog.WarnLevel)
 		showDemo(&demo, format, duration == 0 && isTerminal(os.Stdout))
 		interrupt.AllowShutdown()
-		err := demo.Run(cmd.Context())
-		if cmd.Context().Err() != nil {
-			return nil // Ctrl-C is how the demo ends.
+		// Ctrl-C is how the demo ends, so an error after it is not reported.
+		if err := demo.Run(cmd.Context()); cmd.Context().Err() == nil {
+			return err
 		}
-		return err
+		return nil
 	}
 	return cmd
 }

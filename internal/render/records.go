@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"io"
-	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -32,40 +31,29 @@ func Records[T any](w io.Writer, format Format, records ...T) error {
 // structs of several kinds, and each leaves the columns of the others empty.
 func rowsOf[T any](records []T) [][]string {
 	var header []string
-	addColumns := func(record reflect.Type) {
-		for name := range columnsOf(record) {
-			if !slices.Contains(header, name) {
-				header = append(header, name)
+	rowOf := func(record reflect.Value) []string {
+		row := make([]string, len(header))
+		for _, field := range reflect.VisibleFields(record.Type()) {
+			if field.Anonymous {
+				continue
 			}
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if !slices.Contains(header, name) {
+				header, row = append(header, name), append(row, "")
+			}
+			row[slices.Index(header, name)] = fmt.Sprint(record.FieldByIndex(field.Index))
 		}
+		return row
 	}
 	if kind := reflect.TypeFor[T](); kind.Kind() == reflect.Struct {
-		addColumns(kind)
+		rowOf(reflect.Zero(kind)) // An empty list still has a header.
 	}
-	values := make([]reflect.Value, len(records))
-	for i, record := range records {
-		values[i] = reflect.Indirect(reflect.ValueOf(record))
-		addColumns(values[i].Type())
+	var rows [][]string
+	for _, record := range records {
+		rows = append(rows, rowOf(reflect.Indirect(reflect.ValueOf(record))))
 	}
-	rows := [][]string{header}
-	for _, value := range values {
-		row := make([]string, len(header))
-		for name, index := range columnsOf(value.Type()) {
-			row[slices.Index(header, name)] = fmt.Sprint(value.FieldByIndex(index))
-		}
-		rows = append(rows, row)
+	for i, row := range rows {
+		rows[i] = append(row, make([]string, len(header)-len(row))...)
 	}
-	return rows
-}
-
-// columnsOf gives the JSON name and the index of each of a struct's fields.
-func columnsOf(record reflect.Type) iter.Seq2[string, []int] {
-	return func(yield func(string, []int) bool) {
-		for _, field := range reflect.VisibleFields(record) {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if !field.Anonymous && !yield(name, field.Index) {
-				return
-			}
-		}
-	}
+	return slices.Insert(rows, 0, header)
 }
