@@ -184,10 +184,8 @@ func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
 
 func TestAWorkerWithoutReplicasKeepsThreeCopies(t *testing.T) {
 	tr := newTrial(t, 3, rig.Options{Clustered: true, Relays: 1})
-	_, err := tr.AddRelay(tr.ctx, "HUSHGRAM_REPLICAS=0")
-	testbed.Check(t, err)
-	_, err = tr.AddAggregator(tr.ctx, "HUSHGRAM_REPLICAS=0")
-	testbed.Check(t, err)
+	testbed.Check(t, testbed.Must(tr.AddRelay("HUSHGRAM_REPLICAS=0")).Ready(tr.ctx))
+	testbed.Check(t, testbed.Must(tr.AddAggregator("HUSHGRAM_REPLICAS=0")).Ready(tr.ctx))
 	for _, conn := range []*bus.Conn{tr.Collector, tr.edgeAsRelay(tr.Edge.URL())} {
 		streams, listed := conn.JetStream.ListStreams(tr.ctx), 0
 		for stream := range streams.Info() {

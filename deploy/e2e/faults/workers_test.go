@@ -42,10 +42,8 @@ func TestServeKilledMidStreamLosesNothing(t *testing.T) {
 func TestWorkersJoinAndDrainUnderLoad(t *testing.T) {
 	tr := newTrial(t, 12000, rig.Options{Relays: 1, Aggregators: 1, NoFsync: true})
 	join := func() {
-		_, err := tr.AddRelay(tr.ctx)
-		testbed.Check(t, err)
-		_, err = tr.AddAggregator(tr.ctx)
-		testbed.Check(t, err)
+		testbed.Check(t, testbed.Must(tr.AddRelay()).Ready(tr.ctx))
+		testbed.Check(t, testbed.Must(tr.AddAggregator()).Ready(tr.ctx))
 	}
 	tr.sendDuring(
 		tr.midway(forwarding, func() {

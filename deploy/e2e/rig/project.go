@@ -10,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/system"
@@ -28,7 +27,7 @@ type Project struct {
 
 // NewProject writes keys, credentials and the metrics into an empty folder, which the caller removes.
 func NewProject(dir string, metrics ...config.Metric) (*Project, error) {
-	home := system.Home{Accounts: deploy.Accounts(), Dir: dir}
+	home := system.Home{Dir: dir}
 	text, err := projectText(metrics)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/deploy"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -89,7 +88,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rig{Project: options.Project, Dir: dir, Home: system.Home{Accounts: deploy.Accounts(), Dir: options.Project.dir}, options: options, programs: built}
+	r := &Rig{Project: options.Project, Dir: dir, Home: system.Home{Dir: options.Project.dir}, options: options, programs: built}
 	start := r.startApart
 	if options.Serve {
 		start = r.startServe

@@ -13,25 +13,8 @@ import (
 	"github.com/hushgram/hushgram/internal/system"
 )
 
-// AddRelay starts a relay that has only the edge's folder, and waits until it is ready.
-func (r *Rig) AddRelay(ctx context.Context, env ...string) (*Process, error) {
-	relay, err := r.addRelay(env)
-	if err != nil {
-		return nil, err
-	}
-	return relay, relay.Ready(ctx)
-}
-
-// AddAggregator starts an aggregator that has only the collector's folder, and waits until it is ready.
-func (r *Rig) AddAggregator(ctx context.Context, env ...string) (*Process, error) {
-	aggregator, err := r.addAggregator(env)
-	if err != nil {
-		return nil, err
-	}
-	return aggregator, aggregator.Ready(ctx)
-}
-
-func (r *Rig) addRelay(env []string) (*Process, error) {
+// AddRelay starts a relay that has only the edge's folder. It does not wait for [Process.Ready].
+func (r *Rig) AddRelay(env ...string) (*Process, error) {
 	settings := append(r.workerSettings(), "HUSHGRAM_EDGE_URL="+r.Edge.URL(), "HUSHGRAM_GATE=true")
 	relay, err := r.startHushgram(fmt.Sprint("relay-", len(r.Relays)), "relay", append(settings, env...), "edge")
 	if err == nil {
@@ -40,7 +23,8 @@ func (r *Rig) addRelay(env []string) (*Process, error) {
 	return relay, err
 }
 
-func (r *Rig) addAggregator(env []string) (*Process, error) {
+// AddAggregator is [Rig.AddRelay] for an aggregator, which has only the collector's folder.
+func (r *Rig) AddAggregator(env ...string) (*Process, error) {
 	settings := append(r.workerSettings(), "HUSHGRAM_REDIS="+r.Redis.URL)
 	aggregator, err := r.startHushgram(fmt.Sprint("aggregator-", len(r.Aggregators)), "aggregator", append(settings, env...), "collector", system.ProjectFile)
 	if err == nil {
@@ -59,12 +43,12 @@ func (r *Rig) workerSettings() []string {
 
 func (r *Rig) startWorkers(ctx context.Context) error {
 	for range r.options.Relays {
-		if _, err := r.addRelay(nil); err != nil {
+		if _, err := r.AddRelay(); err != nil {
 			return err
 		}
 	}
 	for range r.options.Aggregators {
-		if _, err := r.addAggregator(nil); err != nil {
+		if _, err := r.AddAggregator(); err != nil {
 			return err
 		}
 	}
