@@ -3,17 +3,12 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func enum(name string, values ...string) *Version {
-	return must(Compile(Metric{Name: name, Values: values, Epsilon: 2}))
+	return testbed.Must(Compile(Metric{Name: name, Values: values, Epsilon: 2}))
 }
 
 func wantError(t *testing.T, err error, parts ...string) {

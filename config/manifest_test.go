@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 var newYear = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -22,12 +24,12 @@ var (
 	secret    = bytes.Repeat([]byte{0x41}, 32)
 	signer    = ed25519.NewKeyFromSeed(secret)
 	signerKey = SignerKey(signer[ed25519.SeedSize:])
-	key       = PublicKey{1, X25519, must(must(X25519.Scheme()).UnmarshalBinaryPrivateKey(secret)).Public()}
+	key       = PublicKey{1, X25519, testbed.Must(testbed.Must(X25519.Scheme()).UnmarshalBinaryPrivateKey(secret)).Public()}
 )
 
 func newKey(id uint8) PublicKey {
-	public, _, err := must(X25519.Scheme()).GenerateKeyPair()
-	return PublicKey{id, X25519, must(public, err)}
+	public, _, err := testbed.Must(X25519.Scheme()).GenerateKeyPair()
+	return PublicKey{id, X25519, testbed.Must(public, err)}
 }
 
 func offered(m *Manifest, metric string) (versions []*Version) {
@@ -38,21 +40,21 @@ func offered(m *Manifest, metric string) (versions []*Version) {
 }
 
 func TestStoredManifestStillOpens(t *testing.T) {
-	v := must(readVersion(golden(t, "definition.json")))
+	v := testbed.Must(readVersion(golden(t, "definition.json")))
 	want := NewManifest(newYear, []*Version{v}, key)
-	for _, signed := range [][]byte{golden(t, "manifest.bin"), must(want.Sign(signer))} {
-		m := must(OpenManifest(signed, signerKey))
+	for _, signed := range [][]byte{golden(t, "manifest.bin"), testbed.Must(want.Sign(signer))} {
+		m := testbed.Must(OpenManifest(signed, signerKey))
 		listed, _ := m.Version(v.Fingerprint)
 		sealing, _ := m.SealingKey(newYear)
-		if !bytes.Equal(must(json.Marshal(m)), must(json.Marshal(want))) || !listed.Offered || !listed.Until.Equal(newYear.Add(30*day)) || !sealing.Equal(key) {
-			t.Errorf("opened %s", must(json.Marshal(m)))
+		if !bytes.Equal(testbed.Must(json.Marshal(m)), testbed.Must(json.Marshal(want))) || !listed.Offered || !listed.Until.Equal(newYear.Add(30*day)) || !sealing.Equal(key) {
+			t.Errorf("opened %s", testbed.Must(json.Marshal(m)))
 		}
 	}
 }
 
 func TestManifestsShareTheVersionsThatTheyRepeat(t *testing.T) {
-	first := must(OpenManifest(golden(t, "manifest.bin"), signerKey))
-	renewed := must(OpenManifest(must(first.Renew(newYear.Add(day)).Sign(signer)), signerKey))
+	first := testbed.Must(OpenManifest(golden(t, "manifest.bin"), signerKey))
+	renewed := testbed.Must(OpenManifest(testbed.Must(first.Renew(newYear.Add(day)).Sign(signer)), signerKey))
 	if first.Versions[0].Version != renewed.Versions[0].Version || !renewed.Versions[0].Until.After(first.Versions[0].Until) {
 		t.Errorf("%+v was renewed as %+v", first.Versions[0], renewed.Versions[0])
 	}
@@ -82,7 +84,7 @@ func TestDamagedOrForeignManifestIsRefused(t *testing.T) {
 		`{"versions":[null]}`:                        "empty",
 		`{"keys":[{}]}`:                              "empty",
 	} {
-		_, err := OpenManifest(must(signJSON(signer, []byte(plain))), signerKey)
+		_, err := OpenManifest(testbed.Must(signJSON(signer, []byte(plain))), signerKey)
 		wantError(t, err, want)
 	}
 	_, err = signJSON(signer, make([]byte, MaxManifestBytes+1))
@@ -97,13 +99,13 @@ func TestEditsAddVersionsUntilTheyAreRetired(t *testing.T) {
 	}
 	edited, changed := m.WithVersions(newYear.Add(day), []*Version{second})
 	if !changed || !slices.Equal(offered(edited, "m"), []*Version{second, first}) || offered(edited, "n") != nil || !slices.Equal(edited.Metrics(), []string{"m", "n"}) {
-		t.Errorf("after an edit: %s", must(json.Marshal(edited)))
+		t.Errorf("after an edit: %s", testbed.Must(json.Marshal(edited)))
 	}
 	back, _ := edited.WithVersions(newYear.Add(2*day), []*Version{first})
 	if !slices.Equal(offered(back, "m"), []*Version{first, second}) {
 		t.Error("going back did not make the first version the newest")
 	}
-	retired := must(back.Retire(newYear.Add(3*day), second.Fingerprint))
+	retired := testbed.Must(back.Retire(newYear.Add(3*day), second.Fingerprint))
 	if listed, _ := retired.Version(second.Fingerprint); listed.Offered || !listed.Until.Equal(back.Expires) {
 		t.Errorf("the retired version is offered = %v until %v", listed.Offered, listed.Until)
 	}
@@ -125,8 +127,8 @@ func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
 	_, err = m.StageKey(newYear, old)
 	wantError(t, err, "another id")
 
-	staged := must(m.StageKey(newYear, fresh))
-	rotated := must(staged.OfferKey(newYear.Add(day), 2))
+	staged := testbed.Must(m.StageKey(newYear, fresh))
+	rotated := testbed.Must(staged.OfferKey(newYear.Add(day), 2))
 	before, _ := staged.SealingKey(newYear)
 	after, _ := rotated.SealingKey(newYear)
 	if _, dead := staged.SealingKey(staged.Expires.Add(1)); before.ID != 1 || after.ID != 2 || dead {
@@ -146,14 +148,14 @@ func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
 // A device may use any manifest until it expires. No later one may have dropped what that offered
 // while such a report can still arrive.
 func TestNoTransitionStrandsADevice(t *testing.T) {
-	versions := []*Version{enum("m", "a"), enum("m", "b"), must(Compile(Metric{Name: "n", Type: TypeBoolean, Epsilon: 1, Window: 7 * day, Late: 9 * day}))}
+	versions := []*Version{enum("m", "a"), enum("m", "b"), testbed.Must(Compile(Metric{Name: "n", Type: TypeBoolean, Epsilon: 1, Window: 7 * day, Late: 9 * day}))}
 	key := newKey(0)
 	rapid.Check(t, func(t *rapid.T) {
 		now := newYear
 		history := []*Manifest{NewManifest(now, versions[:1], key)}
 		for step := range uint8(15) {
 			m := history[len(history)-1]
-			before := must(json.Marshal(m))
+			before := testbed.Must(json.Marshal(m))
 			now = now.Add(time.Duration(rapid.IntRange(0, 20*24).Draw(t, "hours")) * time.Hour)
 			v, next := rapid.SampledFrom(versions).Draw(t, "version"), m.Renew(now)
 			switch rapid.IntRange(0, 3).Draw(t, "transition") {
@@ -164,12 +166,12 @@ func TestNoTransitionStrandsADevice(t *testing.T) {
 					next = retired
 				}
 			case 2:
-				next = must(must(m.StageKey(now, PublicKey{step + 1, key.KEM, key.Key})).OfferKey(now, step+1))
+				next = testbed.Must(testbed.Must(m.StageKey(now, PublicKey{step + 1, key.KEM, key.Key})).OfferKey(now, step+1))
 			case 3:
 				spentVersions, spentKeys := m.Spent(now)
 				next = m.Without(now, spentVersions, spentKeys)
 			}
-			if next.Serial <= m.Serial || next.check() != nil || !bytes.Equal(before, must(json.Marshal(m))) {
+			if next.Serial <= m.Serial || next.check() != nil || !bytes.Equal(before, testbed.Must(json.Marshal(m))) {
 				t.Fatalf("serial %d follows %d; %v; or the old manifest changed", next.Serial, m.Serial, next.check())
 			}
 			history = append(history, next)
@@ -193,9 +195,9 @@ func TestNoTransitionStrandsADevice(t *testing.T) {
 
 func FuzzOpenManifest(f *testing.F) {
 	f.Add(golden(f, "manifest.bin"))
-	f.Add(must(json.Marshal(must(OpenManifest(golden(f, "manifest.bin"), signerKey)))))
+	f.Add(testbed.Must(json.Marshal(testbed.Must(OpenManifest(golden(f, "manifest.bin"), signerKey)))))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, signed := range [][]byte{data, must(signJSON(signer, data))} {
+		for _, signed := range [][]byte{data, testbed.Must(signJSON(signer, data))} {
 			if m, err := OpenManifest(signed, signerKey); err == nil {
 				m.Spent(newYear)
 				if slices.ContainsFunc(m.Metrics(), func(name string) bool { return strings.ContainsAny(name, ".*> /") }) {
@@ -207,9 +209,9 @@ func FuzzOpenManifest(f *testing.F) {
 }
 
 func BenchmarkOpenManifest(b *testing.B) {
-	signed := must(NewManifest(newYear, []*Version{enum("m", numbered(10_000)...)}, key).Sign(signer))
+	signed := testbed.Must(NewManifest(newYear, []*Version{enum("m", numbered(10_000)...)}, key).Sign(signer))
 	for b.Loop() {
-		must(OpenManifest(signed, signerKey))
+		testbed.Must(OpenManifest(signed, signerKey))
 	}
 }
 
@@ -223,7 +225,7 @@ func TestManifestLimitsComeBeforeItsEntriesAreRead(t *testing.T) {
 		`{"versions":[` + strings.Repeat(`{},`, MaxVersions) + `{}]}`: "it lists 10001 versions",
 		`{"keys":[` + strings.Repeat(`{},`, 256) + `{}]}`:             "it lists 257 keys",
 	} {
-		_, err := OpenManifest(must(signJSON(private, []byte(body))), SignerKey(public))
+		_, err := OpenManifest(testbed.Must(signJSON(private, []byte(body))), SignerKey(public))
 		wantError(t, err, want)
 	}
 }

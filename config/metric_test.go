@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 func numbered(n int) []string {
@@ -28,7 +30,7 @@ func TestZeroFieldsTakeDefaults(t *testing.T) {
 		v.Release != ReleaseLive || v.MechanismName() != "grr" || v.Cells() != 3 {
 		t.Errorf("got %+v", v.Definition)
 	}
-	c := must(Compile(Metric{Name: "crash", Mechanism: "crowd", Epsilon: 2, Delta: 1e-6}))
+	c := testbed.Must(Compile(Metric{Name: "crash", Mechanism: "crowd", Epsilon: 2, Delta: 1e-6}))
 	if c.Mechanism != nil || c.Release != ReleaseFinal || c.Type != TypeString || c.Crowd.MinCrowd != 5 || c.Crowd.MaxBytes != DefaultMaxBytes || c.Epsilon() != 2 {
 		t.Errorf("got %+v with %+v", c.Definition, c.Crowd)
 	}
@@ -36,8 +38,8 @@ func TestZeroFieldsTakeDefaults(t *testing.T) {
 
 func TestEveryEditChangesTheFingerprint(t *testing.T) {
 	base := Metric{Name: "m", Values: []string{"a", "b"}, Epsilon: 1, EpsilonInf: 2, Devices: 1e6}
-	original := must(Compile(base))
-	if again := must(Compile(base)); again.Fingerprint != original.Fingerprint {
+	original := testbed.Must(Compile(base))
+	if again := testbed.Must(Compile(base)); again.Fingerprint != original.Fingerprint {
 		t.Error("one definition has two fingerprints")
 	}
 	for name, c := range map[string]struct {
@@ -61,7 +63,7 @@ func TestEveryEditChangesTheFingerprint(t *testing.T) {
 	} {
 		m := base
 		c.edit(&m)
-		v := must(Compile(m))
+		v := testbed.Must(Compile(m))
 		if v.Fingerprint == original.Fingerprint {
 			t.Errorf("editing %s keeps the fingerprint", name)
 		}
@@ -88,8 +90,8 @@ func readVersion(data []byte) (*Version, error) {
 
 func TestStoredDefinitionIsStable(t *testing.T) {
 	stored := bytes.TrimSpace(golden(t, "definition.json"))
-	compiled := must(Compile(Metric{Name: "activity", Values: []string{"walking", "<走る>"}, Epsilon: 2, Mechanism: "grr"}))
-	if got := must(json.Marshal(compiled)); !bytes.Equal(got, stored) {
+	compiled := testbed.Must(Compile(Metric{Name: "activity", Values: []string{"walking", "<走る>"}, Epsilon: 2, Mechanism: "grr"}))
+	if got := testbed.Must(json.Marshal(compiled)); !bytes.Equal(got, stored) {
 		t.Errorf("compiled to %s", got)
 	}
 	sum := sha256.Sum256(append([]byte("hushgram definition v1\x00"), stored...))
@@ -98,7 +100,7 @@ func TestStoredDefinitionIsStable(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, data := range [][]byte{stored, indented.Bytes()} {
-		if v := must(readVersion(data)); v.Fingerprint != Fingerprint(sum[:12]) || v.Window != 24*time.Hour {
+		if v := testbed.Must(readVersion(data)); v.Fingerprint != Fingerprint(sum[:12]) || v.Window != 24*time.Hour {
 			t.Errorf("%s has fingerprint %v and window %v", data, v.Fingerprint, v.Window)
 		}
 	}
@@ -106,15 +108,15 @@ func TestStoredDefinitionIsStable(t *testing.T) {
 	if got := compiled.MemoKey().String(); got != "8cf3d5eb29d0b60d23d97eba" {
 		t.Errorf("memo key is %s", got)
 	}
-	if got := must(ParseFingerprint(compiled.Fingerprint.String())); got != compiled.Fingerprint {
+	if got := testbed.Must(ParseFingerprint(compiled.Fingerprint.String())); got != compiled.Fingerprint {
 		t.Errorf("fingerprint came back as %v", got)
 	}
 }
 
 func TestSketchWidthIsPartOfTheFingerprint(t *testing.T) {
-	wide := must(Compile(Metric{Name: "m", Values: numbered(7), Epsilon: 2, Mechanism: "hcms"}))
+	wide := testbed.Must(Compile(Metric{Name: "m", Values: numbered(7), Epsilon: 2, Mechanism: "hcms"}))
 	width := func(w int) string { return `"width":` + strconv.Itoa(w) }
-	other := must(readVersion([]byte(strings.Replace(string(wide.stored), width(wide.Privacy.Width), width(wide.Privacy.Width/2), 1))))
+	other := testbed.Must(readVersion([]byte(strings.Replace(string(wide.stored), width(wide.Privacy.Width), width(wide.Privacy.Width/2), 1))))
 	if other.Privacy.Width == wide.Privacy.Width || other.Fingerprint == wide.Fingerprint {
 		t.Errorf("widths %d and %d, fingerprints %v and %v", wide.Privacy.Width, other.Privacy.Width, wide.Fingerprint, other.Fingerprint)
 	}
@@ -201,7 +203,7 @@ func TestBucketEdgesAreRoundNumbers(t *testing.T) {
 		{Buckets{Scale: "exponential", Min: 4096, Max: 1 << 24, Count: 3}, []float64{4096, 65536, 1 << 20, 1 << 24}},
 		{Buckets{Scale: "exponential", Min: 1, Max: 10, Count: 2}, []float64{1, 3.162, 10}},
 	} {
-		if got := must(c.b.edges()); !slices.Equal(got, c.want) {
+		if got := testbed.Must(c.b.edges()); !slices.Equal(got, c.want) {
 			t.Errorf("%+v gives %v, want %v", c.b, got, c.want)
 		}
 	}
@@ -229,7 +231,7 @@ func FuzzVersionJSON(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again := must(readVersion(must(json.Marshal(v)))); again.Fingerprint != v.Fingerprint {
+		if again := testbed.Must(readVersion(testbed.Must(json.Marshal(v)))); again.Fingerprint != v.Fingerprint {
 			t.Errorf("fingerprint %v became %v", v.Fingerprint, again.Fingerprint)
 		}
 	})

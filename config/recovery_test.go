@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // The collector goes back to any manifest, and has a copy of the last one that an operator's command
@@ -25,11 +27,11 @@ func TestRecoveryStrandsNoDevice(t *testing.T) {
 				copied = len(history)
 			case 1:
 				held = append(held, PublicKey{step + 1, material.KEM, material.Key})
-				m = must(m.StageKey(now, held[len(held)-1]))
+				m = testbed.Must(m.StageKey(now, held[len(held)-1]))
 				if rapid.Bool().Draw(t, "copied") {
 					history, copied = append(history, m), len(history)
 				}
-				m = must(m.OfferKey(now, step+1))
+				m = testbed.Must(m.OfferKey(now, step+1))
 			}
 			history = append(history, m)
 		}
@@ -57,7 +59,7 @@ func TestRecoveryStrandsNoDevice(t *testing.T) {
 func TestRecoveryListsASpentKeyOnlyUntilItCanBeDroppedAgain(t *testing.T) {
 	old, fresh := newKey(1), newKey(2)
 	backedUp, now := NewManifest(newYear, []*Version{enum("m", "a")}, old), newYear.Add(60*day)
-	last := must(must(backedUp.StageKey(newYear, fresh)).OfferKey(newYear, 2)).Without(now, nil, []uint8{1})
+	last := testbed.Must(testbed.Must(backedUp.StageKey(newYear, fresh)).OfferKey(newYear, 2)).Without(now, nil, []uint8{1})
 	if _, spent := last.Recover(now, backedUp, []PublicKey{old, fresh}).Spent(now); !slices.Equal(spent, []uint8{1}) {
 		t.Errorf("the spent keys are %v", spent)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/privacy"
 )
 
@@ -24,7 +25,7 @@ func everyType() map[string]*Version {
 		{Name: "breakdown", Values: []string{"a", "b;os=x"}, Default: "a", Dimensions: []Dimension{{"os", []string{"linux", "plan9"}}, {"v", []string{"1.10"}}}},
 	} {
 		m.Epsilon = 2
-		versions[m.Name] = must(Compile(m))
+		versions[m.Name] = testbed.Must(Compile(m))
 	}
 	return versions
 }
@@ -41,7 +42,7 @@ func TestTextBecomesTheRightCell(t *testing.T) {
 	} {
 		for text, want := range cells {
 			v := versions[metric]
-			if got := must(v.Item(must(v.Parse(text)))); got.Index != want {
+			if got := testbed.Must(v.Item(testbed.Must(v.Parse(text)))); got.Index != want {
 				t.Errorf("%s: %q is cell %d, want %d", metric, text, got.Index, want)
 			}
 		}
@@ -52,19 +53,19 @@ func TestNothingObservedStillHasAnItem(t *testing.T) {
 	versions := everyType()
 	for metric, want := range map[string]int{"boolean": 0, "enum": 4, "closed": 1, "number": 4, "breakdown": 15} {
 		v := versions[metric]
-		if got := must(v.Item(Value{None: true})); got.Index != want {
+		if got := testbed.Must(v.Item(Value{None: true})); got.Index != want {
 			t.Errorf("%s: the default is cell %d, want %d", metric, got.Index, want)
 		}
 	}
 	idle := Value{None: true, Dimensions: map[string]string{"os": "plan9", "v": "1.10"}}
-	if got := must(versions["breakdown"].Item(idle)); got.Index != 6 {
+	if got := testbed.Must(versions["breakdown"].Item(idle)); got.Index != 6 {
 		t.Errorf("an idle device is cell %d, want the default of its own group", got.Index)
 	}
 }
 
 func TestBadValuesAreRefusedWithoutBeingQuoted(t *testing.T) {
 	versions := everyType()
-	closed := must(Compile(Metric{Name: "m", Values: []string{"a"}, Closed: true, Epsilon: 1}))
+	closed := testbed.Must(Compile(Metric{Name: "m", Values: []string{"a"}, Closed: true, Epsilon: 1}))
 	for _, v := range []*Version{versions["boolean"], versions["number"], closed} {
 		if _, err := v.Parse("secret"); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v", v.Name, err)
@@ -79,7 +80,7 @@ func TestStringsAreNeverCutInsideACharacter(t *testing.T) {
 	for text, want := range map[string]string{
 		"cafe\u0301": "café", "abcd😀": "abcd😀", "abcde😀": "abcde", "走る走る": "走る", "abcdefgq\u0323": "abcdefg", "a\xff": "a\ufffd",
 	} {
-		if got := must(v.Item(Value{Text: text})); got.Text != want {
+		if got := testbed.Must(v.Item(Value{Text: text})); got.Text != want {
 			t.Errorf("%q becomes %q, want %q", text, got.Text, want)
 		}
 	}
@@ -96,11 +97,11 @@ func TestASetHoldsItsListedFlags(t *testing.T) {
 	versions := everyType()
 	for _, v := range []*Version{versions["set"], versions["padded"]} {
 		for text, want := range map[string][]int{"c, a,c,unknown": {0, 2}, "b,b": {1}, "a,b,c": {0, 1, 2}, "": nil} {
-			if got := must(v.Item(must(v.Parse(text)))); got != privacy.SetItem(want...) {
+			if got := testbed.Must(v.Item(testbed.Must(v.Parse(text)))); got != privacy.SetItem(want...) {
 				t.Errorf("%s: %q is %v, want flags %v", v.Name, text, got, want)
 			}
 		}
-		if got := must(v.Item(Value{None: true})); got != privacy.SetItem() {
+		if got := testbed.Must(v.Item(Value{None: true})); got != privacy.SetItem() {
 			t.Errorf("%s: the default is %v, want no flags", v.Name, got)
 		}
 	}
@@ -112,7 +113,7 @@ func TestASetNeedsAMechanismForSets(t *testing.T) {
 	wantError(t, err, "not set up for type enum")
 	_, err = Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, EpsilonInf: 2})
 	wantError(t, err, "a set cannot be longitudinal")
-	padded := must(Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, Mechanism: "grr"}))
+	padded := testbed.Must(Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, Mechanism: "grr"}))
 	_, err = readVersion([]byte(strings.Replace(string(padded.stored), `,"padding":2`, "", 1)))
 	wantError(t, err, "not set up for type set")
 }
@@ -129,14 +130,14 @@ func FuzzParse(f *testing.F) {
 				continue
 			}
 			var stored Value
-			if err := json.Unmarshal(must(json.Marshal(value)), &stored); err != nil {
+			if err := json.Unmarshal(testbed.Must(json.Marshal(value)), &stored); err != nil {
 				t.Fatal(err)
 			}
-			item := must(v.Item(value))
+			item := testbed.Must(v.Item(value))
 			if _, err := v.Mechanism.Randomize(rng, item, nil); err != nil {
 				t.Errorf("%s: %v", v.Name, err)
 			}
-			if again := must(v.Item(stored)); again != item && utf8.ValidString(text) {
+			if again := testbed.Must(v.Item(stored)); again != item && utf8.ValidString(text) {
 				t.Errorf("%s: %v became %v in storage", v.Name, item, again)
 			}
 		}

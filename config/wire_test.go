@@ -10,12 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/privacy"
 )
 
 // wireTable returns the rows of the table in docs/wire.md whose header starts with firstColumn.
 func wireTable(t *testing.T, firstColumn string) (rows [][]string) {
-	page := strings.ReplaceAll(string(must(os.ReadFile("../docs/wire.md"))), "\r", "")
+	page := strings.ReplaceAll(string(testbed.Must(os.ReadFile("../docs/wire.md"))), "\r", "")
 	_, table, found := strings.Cut(page, "\n\n| "+firstColumn+" |")
 	if !found {
 		t.Fatalf("wire.md has no table that starts with %s", firstColumn)
@@ -35,11 +36,11 @@ func wireItem(fields, params, value string) (*Version, privacy.Item) {
 	if err := json.Unmarshal([]byte(definition), version); err != nil {
 		panic(err)
 	}
-	return version, must(version.Item(must(version.Parse(value))))
+	return version, testbed.Must(version.Item(testbed.Must(version.Parse(value))))
 }
 
 func TestWireVectorsOfItemsHold(t *testing.T) {
-	unescape := func(text string) string { return must(strconv.Unquote(`"` + text + `"`)) }
+	unescape := func(text string) string { return testbed.Must(strconv.Unquote(`"` + text + `"`)) }
 	for _, row := range wireTable(t, "Fields of the definition") {
 		fields, values, value, want := row[0], row[1], unescape(row[2]), unescape(row[3])
 		params := `"mechanism":"grr","values":` + values
@@ -67,7 +68,7 @@ func TestWireVectorsOfSetsHold(t *testing.T) {
 			excess[payload] -= draws / float64(len(payloads))
 		}
 		for range draws {
-			excess[hex.EncodeToString(must(version.Mechanism.Randomize(rng, item, nil)))]++
+			excess[hex.EncodeToString(testbed.Must(version.Mechanism.Randomize(rng, item, nil)))]++
 		}
 		for payload, by := range excess {
 			// By Hoeffding's inequality, chance passes this bound with probability 2e^-20.

@@ -14,51 +14,52 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/internal/textfile"
 )
 
 func TestSavedKeysOpenReportsConcurrently(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "keys")
-	made := []*PrivateKey{must(GenerateKey(2, config.X25519)), must(GenerateKey(10, config.XWing))}
+	made := []*PrivateKey{testbed.Must(GenerateKey(2, config.X25519)), testbed.Must(GenerateKey(10, config.XWing))}
 	for _, key := range made {
 		if err := key.Save(dir); err != nil {
 			t.Fatal(err)
 		}
 	}
 	writeFile(t, dir, "notes.txt", "not a key")
-	loaded := must(LoadKeys(dir))
+	loaded := testbed.Must(LoadKeys(dir))
 	if len(loaded) != 2 {
 		t.Fatalf("loaded %d keys", len(loaded))
 	}
 	for i, key := range loaded {
 		var public config.PublicKey
-		if err := json.Unmarshal(must(json.Marshal(made[i].Public())), &public); err != nil || !public.Equal(key.Public()) {
+		if err := json.Unmarshal(testbed.Must(json.Marshal(made[i].Public())), &public); err != nil || !public.Equal(key.Public()) {
 			t.Fatalf("key %d came back different: %v", i, err)
 		}
-		suite := must(public.KEM.Suite())
-		enc, sealer, err := must(suite.NewSender(public.Key, nil)).Setup(nil)
+		suite := testbed.Must(public.KEM.Suite())
+		enc, sealer, err := testbed.Must(suite.NewSender(public.Key, nil)).Setup(nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		sealed := must(sealer.Seal([]byte("report"), nil))
+		sealed := testbed.Must(sealer.Seal([]byte("report"), nil))
 		var workers sync.WaitGroup
 		for range 4 {
 			workers.Go(func() {
-				if plain, err := must(must(suite.NewReceiver(key.Secret(), nil)).Setup(enc)).Open(sealed, nil); string(plain) != "report" {
+				if plain, err := testbed.Must(testbed.Must(suite.NewReceiver(key.Secret(), nil)).Setup(enc)).Open(sealed, nil); string(plain) != "report" {
 					t.Errorf("%v: opened %q, %v", public.KEM, plain, err)
 				}
 			})
 		}
 		workers.Wait()
 	}
-	if err := must(GenerateKey(2, config.X25519)).Save(dir); !errors.Is(err, fs.ErrExist) {
+	if err := testbed.Must(GenerateKey(2, config.X25519)).Save(dir); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("saving over a key: %v", err)
 	}
 	if err := errors.Join(DestroyKey(dir, 10), DestroyKey(dir, 10)); err != nil {
 		t.Fatal(err)
 	}
-	if left := must(LoadKeys(dir)); len(left) != 1 || !left[0].Public().Equal(made[0].Public()) || len(must(os.ReadDir(dir))) != 2 {
-		t.Errorf("left %d keys in %v", len(left), must(os.ReadDir(dir)))
+	if left := testbed.Must(LoadKeys(dir)); len(left) != 1 || !left[0].Public().Equal(made[0].Public()) || len(testbed.Must(os.ReadDir(dir))) != 2 {
+		t.Errorf("left %d keys in %v", len(left), testbed.Must(os.ReadDir(dir)))
 	}
 }
 
@@ -82,7 +83,7 @@ var (
 func testKeys(t testing.TB) (*Signer, *PrivateKey) {
 	dir := t.TempDir()
 	writeFile(t, dir, "key-1.hpke", storedKey)
-	return must(LoadSigner(writeFile(t, dir, "signer", storedSigner))), must(LoadKeys(dir))[0]
+	return testbed.Must(LoadSigner(writeFile(t, dir, "signer", storedSigner))), testbed.Must(LoadKeys(dir))[0]
 }
 
 func TestKeyFilesAreStable(t *testing.T) {
@@ -92,11 +93,11 @@ func TestKeyFilesAreStable(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"signer": storedSigner, "key-1.hpke": storedKey} {
-		if got := must(os.ReadFile(filepath.Join(dir, name))); string(got) != want {
+		if got := testbed.Must(os.ReadFile(filepath.Join(dir, name))); string(got) != want {
 			t.Errorf("%s holds %s", name, got)
 		}
 	}
-	if got := must(config.ParseSignerKey(signer.Public().String() + "\n")); got != signer.Public() {
+	if got := testbed.Must(config.ParseSignerKey(signer.Public().String() + "\n")); got != signer.Public() {
 		t.Errorf("the public key came back as %v", got)
 	}
 }
@@ -113,7 +114,7 @@ func TestSecretsNeverPrint(t *testing.T) {
 		for _, verb := range strings.Fields("%v %+v %#v %s %q %x %d %p") {
 			fmt.Fprintf(&out, verb+"\n", secret)
 		}
-		out.Write(must(json.Marshal(secret)))
+		out.Write(testbed.Must(json.Marshal(secret)))
 	}
 	for _, trace := range []string{"AAAA", "41414141", "65 65 65", "0x41, 0x41", "QUFB"} {
 		if strings.Contains(out.String(), trace) {
@@ -146,8 +147,8 @@ func TestSecretsAreClosedToOthers(t *testing.T) {
 		t.Skip("Windows has no mode bits")
 	}
 	path := filepath.Join(t.TempDir(), "token")
-	if err := WriteSecret(path, []byte("word\r\n")); err != nil || must(os.Stat(path)).Mode() != 0o600 {
-		t.Fatalf("mode %v, %v", must(os.Stat(path)).Mode(), err)
+	if err := WriteSecret(path, []byte("word\r\n")); err != nil || testbed.Must(os.Stat(path)).Mode() != 0o600 {
+		t.Fatalf("mode %v, %v", testbed.Must(os.Stat(path)).Mode(), err)
 	}
 	for mode, allowed := range map[os.FileMode]bool{0o600: true, 0o440: true, 0o644: false, 0o660: false} {
 		if err := os.Chmod(path, mode); err != nil {
@@ -164,11 +165,11 @@ func TestAShufflersKeyIsSavedAndNeverPrinted(t *testing.T) {
 	if err := secret.Save(path); err != nil {
 		t.Fatal(err)
 	}
-	loaded := must(LoadShuffler(path))
+	loaded := testbed.Must(LoadShuffler(path))
 	if loaded.Derive("a") != secret.Derive("a") || loaded.Derive("a") == loaded.Derive("b") || fmt.Sprintf("%+v", loaded) != redacted {
 		t.Errorf("loaded %+v", loaded)
 	}
-	if !must(config.ParseShufflerKey(secret.Public().String() + "\r\n")).Layer.Equal(secret.Layer().Public()) {
+	if !testbed.Must(config.ParseShufflerKey(secret.Public().String() + "\r\n")).Layer.Equal(secret.Layer().Public()) {
 		t.Error("the public key changed on its way through text")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // allocatedMiB measures work in a way that a busy machine does not change.
@@ -75,7 +76,7 @@ func TestAMillionValuesLoadFromTheProjectFile(t *testing.T) {
 	load := func(values []string) (*Project, error) {
 		return Load(writeFile(t, t.TempDir(), "hushgram.yaml", "metrics: [{name: m, epsilon: 4, values: ["+strings.Join(values, ",")+"]}]"))
 	}
-	if got := must(must(load(values[:config.MaxValues])).Versions())[0].Values; len(got) != config.MaxValues {
+	if got := testbed.Must(testbed.Must(load(values[:config.MaxValues])).Versions())[0].Values; len(got) != config.MaxValues {
 		t.Errorf("got %d values, want %d", len(got), config.MaxValues)
 	}
 	_, err := load(values)

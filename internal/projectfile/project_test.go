@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 const sampleProject = `retention: 90d
@@ -46,14 +47,14 @@ func TestProjectKeepsTextAsWritten(t *testing.T) {
 	windows := strings.ReplaceAll(sampleProject, "\n", "\r\n")
 	for _, content := range []string{
 		sampleProject, "\ufeff" + windows, "---\n" + sampleProject + "---\n",
-		must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
+		testbed.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
 	} {
-		p := must(Load(writeFile(t, dir, "hushgram.yaml", content)))
+		p := testbed.Must(Load(writeFile(t, dir, "hushgram.yaml", content)))
 		want := []config.Metric{
 			{Name: "country", Values: []string{"no", "1.10", "null", "007", "~", "2027-01-01", ""}, Default: "null", Epsilon: 2, Window: 7 * (24 * time.Hour), MinBatch: 10},
 			{Name: "word", Values: []string{"the", "café"}, Epsilon: 4, Late: 36 * time.Hour},
 		}
-		if !reflect.DeepEqual(p.Metrics, want) || p.Settings.Retention != 90*(24*time.Hour) || p.Dir != dir || len(must(p.Versions())) != 2 {
+		if !reflect.DeepEqual(p.Metrics, want) || p.Settings.Retention != 90*(24*time.Hour) || p.Dir != dir || len(testbed.Must(p.Versions())) != 2 {
 			t.Errorf("loaded %+v", p)
 		}
 	}
@@ -97,7 +98,7 @@ func TestProjectErrorsNameFileLineAndField(t *testing.T) {
 
 func TestKeywordsAndFieldNamesHaveAnyCase(t *testing.T) {
 	const project = "metrics:\n  - {name: m, type: number, mechanism: grr, release: final, epsilon: 1, buckets: {scale: exponential, min: 1, max: 8, count: 3}}\n"
-	plain := must(loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", project)))
+	plain := testbed.Must(loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", project)))
 	loud, err := loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", strings.Replace(strings.ToUpper(project), ": M,", ": m,", 1)))
 	if err != nil || loud[0].Fingerprint != plain[0].Fingerprint {
 		t.Errorf("capitals gave %v, %v", loud, err)
@@ -105,7 +106,7 @@ func TestKeywordsAndFieldNamesHaveAnyCase(t *testing.T) {
 }
 
 func TestDocumentedProjectsCompile(t *testing.T) {
-	samples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(must(os.ReadFile("../../docs/metrics.md")), -1)
+	samples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(testbed.Must(os.ReadFile("../../docs/metrics.md")), -1)
 	var types []string
 	for _, sample := range samples {
 		versions, err := loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", string(sample[1])))
@@ -145,7 +146,7 @@ func FuzzParseDuration(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if d, err := ParseDuration(text); err == nil && (d < 0 || must(ParseDuration(d.String())) != d) {
+		if d, err := ParseDuration(text); err == nil && (d < 0 || testbed.Must(ParseDuration(d.String())) != d) {
 			t.Errorf("%q is %v", text, d)
 		}
 	})
@@ -158,7 +159,7 @@ func TestACrowdsEncoderSurvivesTheFileAndTheManifest(t *testing.T) {
 		t.Fatal(err)
 	}
 	v := new(config.Version)
-	if err := json.Unmarshal(must(json.Marshal(must(must(Load(path)).Versions())[0])), v); err != nil {
+	if err := json.Unmarshal(testbed.Must(json.Marshal(testbed.Must(testbed.Must(Load(path)).Versions())[0])), v); err != nil {
 		t.Fatal(err)
 	}
 	encoder := v.Crowd.Encoder()

@@ -14,17 +14,11 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 var newYear = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func sampleHistogram() *histogram.Histogram {
 	truth := int64(27_000)
@@ -55,7 +49,7 @@ func sampleHistogram() *histogram.Histogram {
 	}
 	h.Omitted, h.Withheld = []histogram.VersionCount{{Reports: 150}}, 1
 	// Parsing fills in the shares.
-	return must(histogram.Parse(must(json.Marshal(h))))
+	return testbed.Must(histogram.Parse(testbed.Must(json.Marshal(h))))
 }
 
 func tooSmall() *histogram.Histogram {
@@ -64,13 +58,13 @@ func tooSmall() *histogram.Histogram {
 
 func render(format Format, histograms ...*histogram.Histogram) string {
 	var out strings.Builder
-	must(0, Write(&out, format, histograms...))
+	testbed.Must(0, Write(&out, format, histograms...))
 	return out.String()
 }
 
 func bars(h *histogram.Histogram, width, rows int) string {
 	var out strings.Builder
-	must(0, Bars(&out, h, width, rows))
+	testbed.Must(0, Bars(&out, h, width, rows))
 	return out.String()
 }
 
@@ -86,7 +80,7 @@ func samples() map[string]string {
 
 func TestOutputIsStable(t *testing.T) {
 	for name, got := range samples() {
-		if want := string(must(os.ReadFile("testdata/" + name))); got != want {
+		if want := string(testbed.Must(os.ReadFile("testdata/" + name))); got != want {
 			t.Errorf("%s is now\n%s", name, got)
 		}
 	}
@@ -94,7 +88,7 @@ func TestOutputIsStable(t *testing.T) {
 
 func TestJSONReadsBack(t *testing.T) {
 	want := sampleHistogram()
-	if got := must(histogram.Parse([]byte(render(JSON, want)))); !reflect.DeepEqual(got, want) {
+	if got := testbed.Must(histogram.Parse([]byte(render(JSON, want)))); !reflect.DeepEqual(got, want) {
 		t.Errorf("read %+v", got)
 	}
 	if _, err := histogram.Parse([]byte(`{"format":2,"values":{}}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
@@ -105,8 +99,8 @@ func TestJSONReadsBack(t *testing.T) {
 func TestWriterPrintsOneHeaderAndReportsFailure(t *testing.T) {
 	var out bytes.Buffer
 	w := NewWriter(&out, CSV)
-	must(0, w.Write(sampleHistogram()))
-	must(0, w.Write(tooSmall()))
+	testbed.Must(0, w.Write(sampleHistogram()))
+	testbed.Must(0, w.Write(tooSmall()))
 	if out.String() != render(CSV, sampleHistogram(), tooSmall()) {
 		t.Errorf("wrote %s", &out)
 	}
@@ -148,10 +142,10 @@ func FuzzAnyValueStaysText(f *testing.F) {
 				t.Errorf("%q is wider than %d", line, width)
 			}
 		}
-		if cell := must(csv.NewReader(strings.NewReader(render(CSV, h))).ReadAll())[1][9]; strings.IndexAny(cell, "=+@") == 0 {
+		if cell := testbed.Must(csv.NewReader(strings.NewReader(render(CSV, h))).ReadAll())[1][9]; strings.IndexAny(cell, "=+@") == 0 {
 			t.Errorf("the cell %q is a formula", cell)
 		}
-		if got := must(histogram.Parse([]byte(render(JSON, h)))).Values[0].Value; got != value && utf8.ValidString(value) {
+		if got := testbed.Must(histogram.Parse([]byte(render(JSON, h)))).Values[0].Value; got != value && utf8.ValidString(value) {
 			t.Errorf("JSON changed the value to %q", got)
 		}
 	})

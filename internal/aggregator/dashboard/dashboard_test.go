@@ -38,27 +38,20 @@ func newRig(t *testing.T, metrics ...string) rig {
 	options := deploy.SandboxOptions{Log: zerolog.Nop()}
 	for _, name := range metrics {
 		version, err := config.Compile(config.Metric{Name: name, Values: []string{"x"}, Epsilon: 1})
-		check(t, err)
+		testbed.Check(t, err)
 		options.Versions = append(options.Versions, version)
 	}
 	sandbox, err := deploy.StartSandbox(t.Context(), options)
-	check(t, err)
-	t.Cleanup(func() { check(t, sandbox.Stop()) })
+	testbed.Check(t, err)
+	t.Cleanup(func() { testbed.Check(t, sandbox.Stop()) })
 	_, core, err := sandbox.Home.Authority()
-	check(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(core.Close)
 	handler, err := dashboard.New(t.Context(), dashboard.Options{Core: core, Signer: sandbox.SignerKey, Token: token})
-	check(t, err)
+	testbed.Check(t, err)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return rig{t, handler, server.URL, core.Documents(bus.ResultsStream)}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // result gives later values larger counts.
@@ -80,14 +73,14 @@ func numbered(count int) (values []string) {
 
 func (r rig) publish(h *histogram.Histogram) {
 	body, err := json.Marshal(h)
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	_, err = r.results.Swap(r.t.Context(), bus.HistogramKey(h.Metric, fmt.Sprintf("%d-%d", h.WindowStart.Unix(), h.WindowEnd.Unix())), bus.AnyRevision, body, nil)
-	check(r.t, err)
+	testbed.Check(r.t, err)
 }
 
 func (r rig) request(path, token string) *http.Request {
 	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, r.url+path, nil)
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	return request
 }
@@ -95,7 +88,7 @@ func (r rig) request(path, token string) *http.Request {
 func (r rig) open(path, token string, status int) io.Reader {
 	r.t.Helper()
 	response, err := http.DefaultClient.Do(r.request(path, token))
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	r.t.Cleanup(func() { response.Body.Close() })
 	if response.StatusCode != status || !strings.HasPrefix(response.Header.Get("Content-Security-Policy"), "default-src 'none'") {
 		r.t.Fatalf("%s gave %d %v, want %d", path, response.StatusCode, response.Header, status)
@@ -106,14 +99,14 @@ func (r rig) open(path, token string, status int) io.Reader {
 func (r rig) text(path string) string {
 	r.t.Helper()
 	body, err := io.ReadAll(r.open(path, token, http.StatusOK))
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	return string(body)
 }
 
 func (r rig) histogram(path string) *histogram.Histogram {
 	r.t.Helper()
 	h, err := histogram.Parse([]byte(r.text(path)))
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	return h
 }
 
@@ -208,7 +201,7 @@ func TestValuesStayText(t *testing.T) {
 		r.publish(result("a", day+1, 100, "<script>", "=1+1", "a\"b\n"))
 	}
 	rows, err := csv.NewReader(strings.NewReader(r.text(a + "histogram?format=csv"))).ReadAll()
-	check(t, err)
+	testbed.Check(t, err)
 	if len(rows) != 4 || rows[1][9] != "<script>" || rows[2][9] != "'=1+1" || rows[3][9] != `a"b\n` {
 		t.Errorf("the CSV is %q", rows)
 	}
@@ -216,7 +209,7 @@ func TestValuesStayText(t *testing.T) {
 		t.Errorf("the series are %s", series)
 	}
 	var points []struct{ Values []histogram.Value }
-	check(t, json.Unmarshal([]byte(r.text(a+"trend?windows=2&value=%3Cscript%3E")), &points))
+	testbed.Check(t, json.Unmarshal([]byte(r.text(a+"trend?windows=2&value=%3Cscript%3E")), &points))
 	if len(points) != 2 || points[1].Values[0].Value != "<script>" {
 		t.Errorf("the trend is %+v", points)
 	}
@@ -248,7 +241,7 @@ func nextEvent(t *testing.T, events *bufio.Scanner) *histogram.Histogram {
 	for events.Scan() {
 		if data, found := strings.CutPrefix(events.Text(), "data: "); found {
 			h, err := histogram.Parse([]byte(data))
-			check(t, err)
+			testbed.Check(t, err)
 			return h
 		}
 	}

@@ -11,14 +11,8 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/internal/ohttp"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func ask(g *Gateway, method, mediaType string, body []byte) *httptest.ResponseRecorder {
 	request, answer := httptest.NewRequest(method, Path, bytes.NewReader(body)), httptest.NewRecorder()
@@ -29,9 +23,9 @@ func ask(g *Gateway, method, mediaType string, body []byte) *httptest.ResponseRe
 
 func start(t *testing.T, rateLimit int, target http.HandlerFunc) (*Gateway, ohttp.Key) {
 	keys, err := LoadKeys(t.TempDir())
-	check(t, err)
+	testbed.Check(t, err)
 	g, err := New(Options{Keys: keys, Target: target, RateLimit: rateLimit})
-	check(t, err)
+	testbed.Check(t, err)
 	answer := ask(g, http.MethodGet, "", nil)
 	key, err := ohttp.ParseKeys(answer.Body.Bytes())
 	if err != nil || answer.Header().Get("Content-Type") != ohttp.KeysMediaType {
@@ -42,11 +36,11 @@ func start(t *testing.T, rateLimit int, target http.HandlerFunc) (*Gateway, ohtt
 
 func exchange(t *testing.T, g *Gateway, key ohttp.Key, message []byte) ohttp.Response {
 	sealed, secrets, err := key.Seal(message)
-	check(t, err)
+	testbed.Check(t, err)
 	message, err = secrets.Open(ask(g, http.MethodPost, ohttp.RequestMediaType, sealed).Body.Bytes())
-	check(t, err)
+	testbed.Check(t, err)
 	response, err := ohttp.ParseResponse(message)
-	check(t, err)
+	testbed.Check(t, err)
 	return response
 }
 
@@ -76,7 +70,7 @@ func TestBadRequestsNeverReachTheTarget(t *testing.T) {
 		}
 	}
 	sealed, _, err := key.Seal(ohttp.Request{Method: "GET", Path: "/"}.Marshal())
-	check(t, err)
+	testbed.Check(t, err)
 	for _, c := range []struct {
 		answer *httptest.ResponseRecorder
 		status int
@@ -107,7 +101,7 @@ func TestRubbishCountsAgainstTheRate(t *testing.T) {
 func TestKeyIsMadeOnce(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "gateway")
 	first, err := LoadKeys(dir)
-	check(t, err)
+	testbed.Check(t, err)
 	if again, err := LoadKeys(dir); err != nil || len(again) != 1 || !again[0].Public().Equal(first[0].Public()) {
 		t.Errorf("the second start has other keys, %v", err)
 	}

@@ -38,31 +38,24 @@ type rig struct {
 func newRig(t *testing.T, options ingress.Options) rig {
 	home := system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{EdgeListen: system.AnyPort, CoreListen: system.AnyPort}}
 	version, err := config.Compile(config.Metric{Name: "a", Values: []string{"x"}, Epsilon: 1})
-	check(t, errors.Join(err, system.Init(home.Dir, config.X25519)))
+	testbed.Check(t, errors.Join(err, system.Init(home.Dir, config.X25519)))
 	home.Settings.NoFsync = true
 	running, err := system.Start(t.Context(), home, system.Roles{Edge: true, Core: true, Aggregators: 1, Versions: []*config.Version{version}, Throwaway: true}, zerolog.Nop())
-	check(t, err)
-	t.Cleanup(func() { check(t, running.Stop()) })
+	testbed.Check(t, err)
+	t.Cleanup(func() { testbed.Check(t, running.Stop()) })
 	testbed.Eventually(t, "the collector is ready", func() bool { return running.Ready() == nil })
 
 	registry := prometheus.NewRegistry()
 	options.Token, options.Registry, options.Log = token, registry, zerolog.Nop()
 	options.Signer, err = home.SignerKey(system.EdgeSignerKey)
-	check(t, err)
+	testbed.Check(t, err)
 	options.Edge, err = home.Connect(bus.Endpoint{URL: running.URL(system.Edge), User: bus.RelayUser, Log: options.Log}, system.EdgeRelayToken)
-	check(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(options.Edge.Close)
 	options.Core, err = home.Connect(bus.Endpoint{URL: running.URL(system.Core), User: bus.RelayUser, Guest: true, Log: options.Log}, system.EdgeCoreToken)
-	check(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(options.Core.Close)
 	return rig{ingress.New(options), options, t, registry}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func sealed(size int) []byte {
@@ -101,7 +94,7 @@ func (r rig) expect(request *http.Request, status int) *httptest.ResponseRecorde
 
 func (r rig) stored() uint64 {
 	state, err := r.Edge.Stream(bus.ReportsStream).State(r.t.Context(), "")
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	return state.Last
 }
 
@@ -110,9 +103,9 @@ func TestAcknowledgedReportsAreStoredWithNothingElse(t *testing.T) {
 	r.expect(post(report.MediaType, sealed(report.MaxSize)), http.StatusNoContent)
 	r.expect(post(report.ListMediaType+"; charset=binary", list(1000, 80)), http.StatusNoContent)
 	stream, err := r.Edge.JetStream.Stream(t.Context(), bus.ReportsStream)
-	check(t, err)
+	testbed.Check(t, err)
 	last, err := stream.GetMsg(t.Context(), 1001)
-	check(t, err)
+	testbed.Check(t, err)
 	if route, _ := report.ParseRoute(sealed(80)); last.Subject != route.Subject() || !bytes.Equal(last.Data, sealed(80)) || len(last.Header) > 0 {
 		t.Errorf("the stream holds %+v", last)
 	}
@@ -145,7 +138,7 @@ func TestBadRequestsStoreNothing(t *testing.T) {
 	if stored := r.stored(); stored != 0 {
 		t.Errorf("%d reports were stored", stored)
 	}
-	check(t, testutil.GatherAndCompare(r.registry, strings.NewReader(`
+	testbed.Check(t, testutil.GatherAndCompare(r.registry, strings.NewReader(`
 # HELP hushgram_ingress_refused_requests_total HTTP requests that were refused, by reason.
 # TYPE hushgram_ingress_refused_requests_total counter
 hushgram_ingress_refused_requests_total{reason="malformed"} 5
@@ -198,7 +191,7 @@ func TestNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
 	}
 	refuses("not ready")
 	waiting = nil
-	check(t, r.Edge.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 1000}))
+	testbed.Check(t, r.Edge.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 1000}))
 	r.expect(post(report.MediaType, sealed(800)), http.StatusNoContent)
 	refuses("full")
 	r.Edge.Close()
@@ -218,7 +211,7 @@ func TestManifestCarriesNothingThatADeviceWouldEcho(t *testing.T) {
 	answer := r.expect(request, http.StatusOK)
 	signed, _ := io.ReadAll(answer.Body)
 	_, err := config.OpenManifest(signed, r.Signer)
-	check(t, err)
+	testbed.Check(t, err)
 	for _, name := range []string{"ETag", "Last-Modified", "Set-Cookie"} {
 		if answer.Header().Get(name) != "" {
 			t.Errorf("the manifest has %s", name)
