@@ -118,9 +118,6 @@ func collect(h *histogram.Histogram, tallies []Tally, only config.Fingerprint) (
 				h.Withheld++
 				continue
 			}
-			if p.LeftOut {
-				h.Withheld++
-			}
 			s := byVersion[id.version]
 			if s == nil {
 				s = &source{Version: p.Version, model: modelOf(p.Version)}

@@ -58,8 +58,6 @@ type Part struct {
 	// Apart says that the collector ran apart from the edge and the shufflers. Without it, nothing
 	// is claimed against the collector.
 	Apart bool `json:"apart,omitempty"`
-	// LeftOut says that the part lacks a few reports, which subtracting its last live update would expose.
-	LeftOut bool `json:"left_out,omitempty"`
 	// Checkpoint belongs to a live update. Releases that held nothing back wrote none.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 }

@@ -36,8 +36,8 @@ func TestASmallVersionDoesNotSpoilTheResult(t *testing.T) {
 func TestASumSaysWhatAnyWindowLacks(t *testing.T) {
 	v := compile(config.Metric{Values: []string{"a"}, Epsilon: 2})
 	short := window(0, fleet{"a": 100}.on(v).report())
-	short.Incomplete, short.Parts[0].LeftOut = true, true
-	if h := must(Estimate([]Tally{short, window(1, fleet{"a": 100}.on(v).report())}, histogram.Options{})); !h.Incomplete || h.Withheld != 1 || h.Reports != 200 {
+	short.Incomplete = true
+	if h := must(Estimate([]Tally{short, window(1, fleet{"a": 100}.on(v).report())}, histogram.Options{})); !h.Incomplete || h.Reports != 200 {
 		t.Errorf("got %+v", h)
 	}
 }
