@@ -86,6 +86,8 @@ type Aggregator struct {
 	results bus.DocumentStore
 	stale   staleWindows
 	health  health
+	// repairedLosses counts the losses of results that maintenance has dealt with.
+	repairedLosses int
 }
 
 // New prepares a worker, without using the network.

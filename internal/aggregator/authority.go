@@ -30,7 +30,8 @@ func NewAuthority(core *bus.Conn, signer *keystore.Signer, keyDir string) *Autho
 // Publish makes each version the newest of its metric, and stops offering metrics that are
 // not among them. It signs the first manifest if there is none.
 func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
-	if _, err := a.control.Refresh(ctx); errors.Is(err, bus.ErrNoManifest) {
+	_, err := a.control.Refresh(ctx)
+	if errors.Is(err, bus.ErrNoManifest) {
 		first, err := a.publishFirst(ctx, versions)
 		if !errors.Is(err, bus.ErrConflict) {
 			return first, err

@@ -1,12 +1,10 @@
 package aggregator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 
-	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 )
@@ -55,76 +53,47 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 	if err := a.batches.Confirm(ctx, snapshot.batches); err != nil {
 		return storedTally{}, err
 	}
-	resultsLost, err := a.hasLoss(ctx, a.results.Stream, metricWindow)
-	if err != nil {
-		return storedTally{}, err
-	}
-	parts, incomplete, err := a.freezeWindow(ctx, metricWindow, windows, snapshot, resultsLost)
-	if err != nil {
-		return storedTally{}, err
-	}
-	published, err := a.freezeLive(ctx, metricWindow)
-	if err != nil {
-		return storedTally{}, err
-	}
-
-	final := emptyTally(metricWindow, true)
-	final.Parts, final.Incomplete = publishable(parts, published), incomplete
-	if len(final.Parts) == 0 {
-		// The window is too small, so the tally names the newest version and has no count.
-		final.Parts = []analysis.Part{{Version: windows[len(windows)-1].version}}
-	}
-	a.limitClaims(&final, resultsLost)
-	stored, err := a.writeTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()), 0, final)
-	if err == nil {
-		a.meters.finals.Inc()
-		a.log.Info().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).Msg("a window is final")
-	}
-	return stored, err
-}
-
-// freezeWindow returns the final counts of each version in a window, and whether reports that were
-// acknowledged may be missing from them.
-func (a *Aggregator) freezeWindow(ctx context.Context, metricWindow bus.MetricWindow, windows []versionWindow, snapshot coreSnapshot, resultsLost bool) (parts []analysis.Part, incomplete bool, err error) {
-	live, err := a.readTally(ctx, bus.LiveKey(metricWindow.Metric, metricWindow.Period()))
-	if err != nil {
-		return nil, false, err
-	}
-	coreDamaged := a.affects(snapshot.batches.Losses, metricWindow)
-	var causes []string
-	if coreDamaged {
-		causes = append(causes, "the core's stream of batches was damaged")
-	}
-	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
-		causes = append(causes, "the edge's stream of reports was damaged")
-	}
+	causes := a.knownDamage(metricWindow, snapshot)
+	var parts []analysis.Part
 	for _, window := range windows {
 		expected := snapshot.inventory[inventoryKey(window.shards()[0])]
-		part, batches, err := a.counterFor(window).finalPart(ctx, snapshot.batches, coreDamaged || expected.Lost > 0)
+		coreDamaged := expected.Lost > 0 || a.affects(snapshot.batches.Losses, metricWindow)
+		part, batches, err := a.counterFor(window).finalPart(ctx, snapshot.batches, coreDamaged)
 		if err != nil {
-			return nil, false, err
+			return storedTally{}, err
 		}
 		if batches < expected.Present+expected.Lost {
 			causes = append(causes, "some batches can be read neither from the core nor from the sketch store")
 		}
-		if part.Reports < partOf(live.Tally, window.version).Reports {
-			causes = append(causes, "a live update had more reports")
-		}
 		parts = append(parts, part)
 	}
-	if resultsLost && snapshot.open[metricWindow] == 0 {
-		causes = append(causes, "the window may have been final before the core's stream of results was damaged")
+	live, err := a.freezeLive(ctx, metricWindow)
+	if err != nil {
+		return storedTally{}, err
 	}
-	if len(causes) == 0 {
-		return parts, false, nil
+	if slices.ContainsFunc(parts, func(part analysis.Part) bool { return part.Reports < partOf(live, part.Version).Reports }) {
+		causes = append(causes, "a live update had more reports")
 	}
-	// Batches also go missing when another worker finishes the window.
-	if final, err := a.isFinal(ctx, metricWindow); final || err != nil {
-		return nil, false, cmp.Or(err, store.ErrDropped)
+
+	final := emptyTally(metricWindow, true)
+	final.Parts, final.Incomplete = publishable(parts, live), len(causes) > 0
+	if len(final.Parts) == 0 {
+		// The window is too small, so the tally names the newest version and has no count.
+		final.Parts = []analysis.Part{{Version: windows[len(windows)-1].version}}
 	}
-	a.log.Error().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).Strs("causes", causes).
-		Msg("reports may have been lost, so the window's final result is marked incomplete; check the disks of the NATS servers")
-	return parts, true, nil
+	a.limitClaims(&final, a.affects(snapshot.resultLosses, metricWindow))
+	// Batches also go missing when another worker finishes the window, but then this write fails.
+	stored, err := a.writeTally(ctx, bus.FinalKey(metricWindow.Metric, metricWindow.Period()), 0, final)
+	if err != nil {
+		return storedTally{}, err
+	}
+	a.meters.finals.Inc()
+	withWindow(a.log.Info(), metricWindow).Msg("a window is final")
+	if final.Incomplete {
+		withWindow(a.log.Error(), metricWindow).Strs("causes", causes).
+			Msg("reports may have been lost, so the window's final result is marked incomplete; check the disks of the NATS servers")
+	}
+	return stored, nil
 }
 
 // freezeLive stops live updates of a window, and returns the last one without its counters.

@@ -90,8 +90,7 @@ func (a *Aggregator) updateInventory(ctx context.Context, snapshot coreSnapshot,
 		return err
 	}
 	for _, metricWindow := range shrunk {
-		a.log.Error().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).
-			Msg("the core has lost batches that it acknowledged; check the disks of its NATS servers")
+		withWindow(a.log.Error(), metricWindow).Msg("the core has lost batches that it acknowledged; check the disks of its NATS servers")
 	}
 	return nil
 }

@@ -137,13 +137,13 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 	if !grown {
 		return wait, nil
 	}
-	batchesLost, batchesErr := p.hasLoss(ctx, p.batches, metricWindow)
-	resultsLost, resultsErr := p.hasLoss(ctx, p.results.Stream, metricWindow)
+	batches, batchesErr := p.batches.State(ctx, "")
+	results, resultsErr := p.results.State(ctx, "")
 	if err := errors.Join(batchesErr, resultsErr); err != nil {
 		return 0, err
 	}
-	next.Incomplete = batchesLost
-	p.limitClaims(&next, resultsLost)
+	next.Incomplete = p.affects(batches.Losses, metricWindow)
+	p.limitClaims(&next, p.affects(results.Losses, metricWindow))
 	stored, err := p.writeTally(ctx, key, last.revision, next)
 	if err != nil {
 		return shortestPause, err

@@ -9,12 +9,21 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
-// hasLoss reports whether damage to a stream, or a restore, may have taken messages about a window.
-func (a *Aggregator) hasLoss(ctx context.Context, stream bus.Stream, metricWindow bus.MetricWindow) (bool, error) {
-	state, err := stream.State(ctx, "")
-	return a.affects(state.Losses, metricWindow), err
+// knownDamage lists the recorded losses that may have taken some of a window's reports.
+func (a *Aggregator) knownDamage(metricWindow bus.MetricWindow, snapshot coreSnapshot) (causes []string) {
+	if a.affects(snapshot.batches.Losses, metricWindow) {
+		causes = append(causes, "the core's stream of batches was damaged")
+	}
+	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
+		causes = append(causes, "the edge's stream of reports was damaged")
+	}
+	if a.affects(snapshot.resultLosses, metricWindow) && snapshot.open[metricWindow] == 0 {
+		causes = append(causes, "the window may have been final before the core's stream of results was damaged")
+	}
+	return causes
 }
 
+// affects reports whether damage or a restore may have taken messages about a window.
 func (a *Aggregator) affects(losses []bus.Loss, metricWindow bus.MetricWindow) bool {
 	deadline := metricWindow.Deadline(a.control.Known().Manifest)
 	return slices.ContainsFunc(losses, func(loss bus.Loss) bool { return loss.Affects(metricWindow, deadline) })
@@ -36,12 +45,10 @@ func (a *Aggregator) limitClaims(tally *analysis.Tally, resultsLost bool) {
 	}
 }
 
-// repairResults deals with the final windows that damage has left with only a tally or only a
-// histogram. It is given the number of losses that it has dealt with, and returns the new number.
-func (a *Aggregator) repairResults(ctx context.Context, handled int) (int, error) {
-	state, err := a.results.State(ctx, "")
-	if err != nil || len(state.Losses) == handled {
-		return handled, err
+// repairResults deals with the final windows that damage has left with only a tally or only a histogram.
+func (a *Aggregator) repairResults(ctx context.Context, snapshot coreSnapshot) error {
+	if len(snapshot.resultLosses) == a.repairedLosses {
+		return nil
 	}
 	tallies, _, talliesErr := a.results.Keys(ctx, bus.FinalKey("*", "*"))
 	histograms, _, histogramsErr := a.results.Keys(ctx, bus.HistogramKey("*", "*"))
@@ -51,10 +58,11 @@ func (a *Aggregator) repairResults(ctx context.Context, handled int) (int, error
 			failures = append(failures, a.repairResult(ctx, metricWindow))
 		}
 	}
-	if err := errors.Join(failures...); err != nil {
-		return handled, err
+	err := errors.Join(failures...)
+	if err == nil {
+		a.repairedLosses = len(snapshot.resultLosses)
 	}
-	return len(state.Losses), nil
+	return err
 }
 
 // repairResult estimates a lost histogram again. In place of a lost tally it stores an empty one
@@ -77,7 +85,7 @@ func (a *Aggregator) repairResult(ctx context.Context, metricWindow bus.MetricWi
 		}
 		return a.publish(ctx, metricWindow, final)
 	}
-	a.log.Error().Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime()).
+	withWindow(a.log.Error(), metricWindow).
 		Msg("a final window's counters are lost, so sums over it are marked incomplete; only a back-up has them")
 	empty := emptyTally(metricWindow, true)
 	empty.Incomplete = true

@@ -22,8 +22,7 @@ func (r *rig) loseResults(keys ...func(metric, period string) string) {
 }
 
 func (r *rig) sumOfAllWindows() *histogram.Histogram {
-	_, err := r.repairResults(r.ctx, 0)
-	testbed.Check(r.t, err)
+	testbed.Check(r.t, r.repairResults(r.ctx, r.snapshot()))
 	windows, err := r.analyst.Windows(r.ctx, "m", time.Time{}, time.Time{})
 	testbed.Check(r.t, err)
 	sum, err := r.analyst.Estimate(r.ctx, windows, histogram.Options{})

@@ -21,7 +21,6 @@ func (a *Aggregator) runMaintenance(ctx context.Context) {
 		lastBeat              heartbeat
 		nextBeat, nextCleanUp time.Time
 		cleanedRevision       uint64
-		lossesHandled         int
 	)
 	bus.Repeat(ctx, a.log, "look after keys and results", maintenanceInterval, func(ctx context.Context) error {
 		if err := a.store.TakeDamage(); err != nil {
@@ -44,9 +43,6 @@ func (a *Aggregator) runMaintenance(ctx context.Context) {
 				return errors.Join(failure, err)
 			}
 			nextCleanUp, cleanedRevision = time.Now().Add(cleanUpInterval), control.Revision
-			var err error
-			lossesHandled, err = a.repairResults(ctx, lossesHandled)
-			failure = errors.Join(failure, err)
 		}
 		return failure
 	})
@@ -62,7 +58,11 @@ func (a *Aggregator) cleanUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = a.activeWorkers(ctx)
+	// A result that cannot be repaired waits for the next clean-up, and does not make this one repeat.
+	if err := a.repairResults(ctx, snapshot); err != nil {
+		a.log.Warn().Err(err).Msg("cannot repair a damaged result")
+	}
+	_, err = a.activeWorkers(ctx) // This removes the heartbeats of dead workers.
 	failures := []error{err, a.removeCloseRequests(ctx, snapshot), a.removeLiveTallies(ctx, snapshot), a.expireResults(ctx, snapshot)}
 	if a.options.Signer != nil {
 		failures = append(failures, a.dropFinishedVersionsAndKeys(ctx, snapshot), a.renew(ctx))
@@ -81,8 +81,8 @@ func (a *Aggregator) renew(ctx context.Context) error {
 }
 
 // over reports whether a window has no batches and is too far past its deadline to get any.
-func (o coreSnapshot) over(metricWindow bus.MetricWindow) bool {
-	return o.open[metricWindow] == 0 && o.settled().After(metricWindow.Deadline(o.control.Manifest).Add(cleanUpInterval))
+func (s coreSnapshot) over(metricWindow bus.MetricWindow) bool {
+	return s.open[metricWindow] == 0 && s.settled().After(metricWindow.Deadline(s.control.Manifest).Add(cleanUpInterval))
 }
 
 func (a *Aggregator) removeCloseRequests(ctx context.Context, snapshot coreSnapshot) error {

@@ -17,6 +17,8 @@ type coreSnapshot struct {
 	complete bool
 	batches  bus.StreamState
 	control  *bus.ControlState
+	// resultLosses is the known damage to the stream of results.
+	resultLosses []bus.Loss
 	// inventory says how many batches each window should have.
 	inventory inventory
 	// open counts the batches of each open window, those that the core has lost included.
@@ -69,7 +71,11 @@ func (a *Aggregator) takeSnapshot(ctx context.Context) (coreSnapshot, error) {
 	if err != nil {
 		return coreSnapshot{}, err
 	}
-	snapshot.inventory = inventory{}
+	results, err := a.results.State(ctx, "")
+	if err != nil {
+		return coreSnapshot{}, err
+	}
+	snapshot.resultLosses, snapshot.inventory = results.Losses, inventory{}
 	for subject, batches := range snapshot.batches.Counts {
 		if shard, _, err := findShard(snapshot.control.Manifest, subject); err == nil {
 			key := inventoryKey(shard)

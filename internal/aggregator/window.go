@@ -1,6 +1,8 @@
 package aggregator
 
 import (
+	"github.com/rs/zerolog"
+
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/analysis"
@@ -72,4 +74,8 @@ func partOf(tally analysis.Tally, version *config.Version) analysis.Part {
 		}
 	}
 	return analysis.Part{}
+}
+
+func withWindow(event *zerolog.Event, metricWindow bus.MetricWindow) *zerolog.Event {
+	return event.Str("metric", metricWindow.Metric).Time("window", metricWindow.StartTime())
 }

@@ -176,7 +176,7 @@ func (f *boltFile) close() error {
 	return f.db.Close()
 }
 
-// transact stands in for bbolt's Update, which answers a panic by walking the damaged file. The
+// transact replaces bbolt's Update, which walks the damaged file after a panic. The
 // action works in memory, so unless it refuses a commit, its failure means damage.
 func transact(db *bolt.DB, writable bool, act func(root *bolt.Bucket) error) error {
 	return catchFaults(func() error {
@@ -201,7 +201,7 @@ func transact(db *bolt.DB, writable bool, act func(root *bolt.Bucket) error) err
 	})
 }
 
-// catchFaults turns into an error what bbolt does on a bad page: it panics, or reads outside the mapped file.
+// catchFaults returns an error if bbolt panics or reads outside the mapped file, as it does on a bad page.
 func catchFaults(act func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

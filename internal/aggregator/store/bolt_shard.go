@@ -193,35 +193,36 @@ func (s *boltShard) addCounters(increments []Increment) error {
 	return nil
 }
 
-// walk visits the entries with a tag, and returns their number and the sum of their CRCs.
-func (s *boltShard) walk(tag byte, each func(key, value []byte) error) (entries int64, sum uint32, err error) {
+// walk passes each entry with a tag to a function, and returns their number. It fails unless they
+// match their checksum, which only a shard from the first release lacks.
+func (s *boltShard) walk(tag byte, each func(key, value []byte) error) (entries int64, err error) {
 	if s.bucket == nil {
-		return 0, 0, nil
+		return 0, nil
 	}
 	var previous []byte
+	var sum uint32
 	cursor, keySize := s.bucket.Cursor(), keySizes[tag]
 	for key, value := cursor.Seek([]byte{tag}); key != nil && key[0] == tag; key, value = cursor.Next() {
 		if len(key) != keySize || len(value) > 4*pageCounters || bytes.Compare(previous, key) >= 0 {
-			return 0, 0, errors.New("a shard has a malformed or misplaced entry")
+			return 0, errors.New("a shard has a malformed or misplaced entry")
 		}
 		if err := each(key, value); err != nil {
-			return 0, 0, err
+			return 0, err
 		}
 		previous, entries, sum = key, entries+1, sum+crc(key, value)
 	}
-	return entries, sum, nil
+	if want, known := s.sums[tag]; known && sum != want {
+		return 0, errChecksum
+	}
+	return entries, nil
 }
 
-// verify checks the entries with a tag against their checksum.
 func (s *boltShard) verify(tag byte) error {
-	_, sum, err := s.walk(tag, func(_, _ []byte) error { return nil })
-	if err == nil && sum != s.sums[tag] {
-		return errChecksum
-	}
+	_, err := s.walk(tag, func(_, _ []byte) error { return nil })
 	return err
 }
 
-// freeze is the one time that the ids are checked, since there are so many.
+// freeze also checks the ids. They are too many to check on every read.
 func (s *boltShard) freeze() error {
 	if err := errors.Join(s.verify(idTag), s.create()); err != nil {
 		return err
@@ -231,18 +232,19 @@ func (s *boltShard) freeze() error {
 }
 
 func (s *boltShard) read(mode Mode) (Sketch, error) {
-	if err := errors.Join(s.verify(sequenceTag), s.verify(pageTag)); err != nil {
+	// Pages are checked first, because a damaged page number could make the counters take gigabytes.
+	if err := s.verify(pageTag); err != nil {
 		return Sketch{}, err
 	}
 	sketch := s.totals
-	_, _, err := s.walk(sequenceTag, func(key, _ []byte) error {
+	_, err := s.walk(sequenceTag, func(key, _ []byte) error {
 		sketch.Sequences = append(sketch.Sequences, binary.BigEndian.Uint64(key[1:]))
 		return nil
 	})
 	if err != nil || mode == Sequences {
 		return sketch, err
 	}
-	_, _, err = s.walk(pageTag, func(key, page []byte) error {
+	_, err = s.walk(pageTag, func(key, page []byte) error {
 		sketch.counters = append(extend(sketch.counters, 4*pageCounters*int(binary.BigEndian.Uint32(key[1:]))), page...)
 		return nil
 	})
@@ -256,8 +258,7 @@ func copyShard(sourceRoot, targetRoot *bolt.Bucket, name []byte) (err error) {
 	if source.bucket == nil {
 		return errors.New("a shard cannot be found by its name")
 	}
-	hasChecksums := source.has(checksumKey)
-	if hasChecksums {
+	if source.has(checksumKey) {
 		source, err = loadShard(sourceRoot, name)
 		if err != nil {
 			return err
@@ -273,14 +274,10 @@ func copyShard(sourceRoot, targetRoot *bolt.Bucket, name []byte) (err error) {
 	}
 	counted := map[byte]int64{}
 	for _, tag := range entryTags {
-		entries, sum, err := source.walk(tag, target.put)
+		counted[tag], err = source.walk(tag, target.put)
 		if err != nil {
 			return err
 		}
-		if hasChecksums && sum != source.sums[tag] {
-			return errChecksum
-		}
-		counted[tag] = entries
 	}
 	if counted[idTag] != source.totals.Reports || counted[sequenceTag] != source.totals.Batches {
 		return errors.New("a shard does not match its totals")
