@@ -5,8 +5,9 @@ import (
 	"math"
 	"testing"
 
-	"github.com/hushgram/hushgram/privacy/internal/shrink"
 	"pgregory.net/rapid"
+
+	"github.com/hushgram/hushgram/privacy/internal/shrink"
 )
 
 // textbookVariance is that of an average count, per report, as published.
@@ -155,7 +156,8 @@ func TestRefiningHoldsOnAnyShapeAndWinsOverall(t *testing.T) {
 					refined += meanSquare(bestGuesses(Refine(u, float64(u.Reports), true)), truth)
 					normSub += meanSquare(shrink.Project(u.Counts, float64(u.Reports), true), truth)
 				}
-				if product *= refined / normSub; refined > 1.3*normSub {
+				product *= refined / normSub
+				if refined > 1.3*normSub {
 					t.Errorf("%s: %.2f times the error of Norm-Sub", s.name, refined/normSub)
 				}
 			}
@@ -175,7 +177,8 @@ func TestRefinedCountsKeepTheirPromises(t *testing.T) {
 		u := Unbiased{Counts: draw("counts", -1e6), Variances: draw("variances", 0), NullVariances: draw("null variances", 0)}
 		total, exhaustive, got := rapid.Float64Range(0, 1e7).Draw(t, "total"), rapid.Bool().Draw(t, "exhaustive"), 0.0
 		for _, e := range Refine(u, total, exhaustive) {
-			if got += e.Estimate; !(e.Estimate >= 0 && e.Low <= min(e.Estimate, e.Unbiased) && max(e.Estimate, e.Unbiased) <= e.High) {
+			got += e.Estimate
+			if !(e.Estimate >= 0 && e.Low <= min(e.Estimate, e.Unbiased) && max(e.Estimate, e.Unbiased) <= e.High) {
 				t.Fatalf("%+v", e)
 			}
 		}

@@ -5,8 +5,9 @@ import (
 	"math"
 	"testing"
 
-	"github.com/hushgram/hushgram/privacy/internal/shrink"
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/hushgram/hushgram/privacy/internal/shrink"
 )
 
 // peerError is the error of one run of OUE with Norm-Sub. Its counters are
@@ -49,10 +50,10 @@ func BenchmarkErrorOnData(b *testing.B) {
 }
 
 func BenchmarkErrorOfLOLOHA(b *testing.B) {
-	for _, forLife := range []float64{1, 2, 4} {
-		b.Run(fmt.Sprint("ε∞=", forLife), func(b *testing.B) {
+	for _, epsilonInf := range []float64{1, 2, 4} {
+		b.Run(fmt.Sprint("ε∞=", epsilonInf), func(b *testing.B) {
 			truth := dataset(b, "adult_hours")
-			benchmarkError(b, Spec{Epsilon: forLife / 2, EpsilonInf: forLife, Values: len(truth), Devices: int64(sum(truth))}, truth)
+			benchmarkError(b, Spec{Epsilon: epsilonInf / 2, EpsilonInf: epsilonInf, Values: len(truth), Devices: int64(sum(truth))}, truth)
 		})
 	}
 }

@@ -30,7 +30,8 @@ type Mechanism struct {
 	memoOwner memoOwner
 }
 
-// New checks p in full, so p may come from a party that the device distrusts.
+// New builds the mechanism that p describes. It checks p in full, so p may come
+// from a party that the device does not trust.
 func New(p Params) (*Mechanism, error) {
 	if err := p.check(); err != nil {
 		return nil, err
@@ -45,7 +46,8 @@ func New(p Params) (*Mechanism, error) {
 	return m, nil
 }
 
-// fits compares by division, since a hostile product could overflow.
+// fits reports whether the counters are within the limit. It divides, because
+// the product of untrusted parameters could overflow.
 func (m *Mechanism) fits() bool {
 	if m.sketch != nil {
 		counters := m.sketch.Inner.Counters()

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var concrete = slices.Concat(oneReport, longitudinal)
+var concrete = slices.Concat(oneRound, longitudinal)
 
 // compact gives sketches few rows, so that a test can afford many fleets.
 func compact(t testing.TB, spec Spec) *Mechanism {
@@ -264,8 +264,8 @@ func FuzzNew(f *testing.F) {
 	f.Add(flags, 1.0, 0.0, 30, 3, 0, 0, 0, 0, 0, 0)
 	f.Add(flags, 1.0, 0.0, 28, 21, 0, 0, 0, 0, 0, 0)
 	f.Add(ss, 1.0, 0.0, 30, 0, 2, 4, 0, 0, 0, 0)
-	f.Fuzz(func(t *testing.T, name string, epsilon, forLife float64, values, run, padding, subset, field, hashRange, rows, width int) {
-		m, err := New(Params{name, epsilon, forLife, values, run, padding, subset, field, hashRange, rows, width, 0})
+	f.Fuzz(func(t *testing.T, name string, epsilon, epsilonInf float64, values, run, padding, subset, field, hashRange, rows, width int) {
+		m, err := New(Params{name, epsilon, epsilonInf, values, run, padding, subset, field, hashRange, rows, width, 0})
 		if err != nil {
 			return
 		}

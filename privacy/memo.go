@@ -15,8 +15,8 @@ import (
 // longitudinal mechanism. The zero value is ready. It is as secret as the true
 // values, and is not safe for concurrent use.
 //
-// Answers are drawn anew from a secret each time, so a memo takes 53 bytes and
-// four more for each answer, however long the answers are.
+// It does not store the answers. It stores a secret from which the same answers
+// are derived every time, so it stays small however long they are.
 type Memo struct {
 	owner  memoOwner
 	secret [32]byte
@@ -24,8 +24,8 @@ type Memo struct {
 	inputs []uint32 // answered so far, ascending; empty until first use
 }
 
-// memoOwner identifies Params. Noise that is shared by two randomizers would
-// leak more than either says.
+// memoOwner identifies the Params that a memo belongs to. Two randomizers that
+// shared their noise would reveal more than their ε allows.
 type memoOwner [8]byte
 
 func ownerOf(p Params) memoOwner {
@@ -33,6 +33,7 @@ func ownerOf(p Params) memoOwner {
 	return memoOwner(sum[:])
 }
 
+// claim prepares a new memo for owner, and refuses one that has another owner.
 func (m *Memo) claim(rng *Rand, owner memoOwner) error {
 	if len(m.inputs) == 0 {
 		m.owner, m.choice = owner, rng.Uint64()
@@ -46,7 +47,7 @@ func (m *Memo) claim(rng *Rand, owner memoOwner) error {
 	return nil
 }
 
-// memory is a Memo as a randomizer sees it.
+// memory gives a Memo the methods of oracle.Memory without exporting them.
 type memory Memo
 
 func (m *memory) Choice() uint64 { return m.choice }

@@ -27,27 +27,27 @@ const (
 )
 
 var (
-	oneReport    = []string{grr, sue, oue, olh, ss, pgr, cms, hcms}
+	oneRound     = []string{grr, sue, oue, olh, ss, pgr, cms, hcms}
 	longitudinal = []string{loloha, lgrr, rappor, losue, dbitflip}
 	openStrings  = []string{olh, cms, hcms}
 )
 
 // Mechanisms lists the names that [Spec] takes, "auto" first. A set also
 // takes "flags".
-func Mechanisms() []string { return slices.Concat([]string{auto}, oneReport, longitudinal) }
+func Mechanisms() []string { return slices.Concat([]string{auto}, oneRound, longitudinal) }
 
-// Params fix a mechanism completely. They hold no probability: those follow
-// from ε, so no Params leak more than they say.
+// Params fix a mechanism completely. They hold no probabilities. A device
+// derives those from ε, so a manifest cannot make it reveal more than ε allows.
 type Params struct {
 	Mechanism  string  `json:"mechanism"`
 	Epsilon    float64 `json:"epsilon"`
 	EpsilonInf float64 `json:"epsilon_inf,omitempty"`
 	// Values is the size of the dictionary or set, or zero for open strings.
 	Values int `json:"values,omitempty"`
-	// Run is the number of flags that a report of the mechanism flags speaks of.
+	// Run is the number of consecutive flags in one report of the mechanism "flags".
 	Run int `json:"run,omitempty"`
-	// Padding has another mechanism count a set: a device fills its flags up to
-	// this number with blanks, and reports one of them.
+	// Padding lets a mechanism for single values count a set. A device adds blanks
+	// to its flags until it has this many, and reports one entry at random.
 	Padding int `json:"padding,omitempty"`
 	// Subset is the number of values in a report of ss.
 	Subset int `json:"subset,omitempty"`
@@ -61,8 +61,9 @@ type Params struct {
 	Seed  uint32 `json:"seed,omitempty"`
 }
 
-// domain is the number of values that the randomizer works on. A dictionary
-// of one value gets a second that nobody holds, and a padded set the blank.
+// domain is the number of values that the randomizer works on. A padded set
+// has one more for the blank. A randomizer needs at least two, so a dictionary
+// of one value gets a second that nobody holds.
 func (p Params) domain() int {
 	if p.Padding > 0 {
 		return p.Values + 1
@@ -70,12 +71,13 @@ func (p Params) domain() int {
 	return max(p.Values, 2)
 }
 
+// sketched reports whether values are hashed into the columns of a sketch.
 func (p Params) sketched() bool { return p.Values == 0 || p.Mechanism == cms || p.Mechanism == hcms }
 
 // checkBasics checks the fields that a user chooses.
 func (p Params) checkBasics() error {
-	repeats := slices.Contains(longitudinal, p.Mechanism)
-	if !repeats && !slices.Contains(oneReport, p.Mechanism) && p.Mechanism != flags {
+	memoizes := slices.Contains(longitudinal, p.Mechanism)
+	if !memoizes && !slices.Contains(oneRound, p.Mechanism) && p.Mechanism != flags {
 		return fmt.Errorf("unknown mechanism %q: choose one of %s", p.Mechanism, strings.Join(Mechanisms(), ", "))
 	}
 	if err := CheckEpsilon("epsilon", p.Epsilon); err != nil {
@@ -86,13 +88,13 @@ func (p Params) checkBasics() error {
 		return p.checkSet()
 	case p.Values < 0 || p.Values > MaxValues:
 		return fmt.Errorf("a dictionary of %d values is outside the range 1 to %d: count open strings for more", p.Values, MaxValues)
-	case p.Values == 0 && repeats:
+	case p.Values == 0 && memoizes:
 		return fmt.Errorf("%s is longitudinal and needs a dictionary: list the values", p.Mechanism)
 	case p.Values == 0 && !slices.Contains(openStrings, p.Mechanism):
 		return fmt.Errorf("%s needs a dictionary: list the values, or choose auto, %s", p.Mechanism, strings.Join(openStrings, ", "))
-	case !repeats && p.EpsilonInf != 0:
+	case !memoizes && p.EpsilonInf != 0:
 		return fmt.Errorf("%s memoizes nothing: remove epsilon_inf, or choose auto, %s", p.Mechanism, strings.Join(longitudinal, ", "))
-	case !repeats:
+	case !memoizes:
 		return nil
 	case p.EpsilonInf == 0:
 		return fmt.Errorf("%s is longitudinal: set epsilon_inf, for example to twice epsilon", p.Mechanism)
@@ -112,11 +114,13 @@ const (
 	maxOrder = 1447 // the largest prime whose projective plane fits MaxCounters
 )
 
-// check refuses Params that are incomplete, out of range or over-complete.
+// check refuses Params that are incomplete or out of range, or that set a
+// parameter which their mechanism does not use.
 func (p Params) check() error {
 	if err := p.checkBasics(); err != nil {
 		return err
 	}
+	// Each parameter is cleared once it is checked, so any that remains is unused.
 	rest := p
 	rest.Mechanism, rest.Epsilon, rest.EpsilonInf, rest.Values = "", 0, 0, 0
 	if p.Mechanism != flags {

@@ -9,7 +9,7 @@ import (
 // 3,000 to 1, a report is hardly private any more.
 const MaxPlannedEpsilon = 8.0
 
-// Plan says beforehand what a metric will give and cost. Margins and shares
+// Plan predicts a metric's accuracy and cost. Margins and shares
 // are fractions of the fleet.
 type Plan struct {
 	Mechanism  string  `json:"mechanism"`
@@ -38,7 +38,8 @@ type Plan struct {
 	Warning         string  `json:"warning,omitempty"`
 }
 
-// Impossible says that no meaningful ε reaches a margin, and what would.
+// Impossible is the error for a margin that no useful ε reaches. It gives the
+// best margin for this fleet, and the fleet that would reach the wanted one.
 type Impossible struct {
 	Margin float64 `json:"margin"`
 	// Epsilon is the ε that BestMargin and DevicesNeeded assume.
@@ -107,7 +108,7 @@ func PlanMargin(spec Spec, devices int64, margin float64) (Plan, error) {
 	if best := loosest.typicalMargin(float64(devices)); best > margin {
 		return Plan{}, &Impossible{Margin: margin, Epsilon: spec.Epsilon, BestMargin: best, Devices: devices, DevicesNeeded: loosest.devicesFor(margin)}
 	}
-	spec.Epsilon = math.Ceil(boundary(most, 0.5, func(hundredths float64) bool {
+	spec.Epsilon = math.Ceil(bisect(most, 0.5, func(hundredths float64) bool {
 		spec.Epsilon = math.Ceil(hundredths) / 100
 		m, err := mechanismFor(spec, devices)
 		return err == nil && m.typicalMargin(float64(devices)) <= margin
@@ -170,7 +171,7 @@ func (m *Mechanism) detectable(n float64) float64 {
 	if m.sketch != nil {
 		step = max(step, m.sketch.LargestCollision(plannedSquares*n*n))
 	}
-	return boundary(1, 0, func(share float64) bool {
+	return bisect(1, 0, func(share float64) bool {
 		count := share*n - zPower*math.Sqrt(m.plannedVariance(share, n))
 		return chanceUnderZero(count, null, step) <= FalseDiscoveryRate/m.plannedValues()
 	})
@@ -182,5 +183,5 @@ func (m *Mechanism) devicesFor(margin float64) int64 {
 	if !reaches(mostDevices) {
 		return 0
 	}
-	return int64(math.Ceil(boundary(mostDevices, 1, reaches)))
+	return int64(math.Ceil(bisect(mostDevices, 1, reaches)))
 }

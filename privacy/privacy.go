@@ -1,11 +1,11 @@
-// Package privacy is the mathematics of local differential privacy, without
-// I/O: randomizers beside their estimators, accounting and planning.
+// Package privacy is the mathematics of local differential privacy. It holds
+// the randomizers, their estimators, and the planning of accuracy. It does no I/O.
 //
-// Begin at [Resolve], which turns a wish into [Params], and [New], which turns
-// Params into a [Mechanism]. A device calls [Mechanism.Randomize]. A collector
-// adds one to each counter that [Mechanism.Cells] names, and reads the counters
-// with [Mechanism.Estimate] and [Refine]. [PlanEpsilon] and [PlanMargin] say
-// beforehand how accurate the result will be.
+// Begin with [Resolve], which fills in the [Params] that a [Spec] leaves open,
+// and [New], which builds a [Mechanism] from them. A device calls
+// [Mechanism.Randomize]. A collector adds one to each counter that
+// [Mechanism.Cells] names, and reads the counters with [Mechanism.Estimate] and
+// [Refine]. [PlanEpsilon] and [PlanMargin] predict how accurate a result will be.
 package privacy
 
 import (
@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// MinEpsilon is the least ε, below which rounding would drown the signal.
+	// MinEpsilon is the smallest ε. Below it, rounding errors would outweigh the signal.
 	MinEpsilon = 1e-6
 	// MaxEpsilon is the greatest ε.
 	MaxEpsilon = 20.0
@@ -27,12 +27,9 @@ const (
 	MaxCounters = 1 << 21
 	// MaxReportSize is the length in bytes of the longest randomized payload.
 	MaxReportSize = 4096
-	// MinCrowd is the fewest devices, on average, that may share a permanent
-	// choice which their reports disclose, such as a hash function.
-	MinCrowd = 50
 )
 
-// CheckEpsilon refuses an ε outside the limits, calling it by name.
+// CheckEpsilon refuses an ε outside the limits. The error calls it name.
 func CheckEpsilon(name string, e float64) error {
 	if e >= MinEpsilon && e <= MaxEpsilon {
 		return nil

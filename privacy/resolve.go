@@ -25,7 +25,7 @@ type Spec struct {
 	// MaxFlags is the most flags that a device holds, or zero. It implies Set.
 	MaxFlags int
 	// Devices is the declared fleet of a longitudinal metric, or zero. A fleet
-	// must have [MinCrowd] devices for each hash function.
+	// must have 50 devices for each hash function.
 	Devices int64
 	// HashRange is loloha's prime number of buckets: zero for the most
 	// accurate, 2 for the least lifetime loss.
@@ -35,13 +35,16 @@ type Spec struct {
 const (
 	// autoReportSize keeps a sealed report within 100 bytes.
 	autoReportSize = 24
-	// Apple's width for emoji; rows then fill the limit on counters.
+	// sketchWidth is the width that Apple used for emoji.
 	sketchWidth = 1024
-	// More rows than this slow decoding and no longer cut collisions much.
+	// sketchRows is the most rows. More would slow decoding and barely reduce collisions.
 	sketchRows = 2048
-	// A wider hash range leaves under 256 rows, and then one collision with a
-	// common string looks like a discovery.
+	// sketchRange is the widest hash range. A wider one leaves room for under 256 rows,
+	// and then one collision with a common string makes another look present.
 	sketchRange = 89
+	// minDevicesPerHash is the fewest devices, on average, that may share a hash
+	// function which they keep for life. A rarer one would identify its device.
+	minDevicesPerHash = 50
 )
 
 // Resolve fixes every parameter that spec leaves open, always in the same way.
@@ -94,25 +97,25 @@ func Resolve(spec Spec) (Params, error) {
 	if err != nil {
 		return Params{}, err
 	}
-	if needed := m.leastFleet(); spec.Devices > 0 && spec.Devices < needed {
-		return Params{}, fmt.Errorf("%s would leave fewer than %d of %d devices to each hash function, which would help to single them out: it needs %d devices; use fewer values, or l-grr", p.Mechanism, MinCrowd, spec.Devices, needed)
+	if needed := m.minDevices(); spec.Devices > 0 && spec.Devices < needed {
+		return Params{}, fmt.Errorf("%s would leave fewer than %d of %d devices to each hash function, which would help to single them out: it needs %d devices; use fewer values, or l-grr", p.Mechanism, minDevicesPerHash, spec.Devices, needed)
 	}
 	return p, nil
 }
 
-// leastFleet is the fewest devices among which permanent choices are hidden.
-func (m *Mechanism) leastFleet() int64 {
+// minDevices is the smallest fleet in which enough devices share each hash function.
+func (m *Mechanism) minDevices() int64 {
 	if m.repeated == nil || m.repeated.Questions() == 1 {
 		return 1
 	}
-	return MinCrowd * int64(m.repeated.Questions())
+	return minDevicesPerHash * int64(m.repeated.Questions())
 }
 
 // meanVariance is a count's variance per report, averaged over the dictionary.
 // For a set, that is the greatest average that any fleet within its bound gives.
 func (m *Mechanism) meanVariance() float64 {
 	if p := m.params; p.IsSet() {
-		// The rates of flags give its worst variance for every share.
+		// The mechanism flags has no padding, and its rates give the same variance for any share.
 		return max(m.rates().Variance(0, 1), m.rates().Variance(float64(p.Padding)/float64(p.Values), 1))
 	}
 	share := 0.0
@@ -122,8 +125,8 @@ func (m *Mechanism) meanVariance() float64 {
 	return m.channel.Rates().Variance(share, 1)
 }
 
-// bestForDictionary prefers one counter a report, as grr and pgr add, unless
-// ss is clearly more accurate.
+// bestForDictionary prefers grr and pgr, whose reports add to one counter each
+// and are cheap to count. It takes ss only if that is clearly more accurate.
 func bestForDictionary(p Params) Params {
 	best, gain := p, 1.01
 	if geometry := withField(p); build(geometry).meanVariance()*gain < build(best).meanVariance() {
@@ -155,8 +158,8 @@ func withSubset(p Params, size int) Params {
 	return p
 }
 
-// cheapestOrder returns the prime of least cost, or 2 if all cost infinitely much.
-func cheapestOrder(cost func(order int) float64) int {
+// cheapestPrime returns the prime of least cost, or 2 if every cost is infinite.
+func cheapestPrime(cost func(order int) float64) int {
 	best, least := 2, math.Inf(1)
 	for order := 2; order <= maxOrder; order = projective.NextPrime(order + 1) {
 		if c := cost(order); c < least {
@@ -166,8 +169,8 @@ func cheapestOrder(cost func(order int) float64) int {
 	return best
 }
 
-// storageCost is the factor in variance that a sketch's size is worth: half a
-// percent for each doubling.
+// storageCost penalizes many counters. Doubling them counts as much as half a
+// percent more variance.
 func storageCost(order, dim int) float64 {
 	points := (math.Pow(float64(order), float64(dim)) - 1) / float64(order-1)
 	if points > MaxCounters {
@@ -178,7 +181,7 @@ func storageCost(order, dim int) float64 {
 
 func withField(p Params) Params {
 	p.Mechanism = pgr
-	p.Field = cheapestOrder(func(order int) float64 {
+	p.Field = cheapestPrime(func(order int) float64 {
 		p.Field = order
 		cost := storageCost(order, projective.Holding(order, p.domain()).Dim)
 		if math.IsInf(cost, 1) {
@@ -193,7 +196,7 @@ func withField(p Params) Params {
 // hashing, which is near e^ε+1, of those whose sketch fits.
 func withOptimalRange(p Params, values, widest int) Params {
 	odds := math.Expm1(p.Epsilon)
-	p.HashRange = cheapestOrder(func(order int) float64 {
+	p.HashRange = cheapestPrime(func(order int) float64 {
 		if order > widest {
 			return math.Inf(1)
 		}
@@ -203,22 +206,22 @@ func withOptimalRange(p Params, values, widest int) Params {
 	return p
 }
 
-// withRangeForFleet takes the most accurate range that leaves a crowd to each
-// hash function. Each bucket adds ε∞ to the lifetime bound, so a range must
-// repay its doubling with a tenth less variance. If no range suits the fleet,
-// the one that needs the fewest devices is left for Resolve to refuse.
+// withRangeForFleet takes the most accurate range that leaves enough devices to
+// each hash function. A device may memoize an answer for every bucket, so twice
+// as many buckets must cut the variance by a tenth. If no range suits the fleet,
+// it returns the one that needs the fewest devices, which Resolve then refuses.
 func withRangeForFleet(p Params, devices int64) Params {
-	// Past the usual optimum, only a range that spans the dictionary gains
-	// accuracy, and that is l-grr with its lifetime bound.
+	// Past the usual optimum, only a range as large as the dictionary is more
+	// accurate, and that is the same as l-grr.
 	widest := projective.NextPrime(int(min(math.Exp(p.Epsilon)+1, maxOrder)))
-	p.HashRange = cheapestOrder(func(order int) float64 {
+	p.HashRange = cheapestPrime(func(order int) float64 {
 		if order > widest || math.IsInf(storageCost(order, oracle.HashingDim(p.domain(), order)), 1) {
 			return math.Inf(1)
 		}
 		p.HashRange = order
 		m := build(p)
-		if devices > 0 && devices < m.leastFleet() {
-			return 1e100 * float64(m.leastFleet())
+		if devices > 0 && devices < m.minDevices() {
+			return 1e100 * float64(m.minDevices())
 		}
 		return m.meanVariance() * math.Pow(float64(order), 0.14)
 	})

@@ -15,9 +15,10 @@ const (
 	MaxSetFlags = 1000
 	// maxRun fills three bytes, and is the best run at MaxEpsilon.
 	maxRun = 24
-	// With this many reports expected for each flag, the chance that one has
-	// none, which would bias a poll, is below e^-40.
-	leastPolled = 40
+	// minSampled is how many reports must be expected to sample each flag before
+	// it is estimated from those alone. The chance that a flag has none, which
+	// would bias its estimate, is then below e^-40.
+	minSampled = 40
 )
 
 // SetItem is the item of a device on which the flags with these indexes are
@@ -53,7 +54,7 @@ func (p Params) checkSet() error {
 	return nil
 }
 
-// padding is how many flags a device fills its own up to, if spec's set is padded.
+// padding is the size to which a device pads its set, or zero if it does not.
 func (spec Spec) padding() (int, error) {
 	switch {
 	case !spec.Set && spec.Mechanism != flags && spec.MaxFlags == 0:
@@ -68,7 +69,7 @@ func (spec Spec) padding() (int, error) {
 	return cmp.Or(spec.MaxFlags, spec.Values), nil
 }
 
-// bestForSet compares the two designs on the fleet that suits each least.
+// bestForSet takes the design with the smaller variance in its worst case.
 func bestForSet(p Params) Params {
 	padded, sampled := bestForDictionary(p), withRun(p)
 	if build(sampled).meanVariance()*1.01 < build(padded).meanVariance() {
@@ -107,15 +108,15 @@ func (m *Mechanism) randomizeSet(rng *Rand, item Item) ([]byte, error) {
 	return report, nil
 }
 
-// polls says whether n reports are enough for [oracle.Flags.Poll] to gain anything.
-func (m *Mechanism) polls(n float64) bool {
-	return m.flags != nil && m.flags.Asked() < 1 && n*m.flags.Asked() >= leastPolled
+// usesSample reports whether n reports are enough for [oracle.Flags.EstimateFromSample].
+func (m *Mechanism) usesSample(n float64) bool {
+	return m.flags != nil && m.flags.SampledShare() < 1 && n*m.flags.SampledShare() >= minSampled
 }
 
-// greatestNear bounds a variance, which peaks at a share of one half, over the
+// maxVarianceNear bounds a variance, which peaks at a share of one half, over the
 // interval around an estimated share. The variance at the estimate itself would
 // make intervals too narrow near 0 and 1.
-func greatestNear(share float64, variance func(share float64) float64) float64 {
+func maxVarianceNear(share float64, variance func(share float64) float64) float64 {
 	nearest := 0.5
 	for range 3 {
 		nearest = min(max(min(share, 1-share)+Z95*math.Sqrt(variance(nearest)), 0), 0.5)
@@ -127,11 +128,11 @@ func greatestNear(share float64, variance func(share float64) float64) float64 {
 func (m *Mechanism) estimateSet(counters []int64, reports int64) Unbiased {
 	u, n, rates := NewUnbiased(m.params.Values), float64(reports), m.rates()
 	u.Reports, u.Step = reports, 1/rates.Gap()
-	if m.polls(n) {
+	if m.usesSample(n) {
 		u.Step *= 2
 		for i := range u.Counts {
-			share, variance := m.flags.Poll(counters, i, n)
-			u.Counts[i], u.Variances[i] = share*n, greatestNear(share, variance)*n*n
+			share, variance := m.flags.EstimateFromSample(counters, i, n)
+			u.Counts[i], u.Variances[i] = share*n, maxVarianceNear(share, variance)*n*n
 		}
 		copy(u.NullVariances, u.Variances)
 		return u

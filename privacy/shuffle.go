@@ -14,7 +14,7 @@ func ShuffledEpsilon(local float64, reports int64, delta float64) float64 {
 		return local
 	}
 	groups := cloneGroups(local, reports, delta)
-	return boundary(local, 0, func(central float64) bool { return groups.within(local, central, delta) })
+	return bisect(local, 0, func(central float64) bool { return groups.within(local, central, delta) })
 }
 
 // LocalEpsilonFor is the greatest local ε, up to [MaxEpsilon], whose shuffled
@@ -23,12 +23,12 @@ func LocalEpsilonFor(central float64, reports int64, delta float64) float64 {
 	if !(central > 0 && central < MaxEpsilon && delta > 0 && delta < 1) || reports < 2 {
 		return min(central, MaxEpsilon)
 	}
-	return boundary(central, MaxEpsilon, func(local float64) bool { return ShuffledEpsilon(local, reports, delta) <= central })
+	return bisect(central, MaxEpsilon, func(local float64) bool { return ShuffledEpsilon(local, reports, delta) <= central })
 }
 
-// boundary bisects between a point where ok holds and one where it may not,
+// bisect searches between a point where ok holds and one where it may not,
 // and returns the last point where it held, to about four digits.
-func boundary(good, bad float64, ok func(float64) bool) float64 {
+func bisect(good, bad float64, ok func(float64) bool) float64 {
 	for i := 0; i < 60 && math.Abs(good-bad) > 1e-4*good; i++ {
 		if middle := (good + bad) / 2; ok(middle) {
 			good = middle
@@ -40,13 +40,14 @@ func boundary(good, bad float64, ok func(float64) bool) float64 {
 }
 
 // clones is the distribution of the number of other reports that could be the
-// target's own. More clones hide better, so each group stands at its least.
+// target's own. Nearby numbers are grouped to save time. More clones hide the
+// target better, so it is safe to treat each group as its smallest number.
 type clones []cloneGroup
 
 type cloneGroup struct{ least, chance float64 }
 
 const (
-	// ignoredShare of δ pays for the tails that are not summed.
+	// ignoredShare is the part of δ that is set aside for the tails, which are not summed.
 	ignoredShare = 1e-3
 	// maxClones bounds the work; larger fleets get the guarantee of this one.
 	maxClones = 1e9

@@ -46,7 +46,8 @@ func TestStoredMemoGivesTheSameAnswers(t *testing.T) {
 			}
 			got += hex.EncodeToString(report)
 		}
-		if got = hex.EncodeToString(m.memoOwner[:]) + " " + got; got != want {
+		got = hex.EncodeToString(m.memoOwner[:]) + " " + got
+		if got != want {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}

@@ -9,12 +9,13 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hushgram/hushgram/privacy/internal/projective"
 	"pgregory.net/rapid"
+
+	"github.com/hushgram/hushgram/privacy/internal/projective"
 )
 
-// law gives the exact probability of each report, read as a number, by value.
-type law [][]float64
+// distribution gives the exact probability of each report, read as a number, by value.
+type distribution [][]float64
 
 func (r response) exact(answer, truth int) float64 {
 	kept, swapped := r.chances()
@@ -31,8 +32,8 @@ func choices(n, k int) float64 {
 // chance is written from each mechanism's definition, apart from its sampler.
 func chance(o Oracle, value, report int) float64 {
 	switch o := o.(type) {
-	case questioner:
-		r := o.responder()
+	case questionOracle:
+		r := o.randomizedResponse()
 		return r.exact(report%r.answers, o.answer(report/r.answers, value)) / float64(o.questions())
 	case Hadamard:
 		return o.exact(report%2, bits.OnesCount(uint(report/2&value))%2) / float64(o.counters/2)
@@ -58,12 +59,12 @@ func chance(o Oracle, value, report int) float64 {
 		}
 		return product
 	}
-	panic("no law for this oracle")
+	panic("no distribution for this oracle")
 }
 
-// lawOf enumerates an oracle whose reports are one byte.
-func lawOf(o Oracle, values int) law {
-	l := make(law, values)
+// distributionOf enumerates an oracle whose reports are one byte.
+func distributionOf(o Oracle, values int) distribution {
+	l := make(distribution, values)
 	for value := range l {
 		l[value] = make([]float64, 256)
 		for report := range l[value] {
@@ -75,8 +76,8 @@ func lawOf(o Oracle, values int) law {
 	return l
 }
 
-// again passes the law of the memoized answers through the second round.
-func (l law) again(r Repeated) law {
+// again passes the distribution of the memoized answers through the second round.
+func (l distribution) again(r Repeated) distribution {
 	step := func(from, to int) float64 {
 		if r, ok := r.(repeatedAnswer); ok {
 			if from/r.again.answers != to/r.again.answers {
@@ -90,7 +91,7 @@ func (l law) again(r Repeated) law {
 		}
 		return math.Pow(keep, float64(length-flips)) * math.Pow(1-keep, float64(flips))
 	}
-	out := make(law, len(l))
+	out := make(distribution, len(l))
 	for value := range l {
 		out[value] = make([]float64, 256)
 		for from, p := range l[value] {
@@ -102,7 +103,7 @@ func (l law) again(r Repeated) law {
 	return out
 }
 
-func (l law) checkRatio(t *testing.T, epsilon float64) {
+func (l distribution) checkRatio(t *testing.T, epsilon float64) {
 	t.Helper()
 	worst := 1.0
 	for report := range 256 {
@@ -121,7 +122,7 @@ func (l law) checkRatio(t *testing.T, epsilon float64) {
 
 // checkSamples allows each frequency what Bernstein's inequality exceeds with
 // probability 2e^-28, which is under one in a million over all checks.
-func (l law) checkSamples(t *testing.T, draw func(value int, report []byte)) {
+func (l distribution) checkSamples(t *testing.T, draw func(value int, report []byte)) {
 	t.Helper()
 	const draws, tail = 10_000, 28
 	for value, row := range l {
@@ -163,7 +164,7 @@ func TestWorstLikelihoodRatioIsJustUnderEpsilon(t *testing.T) {
 		for _, epsilon := range []float64{1e-6, 0.1, 1, 4, 9.9, 20} {
 			t.Run(fmt.Sprint(c.name, " ", epsilon), func(t *testing.T) {
 				permanent := c.at(epsilon)
-				l := lawOf(permanent, c.values)
+				l := distributionOf(permanent, c.values)
 				l.checkRatio(t, epsilon)
 				if c.repeats {
 					l.again(Repeat(permanent, c.at(epsilon/2))).checkRatio(t, epsilon/2)
@@ -179,15 +180,15 @@ type newDevice struct{ rng *rand.Rand }
 func (d newDevice) Choice() uint64       { return d.rng.Uint64() }
 func (d newDevice) Noise(int) *rand.Rand { return d.rng }
 
-func TestSamplesFollowTheExactLaw(t *testing.T) {
+func TestSamplesFollowTheExactDistribution(t *testing.T) {
 	for _, c := range small {
 		t.Run(c.name, func(t *testing.T) {
 			rng, single, permanent := rand.New(rand.NewPCG(1, 2)), c.at(1), c.at(2)
-			lawOf(single, c.values).checkSamples(t, func(value int, report []byte) { single.Randomize(rng, value, report) })
+			distributionOf(single, c.values).checkSamples(t, func(value int, report []byte) { single.Randomize(rng, value, report) })
 			if c.repeats {
 				r := Repeat(permanent, single)
-				// Against the one-report law, because that is what decodes them.
-				lawOf(single, c.values).checkSamples(t, func(value int, report []byte) { r.Randomize(rng, newDevice{rng}, value, report) })
+				// Against the one-report distribution, because that is what decodes them.
+				distributionOf(single, c.values).checkSamples(t, func(value int, report []byte) { r.Randomize(rng, newDevice{rng}, value, report) })
 			}
 		})
 	}
@@ -197,7 +198,7 @@ func TestRatesAreTheExactMomentsOfDecoding(t *testing.T) {
 	for _, c := range small {
 		o, k := c.at(1.5), float64(c.values)
 		var got [6]float64
-		for report, p := range lawOf(o, c.values)[1] {
+		for report, p := range distributionOf(o, c.values)[1] {
 			cells, _ := o.Cells(nil, []byte{byte(report)})
 			counters := make([]int64, o.Counters())
 			for _, cell := range cells {

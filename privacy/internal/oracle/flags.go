@@ -45,8 +45,8 @@ func (f Flags) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	return dst, nil
 }
 
-// weight makes a flag's support move in steps of one: a report that must speak
-// of every flag can only turn from off to on.
+// weight scales a flag's support so that one report moves it by one. If every
+// report covers every flag, a report can only turn from off to on, which is a move of two.
 func (f Flags) weight() float64 {
 	if f.run == f.flags {
 		return 0.5
@@ -59,21 +59,21 @@ func (f Flags) Decode(counters []int64) func(int) float64 {
 	return func(flag int) float64 { return f.weight() * float64(counters[2*flag+1]-counters[2*flag]) }
 }
 
-// Rates include the noise of sampling, and say nothing of pairs.
+// Rates include the noise of sampling, and leave out the rates for pairs.
 func (f Flags) Rates() Rates {
 	kept, swapped := f.chances()
-	asked, w := f.Asked(), f.weight()
+	asked, w := f.SampledShare(), f.weight()
 	mean, square := w*asked*(kept-swapped), w*w*asked
 	return Rates{Own: mean, Other: -mean, OwnSquare: square, OtherSquare: square}
 }
 
-// Asked is the share of reports that speak of any one flag.
-func (f Flags) Asked() float64 { return float64(f.run) / float64(f.flags) }
+// SampledShare is the share of reports whose run includes a given flag.
+func (f Flags) SampledShare() float64 { return float64(f.run) / float64(f.flags) }
 
-// Poll estimates a flag's share of n devices from only the reports that speak
-// of it, of which there must be some. Unlike with Decode, their number then adds
+// EstimateFromSample estimates a flag's share of n devices from only the
+// reports that include it, of which there must be some. Unlike with Decode, their number then adds
 // no noise. It also gives the estimate's variance for any true share.
-func (f Flags) Poll(counters []int64, flag int, n float64) (share float64, variance func(share float64) float64) {
+func (f Flags) EstimateFromSample(counters []int64, flag int, n float64) (share float64, variance func(share float64) float64) {
 	kept, swapped := f.chances()
 	off, on, gap := float64(counters[2*flag]), float64(counters[2*flag+1]), kept-swapped
 	asked := max(off+on, 1)
@@ -91,7 +91,7 @@ func Pad(rng *rand.Rand, held []int, padding, blank int) int {
 }
 
 // Padded gives the rates for a flag when r randomizes what [Pad] picked. They
-// include the noise of picking, and say nothing of pairs.
+// include the noise of picking, and leave out the rates for pairs.
 func (r Rates) Padded(padding int) Rates {
 	picked := 1 / float64(padding)
 	return Rates{

@@ -21,11 +21,11 @@ func members(set int) (held []int) {
 
 // setDesign has its two-byte or one-byte reports numbered below 256.
 type setDesign struct {
-	law    law
-	rates  Rates
-	draw   func(rng *rand.Rand, held []int) byte
-	decode func(report int) func(flag int) float64
-	most   int // flags that a device may hold and be counted in full
+	distribution distribution
+	rates        Rates
+	draw         func(rng *rand.Rand, held []int) byte
+	decode       func(report int) func(flag int) float64
+	most         int // flags that a device may hold and be counted in full
 }
 
 func countOne(c Channel, report ...byte) []int64 {
@@ -37,8 +37,8 @@ func countOne(c Channel, report ...byte) []int64 {
 	return counters
 }
 
-func setLaw(chance func(set, report int) float64, reports int) law {
-	l := make(law, 1<<fourFlags)
+func setLaw(chance func(set, report int) float64, reports int) distribution {
+	l := make(distribution, 1<<fourFlags)
 	for set := range l {
 		l[set] = make([]float64, 256)
 		for report := range reports {
@@ -51,7 +51,7 @@ func setLaw(chance func(set, report int) float64, reports int) law {
 func sampledDesign(epsilon float64, run int) setDesign {
 	f := NewFlags(epsilon, fourFlags, run)
 	return setDesign{
-		law: setLaw(func(set, report int) float64 {
+		distribution: setLaw(func(set, report int) float64 {
 			twice := set<<fourFlags | set
 			return f.exact(report%f.answers, twice>>(report>>run)%f.answers) / fourFlags
 		}, fourFlags<<run),
@@ -69,9 +69,9 @@ func sampledDesign(epsilon float64, run int) setDesign {
 }
 
 func paddedDesign(inner Oracle, padding int) setDesign {
-	single := lawOf(inner, fourFlags+1)
+	single := distributionOf(inner, fourFlags+1)
 	return setDesign{
-		law: setLaw(func(set, report int) float64 {
+		distribution: setLaw(func(set, report int) float64 {
 			held := members(set)
 			slots := max(padding, len(held))
 			sum := float64(slots-len(held)) * single[fourFlags][report]
@@ -101,21 +101,21 @@ func setDesigns(epsilon float64) []setDesign {
 func TestWorstLikelihoodRatioOfTwoSetsIsJustUnderEpsilon(t *testing.T) {
 	for _, epsilon := range []float64{1e-6, 0.1, 1, 4, 9.9, 20} {
 		for i, d := range setDesigns(epsilon) {
-			t.Run(fmt.Sprint(i, " ", epsilon), func(t *testing.T) { d.law.checkRatio(t, epsilon) })
+			t.Run(fmt.Sprint(i, " ", epsilon), func(t *testing.T) { d.distribution.checkRatio(t, epsilon) })
 		}
 	}
 }
 
-func TestSamplesOfSetsFollowTheExactLaw(t *testing.T) {
+func TestSamplesOfSetsFollowTheExactDistribution(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, d := range setDesigns(2) {
-		d.law.checkSamples(t, func(set int, report []byte) { report[0] = d.draw(rng, members(set)) })
+		d.distribution.checkSamples(t, func(set int, report []byte) { report[0] = d.draw(rng, members(set)) })
 	}
 }
 
 func TestRatesOfSetsAreTheExactMomentsOfDecoding(t *testing.T) {
 	for i, d := range setDesigns(1.5) {
-		for set, row := range d.law {
+		for set, row := range d.distribution {
 			if len(members(set)) > d.most {
 				continue
 			}

@@ -10,7 +10,7 @@ import (
 // Geometry is ProjectiveGeometryResponse (Feldman, Nelson, Nguyen and Talwar,
 // 2022): a value is a hyperplane, and a report is a point that likely lies on it.
 type Geometry struct {
-	oneCell
+	oneCounter
 	space   projective.Space
 	scatter projective.Scatter
 	onPlane coin
@@ -21,7 +21,7 @@ func NewGeometry(epsilon float64, values, order int) Geometry {
 	space := projective.Holding(order, values)
 	points, on := space.Size(), projective.Points(order, space.Dim-1)
 	weight := math.Exp(epsilon) * float64(on)
-	return Geometry{oneCell{points}, space, projective.NewScatter(points), atMost(weight / (weight + float64(points-on)))}
+	return Geometry{oneCounter{points}, space, projective.NewScatter(points), roundedCoin(weight / (weight + float64(points-on)))}
 }
 
 func (g Geometry) Randomize(rng *rand.Rand, value int, report []byte) {
@@ -58,5 +58,5 @@ func (g Geometry) Rates() Rates {
 	on, off := p/shared(1), (1-p)/(shared(0)-shared(1))
 	collinear := float64(g.space.Order-1) / (shared(0) - 2)
 	three := collinear*shared(2) + (1-collinear)*shared(3)
-	return indicator(p, on*shared(2)+off*(shared(1)-shared(2)), on*shared(2), on*three+off*(shared(2)-three))
+	return binaryRates(p, on*shared(2)+off*(shared(1)-shared(2)), on*shared(2), on*three+off*(shared(2)-three))
 }

@@ -7,13 +7,13 @@ import (
 
 // Hadamard sends one noisy sign from the value's row of a Hadamard matrix.
 type Hadamard struct {
-	oneCell
+	oneCounter
 	response
 }
 
 // NewHadamard needs a power of two of values.
 func NewHadamard(epsilon float64, values int) Hadamard {
-	return Hadamard{oneCell{2 * values}, newResponse(epsilon, 2)}
+	return Hadamard{oneCounter{2 * values}, newResponse(epsilon, 2)}
 }
 
 func (h Hadamard) Randomize(rng *rand.Rand, value int, report []byte) {
@@ -39,5 +39,5 @@ func (h Hadamard) Decode(counters []int64) func(int) float64 {
 
 func (h Hadamard) Rates() Rates {
 	kept, _ := h.chances()
-	return indicator(kept, 0.5, kept/2, 0.25)
+	return binaryRates(kept, 0.5, kept/2, 0.25)
 }

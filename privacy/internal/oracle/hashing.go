@@ -14,7 +14,7 @@ import (
 // A function and an answer together are a point of the next larger space, and
 // those that support a value form a hyperplane there.
 type Hashing struct {
-	oneCell
+	oneCounter
 	response
 	space   projective.Space
 	scatter projective.Scatter
@@ -34,7 +34,7 @@ func HashingDim(values, buckets int) int {
 func NewHashing(epsilon float64, values, buckets int) Hashing {
 	space := projective.Space{Order: buckets, Dim: HashingDim(values, buckets)}
 	points, first := space.Size(), projective.Points(buckets, space.Dim-1)
-	return Hashing{oneCell{points - 1}, newResponse(epsilon, buckets), space, projective.NewScatter(points - first), first}
+	return Hashing{oneCounter{points - 1}, newResponse(epsilon, buckets), space, projective.NewScatter(points - first), first}
 }
 
 // Functions counts the hash functions.
@@ -68,5 +68,5 @@ func (h Hashing) Rates() Rates {
 	kept, swapped := h.chances()
 	collinear := float64(h.answers-2) / float64(max(1, h.Capacity()-2))
 	three := collinear*collide(2) + (1-collinear)*collide(3)
-	return indicator(kept, swapped+(kept-swapped)*collide(2), kept*collide(2), swapped*collide(2)+(kept-swapped)*three)
+	return binaryRates(kept, swapped+(kept-swapped)*collide(2), kept*collide(2), swapped*collide(2)+(kept-swapped)*three)
 }

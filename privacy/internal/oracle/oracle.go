@@ -1,6 +1,10 @@
-// Package oracle holds the frequency oracles: each randomizer beside the way
-// its reports add to counters and the way counters support a value. Begin at
-// [Oracle]. Constructors trust their arguments; package privacy checks them.
+// Package oracle holds the frequency oracles. Each one is a randomizer, a way to
+// add its reports to counters, and a way to read those counters. Begin at [Oracle].
+//
+// A report supports a value if that value makes it more likely than others do.
+// A value's count is estimated from how much support it has.
+//
+// Constructors trust their arguments, which package privacy checks.
 package oracle
 
 import (
@@ -9,7 +13,7 @@ import (
 	"math/rand/v2"
 )
 
-// Channel is what a collector must know to count reports.
+// Channel is the part of an oracle that a collector needs to count reports.
 type Channel interface {
 	// Size is the length of every report.
 	Size() int
@@ -38,8 +42,8 @@ type Rates struct {
 	OwnPair, OtherPair     float64 // mean product for two values, with and without the device's
 }
 
-// indicator gives the rates of a support that is zero or one.
-func indicator(own, other, ownPair, otherPair float64) Rates {
+// binaryRates gives the rates of a support that is zero or one.
+func binaryRates(own, other, ownPair, otherPair float64) Rates {
 	return Rates{own, other, own, other, ownPair, otherPair}
 }
 
@@ -62,9 +66,9 @@ func (r Rates) Covariance(count, n float64) float64 {
 // coin is a probability in units of 2^-64.
 type coin uint64
 
-// atMost rounds a probability down by far more than floating point can have
-// erred. Every coin decides for the truth, so this only adds noise.
-func atMost(p float64) coin { return coin(min(p, 1) * (1 - 0x1p-46) * 0x1p64) }
+// roundedCoin rounds a probability down by far more than any floating-point
+// error. Heads always favours the true value, so the rounding only adds noise.
+func roundedCoin(p float64) coin { return coin(min(p, 1) * (1 - 0x1p-46) * 0x1p64) }
 
 func (c coin) toss(rng *rand.Rand) bool { return rng.Uint64() < uint64(c) }
 
@@ -99,13 +103,13 @@ func number(src []byte) (n uint32) {
 	return n
 }
 
-// oneCell is the encoding of oracles whose report is the number of a counter.
-type oneCell struct{ counters int }
+// oneCounter is the encoding of oracles whose report is the number of a counter.
+type oneCounter struct{ counters int }
 
-func (o oneCell) Size() int     { return numberSize(o.counters) }
-func (o oneCell) Counters() int { return o.counters }
+func (o oneCounter) Size() int     { return numberSize(o.counters) }
+func (o oneCounter) Counters() int { return o.counters }
 
-func (o oneCell) Cells(dst []uint32, report []byte) ([]uint32, error) {
+func (o oneCounter) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	cell := number(report)
 	if cell >= uint32(o.counters) {
 		return dst, ErrImpossible
@@ -126,7 +130,7 @@ func bitmapCells(dst []uint32, bitmap []byte, length int) ([]uint32, error) {
 	return dst, nil
 }
 
-// ownCounter decodes oracles that keep one counter per value.
-func ownCounter(counters []int64) func(int) float64 {
+// counterPerValue decodes oracles that keep one counter per value.
+func counterPerValue(counters []int64) func(int) float64 {
 	return func(value int) float64 { return float64(counters[value]) }
 }

@@ -21,30 +21,32 @@ type Repeated interface {
 	Questions() int
 }
 
-// Repeat memoizes by permanent and reports as single does. They must be the
-// same Direct, Unary, Hashing or SampledBit oracle, single with the smaller ε.
+// Repeat memoizes the answers of permanent, and adds the noise that makes one report
+// look like a report of single. Both must be the same kind of Direct, Unary, Hashing
+// or SampledBit oracle, and single must have the smaller ε.
 func Repeat(permanent, single Oracle) Repeated {
-	// The share of the memoized answer's signal that the second round lets through.
-	through := single.Rates().Gap() / permanent.Rates().Gap()
+	// The second round keeps this share of the memoized answer's signal.
+	kept := single.Rates().Gap() / permanent.Rates().Gap()
 	if bits, ok := permanent.(Unary); ok {
-		return repeatedBits{bits, atMost((1 + through) / 2)}
+		return repeatedBits{bits, roundedCoin((1 + kept) / 2)}
 	}
-	asker := permanent.(questioner)
-	answers := asker.responder().answers
-	return repeatedAnswer{asker, response{answers, atMost(through + (1-through)/float64(answers))}}
+	questions := permanent.(questionOracle)
+	answers := questions.randomizedResponse().answers
+	return repeatedAnswer{questions, response{answers, roundedCoin(kept + (1-kept)/float64(answers))}}
 }
 
-// questioner is an oracle that picks a question and gives a noisy answer.
-type questioner interface {
+// questionOracle is an oracle that picks a question about the value, such as
+// a hash function, and answers it by randomized response.
+type questionOracle interface {
 	questions() int
 	answer(question, value int) int
-	responder() response
+	randomizedResponse() response
 }
 
-func (r response) responder() response { return r }
+func (r response) randomizedResponse() response { return r }
 
 type repeatedAnswer struct {
-	permanent questioner
+	permanent questionOracle
 	again     response
 }
 
@@ -54,7 +56,7 @@ func (r repeatedAnswer) Questions() int { return r.permanent.questions() }
 func (r repeatedAnswer) Randomize(rng *rand.Rand, memory Memory, value int, report []byte) {
 	question := int(memory.Choice() % uint64(r.Questions()))
 	truth := r.permanent.answer(question, value)
-	memoized := r.permanent.responder().draw(memory.Noise(truth), truth)
+	memoized := r.permanent.randomizedResponse().draw(memory.Noise(truth), truth)
 	putNumber(report, question*r.again.answers+r.again.draw(rng, memoized))
 }
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 )
 
-// response keeps one of several answers or swaps it for any other.
+// response is randomized response: it keeps the true answer, or swaps it for another at random.
 type response struct {
 	answers int
 	keep    coin
@@ -13,14 +13,14 @@ type response struct {
 
 func newResponse(epsilon float64, answers int) response {
 	odds := math.Exp(epsilon)
-	return response{answers, atMost(odds / (odds + float64(answers-1)))}
+	return response{answers, roundedCoin(odds / (odds + float64(answers-1)))}
 }
 
 func (r response) draw(rng *rand.Rand, truth int) int {
 	if r.keep.toss(rng) {
 		return truth
 	}
-	return anyBut(rng, r.answers, truth)
+	return uniformExcept(rng, r.answers, truth)
 }
 
 // chances returns the probability of the true answer, and of each other one.
@@ -29,7 +29,7 @@ func (r response) chances() (kept, swapped float64) {
 	return kept, (1 - kept) / float64(r.answers-1)
 }
 
-func anyBut(rng *rand.Rand, limit, excluded int) int {
+func uniformExcept(rng *rand.Rand, limit, excluded int) int {
 	n := rng.IntN(limit - 1)
 	if n >= excluded {
 		n++
@@ -39,24 +39,24 @@ func anyBut(rng *rand.Rand, limit, excluded int) int {
 
 // Direct is generalized randomized response.
 type Direct struct {
-	oneCell
+	oneCounter
 	response
 }
 
-// NewDirect needs at least two values, as every constructor does.
+// NewDirect needs at least two values, like every constructor in this package.
 func NewDirect(epsilon float64, values int) Direct {
-	return Direct{oneCell{values}, newResponse(epsilon, values)}
+	return Direct{oneCounter{values}, newResponse(epsilon, values)}
 }
 
 func (d Direct) Randomize(rng *rand.Rand, value int, report []byte) {
 	putNumber(report, d.draw(rng, value))
 }
 
-func (Direct) Decode(counters []int64) func(int) float64 { return ownCounter(counters) }
+func (Direct) Decode(counters []int64) func(int) float64 { return counterPerValue(counters) }
 
 func (d Direct) Rates() Rates {
 	kept, swapped := d.chances()
-	return indicator(kept, swapped, 0, 0)
+	return binaryRates(kept, swapped, 0, 0)
 }
 
 func (Direct) questions() int          { return 1 }

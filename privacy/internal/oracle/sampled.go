@@ -5,13 +5,13 @@ import "math/rand/v2"
 // SampledBit is dBitFlip with d = 1: a report names one value and says, with
 // noise, whether the device holds it.
 type SampledBit struct {
-	oneCell
+	oneCounter
 	response
 }
 
 // NewSampledBit spends all of epsilon on the one bit.
 func NewSampledBit(epsilon float64, values int) SampledBit {
-	return SampledBit{oneCell{2 * values}, newResponse(epsilon, 2)}
+	return SampledBit{oneCounter{2 * values}, newResponse(epsilon, 2)}
 }
 
 func (s SampledBit) questions() int { return s.counters / 2 }

@@ -109,7 +109,7 @@ func (s Sketch) Rates() Rates {
 	inner, collide := s.Inner.Rates(), 1/float64(s.Width)
 	other := inner.Other + collide*inner.Gap()
 	apart := 2*collide*inner.OwnPair + (1-2*collide)*inner.OtherPair
-	return indicator(inner.Own, other, collide*inner.Own+(1-collide)*inner.OwnPair, collide*other+(1-collide)*apart)
+	return binaryRates(inner.Own, other, collide*inner.Own+(1-collide)*inner.OwnPair, collide*other+(1-collide)*apart)
 }
 
 // CollisionVariance is what sharing a finite set of hash functions adds to

@@ -16,7 +16,7 @@ type Subset struct {
 // NewSubset chooses at most half of the values.
 func NewSubset(epsilon float64, values, chosen int) Subset {
 	weight := float64(chosen) * math.Exp(epsilon)
-	return Subset{values, chosen, atMost(weight / (weight + float64(values-chosen)))}
+	return Subset{values, chosen, roundedCoin(weight / (weight + float64(values-chosen)))}
 }
 
 func (s Subset) Size() int     { return min((s.values+7)/8, s.chosen*numberSize(s.values)) }
@@ -46,7 +46,7 @@ func (s Subset) Randomize(rng *rand.Rand, value int, report []byte) {
 	}
 }
 
-// choose offers values to add, which says whether each was new.
+// choose draws the subset. It passes values to add, which reports whether each was new.
 func (s Subset) choose(rng *rand.Rand, value int, add func(int) bool) {
 	missing := s.chosen
 	if s.include.toss(rng) {
@@ -54,7 +54,7 @@ func (s Subset) choose(rng *rand.Rand, value int, add func(int) bool) {
 		missing--
 	}
 	for missing > 0 {
-		if add(anyBut(rng, s.values, value)) {
+		if add(uniformExcept(rng, s.values, value)) {
 			missing--
 		}
 	}
@@ -79,10 +79,10 @@ func (s Subset) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	return cells, nil
 }
 
-func (Subset) Decode(counters []int64) func(int) float64 { return ownCounter(counters) }
+func (Subset) Decode(counters []int64) func(int) float64 { return counterPerValue(counters) }
 
 func (s Subset) Rates() Rates {
 	p, w, others := s.include.chance(), float64(s.chosen), float64(s.values-1)
 	otherPair := (w - 1) * (w - 2*p) / (others * max(1, others-1))
-	return indicator(p, (w-p)/others, p*(w-1)/others, otherPair)
+	return binaryRates(p, (w-p)/others, p*(w-1)/others, otherPair)
 }

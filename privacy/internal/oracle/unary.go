@@ -20,7 +20,7 @@ func NewSymmetricUnary(epsilon float64, values int) Unary {
 
 // NewOptimizedUnary spends all of epsilon on the zeros, which are many.
 func NewOptimizedUnary(epsilon float64, values int) Unary {
-	return Unary{values, atMost(0.5), atMost(1 / (1 + math.Exp(-epsilon)))}
+	return Unary{values, roundedCoin(0.5), roundedCoin(1 / (1 + math.Exp(-epsilon)))}
 }
 
 func (u Unary) Size() int     { return (u.values + 7) / 8 }
@@ -49,9 +49,9 @@ func (u Unary) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	return bitmapCells(dst, report, u.values)
 }
 
-func (Unary) Decode(counters []int64) func(int) float64 { return ownCounter(counters) }
+func (Unary) Decode(counters []int64) func(int) float64 { return counterPerValue(counters) }
 
 func (u Unary) Rates() Rates {
 	p, q := u.keepOne.chance(), 1-u.keepZero.chance()
-	return indicator(p, q, p*q, q*q)
+	return binaryRates(p, q, p*q, q*q)
 }

@@ -48,7 +48,8 @@ func NewScatter(size int) Scatter {
 // At returns the place of i.
 func (s Scatter) At(i int) int {
 	for {
-		if i = product(i, s.stride, s.prime); i < s.size {
+		i = product(i, s.stride, s.prime)
+		if i < s.size {
 			return i
 		}
 	}

@@ -44,7 +44,8 @@ func (s Space) extend(tables []int64, dim int) []int64 {
 				sum := target[(rest*r+entry+1)*r:][:r]
 				accumulate(sum[shift:], row[:r-shift])
 				accumulate(sum[:shift], row[r-shift:])
-				if shift += first; shift >= r {
+				shift += first
+				if shift >= r {
 					shift -= r
 				}
 			}
@@ -92,7 +93,8 @@ func (s Sums) largest(normal, z int) (sum int64) {
 	entry := (normal - 1) % r
 	for at := (normal - 1) / r * r; at < len(slices); at += size {
 		sum += slices[at+z]
-		if z -= entry; z < 0 {
+		z -= entry
+		if z < 0 {
 			z += r
 		}
 	}
