@@ -84,6 +84,13 @@ func (s *Sandbox) connect(ctx context.Context) (err error) {
 	return s.AwaitReady()
 }
 
+// AnalystOptions say how to reach the sandbox with [streams.Dial].
+func (s *Sandbox) AnalystOptions() (streams.Options, error) {
+	token, tokenErr := s.Home.Secret(system.AnalystToken)
+	trust, trustErr := s.Home.ClientTLS()
+	return streams.Options{URL: s.Home.CoreURL(), Token: token, TLS: trust}, errors.Join(tokenErr, trustErr)
+}
+
 // Wait returns when the context has ended or a worker has failed, and the folder is deleted.
 func (s *Sandbox) Wait() error { return errors.Join(s.System.Wait(), os.RemoveAll(s.Home.Dir)) }
 

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,7 +48,7 @@ func Dial(options Options) (*Client, error) {
 	return NewClient(conn), nil
 }
 
-// NewClient reads results over a connection that is open already.
+// NewClient is for Hushgram's own programs, which have a connection already. Others call [Dial].
 func NewClient(core *bus.Conn) *Client {
 	return &Client{conn: core, results: core.Documents(bus.ResultsStream)}
 }
@@ -93,9 +92,15 @@ func (c *Client) Histogram(ctx context.Context, window Window) (*histogram.Histo
 func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Histogram, error) {
 	for {
 		document, err := c.results.Peek(ctx, bus.HistogramKey(window.Metric, window.Period()))
-		var state struct{ Final bool }
-		if err == nil && json.Unmarshal(document.Body, &state) == nil && state.Final {
-			return c.Histogram(ctx, window)
+		if err == nil && len(document.Body) > 0 {
+			// Peek gives a large histogram's top values only, which is enough to see whether it is final.
+			top, err := decodeHistogram(document)
+			if err != nil {
+				return nil, err
+			}
+			if top.Final {
+				return c.Histogram(ctx, window)
+			}
 		}
 		if c.conn.NATS.IsClosed() {
 			return nil, err
@@ -106,7 +111,8 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 	}
 }
 
-// Tally returns the counters behind a window's latest histogram.
+// Tally returns the counters behind a window's latest histogram. Their type is internal and may
+// change; analysts call [Client.Estimate].
 func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, error) {
 	for {
 		tally, err := c.tally(ctx, bus.FinalKey(window.Metric, window.Period()))
@@ -167,11 +173,11 @@ func (c *Client) lostBetween(ctx context.Context, windows []Window) (bool, error
 
 // Manifest returns the collector's current manifest, if the signer signed it.
 func (c *Client) Manifest(ctx context.Context, signer config.SignerKey) (*config.Manifest, error) {
-	orders, err := bus.NewControl(c.conn, signer).Refresh(ctx)
+	control, err := bus.NewControl(c.conn, signer).Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return orders.Manifest, nil
+	return control.Manifest, nil
 }
 
 func decodeHistogram(document bus.Document) (*histogram.Histogram, error) {

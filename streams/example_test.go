@@ -8,7 +8,6 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
-	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/producers/fleet"
 	"github.com/hushgram/hushgram/producers/transport"
 	"github.com/hushgram/hushgram/streams"
@@ -16,10 +15,11 @@ import (
 
 func ExampleClient_Subscribe() {
 	ctx := context.Background()
-	url, token, stop := pipelineWithReports(ctx)
-	defer stop()
+	sandbox := pipelineWithReports(ctx)
+	defer func() { _ = sandbox.Stop() }()
 
-	client, err := streams.Dial(streams.Options{URL: url, Token: token})
+	// For a real system, give the core's URL and the analyst's token.
+	client, err := streams.Dial(must(sandbox.AnalystOptions()))
 	if err != nil {
 		log.Panic(err)
 	}
@@ -44,14 +44,14 @@ func ExampleClient_Subscribe() {
 }
 
 // pipelineWithReports stands in for a running system.
-func pipelineWithReports(ctx context.Context) (url, token string, stop func()) {
+func pipelineWithReports(ctx context.Context) *deploy.Sandbox {
 	metric := must(config.Compile(config.Metric{Name: "activity", Values: []string{"walking", "running"}, Epsilon: 2}))
 	sandbox := must(deploy.StartSandbox(ctx, deploy.SandboxOptions{Versions: []*config.Version{metric}}))
 	edge := must(transport.Dial(ctx, must(sandbox.Home.Device())))
 	defer edge.Close()
 	devices := must(fleet.New(metric, []fleet.Group{{Value: config.Value{Text: "walking"}, Count: 100}}))
 	must(devices.Play(ctx, edge, metric.WindowAt(time.Now()), sandbox.Key, fleet.Options{}))
-	return sandbox.Home.CoreURL(), must(sandbox.Home.Secret(system.AnalystToken)), func() { _ = sandbox.Stop() }
+	return sandbox
 }
 
 func must[Result any](result Result, err error) Result {

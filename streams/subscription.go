@@ -16,14 +16,14 @@ import (
 
 const (
 	// A subscriber that falls further behind than this skips to the latest of each window.
-	announcementsHeld = 4
+	announcementBuffer = 4
 	// Announcements can be lost unnoticed when a cluster changes leader.
 	catchUpEvery = 15 * time.Second
-	outageRest   = 250 * time.Millisecond
+	outagePause  = 250 * time.Millisecond
 )
 
 // Subscription follows one metric. It is for one goroutine. However slowly it is read, it
-// holds a few messages and delays nobody else.
+// buffers only a few messages and delays nobody else.
 type Subscription struct {
 	client        *Client
 	metric        string
@@ -32,10 +32,10 @@ type Subscription struct {
 
 	// current is the window to begin with.
 	current *Window
-	// Every write to the shelf up to caughtUp has been handled, and given holds the later ones by key.
-	caughtUp uint64
-	given    map[string]uint64
-	// gaps counts the reconnections and drops that a catch-up has made good.
+	// Every revision up to caughtUp has been handled. For each key, delivered has the last revision after that.
+	caughtUp  uint64
+	delivered map[string]uint64
+	// gaps counts the reconnections and drops that have already led to a catch-up.
 	gaps        uint64
 	nextCatchUp time.Time
 }
@@ -43,14 +43,14 @@ type Subscription struct {
 // Subscribe follows a metric's histograms.
 func (c *Client) Subscribe(ctx context.Context, metric string) (*Subscription, error) {
 	s := &Subscription{
-		client: c, metric: metric, announcements: make(chan *nats.Msg, announcementsHeld),
-		given: map[string]uint64{}, nextCatchUp: time.Now(),
+		client: c, metric: metric, announcements: make(chan *nats.Msg, announcementBuffer),
+		delivered: map[string]uint64{}, nextCatchUp: time.Now(),
 	}
-	shelf, err := c.results.State(ctx, "")
+	state, err := c.results.State(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	s.caughtUp = shelf.Last
+	s.caughtUp = state.Last
 	windows, err := c.Windows(ctx, metric, time.Time{}, time.Time{})
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (c *Client) Subscribe(ctx context.Context, metric string) (*Subscription, e
 func (s *Subscription) Next(ctx context.Context) (*histogram.Histogram, error) {
 	for {
 		document, err := s.nextDocument(ctx)
-		if err == nil && document.Revision <= s.given[document.Key] {
+		if err == nil && document.Revision <= s.delivered[document.Key] {
 			continue
 		}
 		if err == nil {
@@ -76,7 +76,7 @@ func (s *Subscription) Next(ctx context.Context) (*histogram.Histogram, error) {
 		}
 		switch {
 		case err == nil:
-			s.given[document.Key], s.current = document.Revision, nil
+			s.delivered[document.Key], s.current = document.Revision, nil
 			return decodeHistogram(document)
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -86,12 +86,12 @@ func (s *Subscription) Next(ctx context.Context) (*histogram.Histogram, error) {
 			s.current = nil
 		default:
 			s.nextCatchUp = time.Now()
-			bus.Sleep(ctx, outageRest)
+			bus.Sleep(ctx, outagePause)
 		}
 	}
 }
 
-// nextDocument may return one that was given already.
+// nextDocument may return one that was delivered already.
 func (s *Subscription) nextDocument(ctx context.Context) (bus.Document, error) {
 	if s.current != nil {
 		return s.client.results.Peek(ctx, bus.HistogramKey(s.metric, s.current.Period()))
@@ -123,15 +123,15 @@ func (s *Subscription) nextDocument(ctx context.Context) (bus.Document, error) {
 	}
 }
 
-// catchUp returns the oldest write that has not been given, or bus.ErrNotFound.
+// catchUp returns the oldest write that has not been delivered, or bus.ErrNotFound.
 func (s *Subscription) catchUp(ctx context.Context) (bus.Document, error) {
 	for {
 		document, err := s.client.results.PeekNext(ctx, bus.HistogramKey(s.metric, "*"), s.caughtUp)
-		if err != nil || document.Revision > s.given[document.Key] {
+		if err != nil || document.Revision > s.delivered[document.Key] {
 			return document, err
 		}
 		s.caughtUp = document.Revision
-		maps.DeleteFunc(s.given, func(_ string, revision uint64) bool { return revision <= s.caughtUp })
+		maps.DeleteFunc(s.delivered, func(_ string, revision uint64) bool { return revision <= s.caughtUp })
 	}
 }
 

@@ -2,62 +2,42 @@ package fleet
 
 import (
 	"context"
-	"runtime"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/privacy"
-	"github.com/hushgram/hushgram/producers/transport"
 )
 
-// playCrowd is [Fleet.Play] for a crowd. What survives is the shufflers' choice, so the tally
-// holds only the number of devices.
-func (f *Fleet) playCrowd(ctx context.Context, edge transport.Transport, window config.Window, key config.PublicKey, options Options) (Tally, error) {
-	layers, err := report.NewLayers(f.metric, window, key, options.Shufflers)
+// crowdModel's devices send their values without noise.
+type crowdModel struct{ *Fleet }
+
+// seal counts only the devices, because the shufflers decide which reports survive.
+func (f crowdModel) seal(ctx context.Context, to recipients, size int, use chunkFunc[[]byte]) (Tally, error) {
+	layers, err := report.NewLayers(f.metric, to.window, to.key, to.shufflers)
 	if err != nil {
 		return Tally{}, err
 	}
-	out, ctx, err := newSender(ctx, edge, options)
-	if err != nil {
-		return Tally{}, err
-	}
-	values, encoder := newUrn(f.groups, true), f.metric.Crowd.Encoder()
-	workers, ctx := errgroup.WithContext(ctx)
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() error {
-			random, hand := privacy.NewRand(), make([]int, max(out.handSize/encoder.Reports, 1))
-			for ctx.Err() == nil {
-				_, dealt := values.deal(hand)
-				if dealt == 0 {
-					return nil
-				}
-				var reports [][]byte
-				for _, group := range hand[:dealt] {
-					for _, value := range encoder.Values(random, f.metric.CrowdText(f.groups[group].Value)) {
-						sealed, err := layers.Seal(value)
-						if err != nil {
-							return err
-						}
-						reports = append(reports, sealed)
+	encoder := f.metric.Crowd.Encoder()
+	err = newUrn(f.groups, true).drain(ctx, max(size/encoder.Reports, 1), func() chunkFunc[int] {
+		random := privacy.NewRand()
+		return func(ctx context.Context, first int64, groups []int) error {
+			var reports [][]byte
+			for _, group := range groups {
+				for _, value := range encoder.Values(random, f.metric.CrowdText(f.groups[group].Value)) {
+					sealed, err := layers.Seal(value)
+					if err != nil {
+						return err
 					}
-				}
-				if err := out.start(ctx, reports); err != nil {
-					return err
+					reports = append(reports, sealed)
 				}
 			}
-			return context.Cause(ctx)
-		})
-	}
-	if err := out.finish(workers.Wait()); err != nil {
-		return Tally{}, err
-	}
-	return Tally{Reports: f.devices}, nil
+			return use(ctx, first, reports)
+		}
+	})
+	return Tally{Reports: f.devices}, err
 }
 
-// offlineCrowd is [Fleet.Offline] for a crowd: the same encoder and drop, without the cryptography.
-func (f *Fleet) offlineCrowd(ctx context.Context) (Tally, error) {
+// offline applies the real encoder and drop, without the cryptography.
+func (f crowdModel) offline(ctx context.Context) (Tally, error) {
 	rule, err := f.metric.Crowd.Rule()
 	if err != nil {
 		return Tally{}, err

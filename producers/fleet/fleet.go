@@ -7,25 +7,22 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
+	"github.com/hushgram/hushgram/producers/transport"
 )
 
 const (
 	// MaxDevices bounds a fleet. Its memory does not grow with its size.
 	MaxDevices = 10_000_000_000
-	// MaxHeldDevices bounds a fleet whose memos or sealed reports are all held in memory.
-	MaxHeldDevices = 20_000_000
+	// maxDevicesInMemory bounds a fleet whose memos or sealed reports all stay in memory.
+	maxDevicesInMemory = 20_000_000
 
-	// handSize is how many devices a worker takes at a time.
-	handSize = 1000
+	// chunkSize is how many devices a worker takes at a time.
+	chunkSize = 1000
 )
 
 // Group is a number of devices that hold one value.
@@ -48,15 +45,36 @@ type Fleet struct {
 	groups  []Group
 	items   []privacy.Item
 	devices int64
+	model   privacyModel
 
 	// memos has an entry for each device of a longitudinal fleet, and is otherwise nil.
 	memos []privacy.Memo
 	steps int
 }
 
-// New returns a fleet whose devices are new to every call.
+// privacyModel is how the devices of a local or a crowd metric make their reports.
+type privacyModel interface {
+	// seal makes every device's reports in shuffled order, and passes about size of them at a time to use.
+	seal(ctx context.Context, to recipients, size int, use chunkFunc[[]byte]) (Tally, error)
+	offline(ctx context.Context) (Tally, error)
+}
+
+type recipients struct {
+	window    config.Window
+	key       config.PublicKey
+	shufflers config.Shufflers
+}
+
+// A chunkFunc handles the items of consecutive devices, from the one numbered first.
+type chunkFunc[T any] func(ctx context.Context, first int64, items []T) error
+
+// New returns a fleet whose devices remember nothing between calls.
 func New(metric *config.Version, groups []Group) (*Fleet, error) {
 	f := &Fleet{metric: metric, groups: slices.Clone(groups), items: make([]privacy.Item, len(groups))}
+	f.model = localModel{f}
+	if metric.IsCrowd() {
+		f.model = crowdModel{f}
+	}
 	for i, group := range groups {
 		if group.Count < 0 || group.Count > MaxDevices-f.devices {
 			return nil, fmt.Errorf("group %d has %d devices; no count may be negative, and a fleet has at most %d", i+1, group.Count, int64(MaxDevices))
@@ -77,8 +95,8 @@ func NewLongitudinal(metric *config.Version, groups []Group) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.devices > MaxHeldDevices {
-		return nil, fmt.Errorf("the fleet has %d devices, and a longitudinal one holds each in memory; use at most %d", f.devices, MaxHeldDevices)
+	if f.devices > maxDevicesInMemory {
+		return nil, fmt.Errorf("the fleet has %d devices, and a longitudinal one keeps each in memory; use at most %d", f.devices, maxDevicesInMemory)
 	}
 	f.memos = make([]privacy.Memo, f.devices)
 	return f, nil
@@ -98,81 +116,39 @@ func (f *Fleet) MeanLoss() float64 {
 }
 
 // Offline randomizes and counts, without sealing or sending.
-func (f *Fleet) Offline(ctx context.Context) (Tally, error) {
-	if f.metric.Crowd != nil {
-		return f.offlineCrowd(ctx)
-	}
-	// A sum has no order, so only devices that remember need their values shuffled.
-	return f.randomize(ctx, newUrn(f.groups, f.memos != nil), handSize, nil)
-}
+func (f *Fleet) Offline(ctx context.Context) (Tally, error) { return f.model.offline(ctx) }
 
-// randomize makes every device's report on all cores. It gives each hand of payloads, with the
-// number of its first device, to use, which may be nil.
-func (f *Fleet) randomize(ctx context.Context, values *urn, size int, use func(ctx context.Context, first int64, payloads [][]byte) error) (Tally, error) {
-	if f.memos != nil {
-		f.steps++
-	}
-	partials := make([][]int64, min(int64(runtime.GOMAXPROCS(0)), f.devices/int64(size)+1))
-	workers, ctx := errgroup.WithContext(ctx)
-	for i := range partials {
-		w := &worker{Fleet: f, rng: privacy.NewRand(), counters: make([]int64, f.metric.Mechanism.Counters())}
-		partials[i] = w.counters
-		workers.Go(func() error {
-			hand, payloads := make([]int, size), make([][]byte, size)
-			for ctx.Err() == nil {
-				first, dealt := values.deal(hand)
-				if dealt == 0 {
-					return nil
-				}
-				var err error
-				for j := 0; j < dealt && err == nil; j++ {
-					payloads[j], err = w.report(first+int64(j), hand[j])
-				}
-				if err == nil && use != nil {
-					err = use(ctx, first, payloads[:dealt])
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return context.Cause(ctx)
-		})
-	}
-	if err := workers.Wait(); err != nil {
+// Play seals every device's report, in shuffled order, and sends it until it is acknowledged.
+// It keeps only the reports in flight in memory.
+func (f *Fleet) Play(ctx context.Context, edge transport.Transport, window config.Window, key config.PublicKey, options Options) (Tally, error) {
+	out, ctx, err := newSender(ctx, edge, options)
+	if err != nil {
 		return Tally{}, err
 	}
-	for _, partial := range partials[1:] {
-		for cell, count := range partial {
-			partials[0][cell] += count
-		}
+	tally, err := f.model.seal(ctx, recipients{window, key, options.Shufflers}, out.chunkSize, func(ctx context.Context, _ int64, reports [][]byte) error {
+		return out.start(ctx, reports)
+	})
+	if err := out.finish(err); err != nil {
+		return Tally{}, err
 	}
-	return Tally{Reports: f.devices, Counters: partials[0]}, nil
+	return tally, nil
 }
 
-type worker struct {
-	*Fleet
-	rng      *privacy.Rand
-	counters []int64
-	cells    []uint32
-	newMemo  privacy.Memo
-}
-
-// report randomizes one device's value and counts the result.
-func (w *worker) report(device int64, group int) (payload []byte, err error) {
-	memo := &w.newMemo
-	if w.memos != nil {
-		memo = &w.memos[device]
-	} else {
-		w.newMemo = privacy.Memo{}
+// Seal returns every device's report, in shuffled order, for a later [Send].
+func (f *Fleet) Seal(ctx context.Context, window config.Window, key config.PublicKey) ([][]byte, Tally, error) {
+	if f.metric.IsCrowd() {
+		return nil, Tally{}, fmt.Errorf("metric %s is a crowd, whose reports need the shufflers' keys; use Play", f.metric.Name)
 	}
-	if payload, err = w.metric.Mechanism.Randomize(w.rng, w.items[group], memo); err != nil {
-		return nil, err
+	if f.devices > maxDevicesInMemory {
+		return nil, Tally{}, fmt.Errorf("the fleet has %d devices, and at most %d reports are kept in memory; use Play", f.devices, maxDevicesInMemory)
 	}
-	if w.cells, err = w.metric.Mechanism.Cells(w.cells[:0], payload); err != nil {
-		return nil, errors.Join(errors.New("the mechanism refused its own report"), err)
+	sealed := make([][]byte, f.devices)
+	tally, err := f.model.seal(ctx, recipients{window: window, key: key}, chunkSize, func(_ context.Context, first int64, reports [][]byte) error {
+		copy(sealed[first:], reports)
+		return nil
+	})
+	if err != nil {
+		return nil, Tally{}, err
 	}
-	for _, cell := range w.cells {
-		w.counters[cell]++
-	}
-	return payload, nil
+	return sealed, tally, nil
 }

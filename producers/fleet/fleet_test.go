@@ -147,33 +147,33 @@ func TestImpossibleFleetsAreRefused(t *testing.T) {
 	}
 }
 
-func TestTheUrnDealsEveryDeviceOnce(t *testing.T) {
+func TestTheUrnDrawsEveryDeviceOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		counts := rapid.SliceOfN(rapid.Int64Range(0, 9), 0, 40).Draw(t, "counts")
 		groups := make([]Group, len(counts))
 		for i, count := range counts {
 			groups[i].Count = count
 		}
-		u, hand := newUrn(groups, rapid.Bool().Draw(t, "shuffled")), make([]int, rapid.IntRange(1, 20).Draw(t, "hand"))
+		u, chunk := newUrn(groups, rapid.Bool().Draw(t, "shuffled")), make([]int, rapid.IntRange(1, 20).Draw(t, "chunk"))
 		got := make([]int64, len(counts))
-		for _, dealt := u.deal(hand); dealt > 0; _, dealt = u.deal(hand) {
-			for _, group := range hand[:dealt] {
+		for _, drawn := u.draw(chunk); drawn > 0; _, drawn = u.draw(chunk) {
+			for _, group := range chunk[:drawn] {
 				got[group]++
 			}
 		}
 		if !slices.Equal(got, counts) {
-			t.Fatalf("dealt %v", got)
+			t.Fatalf("drawn %v", got)
 		}
 	})
 }
 
-func TestTheUrnDealsEveryOrderEquallyOften(t *testing.T) {
+func TestTheUrnDrawsEveryOrderEquallyOften(t *testing.T) {
 	const trials, orders = 24_000, 12 // of a, a, b and c
 	seen := map[[4]int]float64{}
 	for range trials {
-		var hand [4]int
-		newUrn(groupsOf(2, 1, 1), true).deal(hand[:])
-		seen[hand]++
+		var chunk [4]int
+		newUrn(groupsOf(2, 1, 1), true).draw(chunk[:])
+		seen[chunk]++
 	}
 	// Six standard deviations, over twelve orders: 3e-8.
 	mean := float64(trials) / orders

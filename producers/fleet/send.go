@@ -36,8 +36,8 @@ func Send(ctx context.Context, edge transport.Transport, reports [][]byte, optio
 	if err != nil {
 		return err
 	}
-	for hand := range slices.Chunk(reports, out.handSize) {
-		if err = out.start(ctx, hand); err != nil {
+	for chunk := range slices.Chunk(reports, out.chunkSize) {
+		if err = out.start(ctx, chunk); err != nil {
 			break
 		}
 	}
@@ -46,20 +46,20 @@ func Send(ctx context.Context, edge transport.Transport, reports [][]byte, optio
 
 const (
 	// Enough reports are in flight to hide the time that the edge takes to store them.
-	reportsInFlight = 4 * handSize
-	maxHands        = 64
-	// A paced fleet sends a hand about this often.
-	beat = 10 * time.Millisecond
+	reportsInFlight = 4 * chunkSize
+	maxChunks       = 64
+	// A paced fleet sends a chunk about this often.
+	chunkInterval = 10 * time.Millisecond
 )
 
 var retries = backoff.Policy{First: 20 * time.Millisecond, Longest: time.Second}
 
 type sender struct {
 	Options
-	edge     transport.Transport
-	handSize int
-	ctx      context.Context
-	hands    *errgroup.Group
+	edge      transport.Transport
+	chunkSize int
+	ctx       context.Context
+	chunks    *errgroup.Group
 
 	mu    sync.Mutex
 	due   time.Time
@@ -70,25 +70,25 @@ func newSender(ctx context.Context, edge transport.Transport, options Options) (
 	if options.Rate != 0 && !(options.Rate >= 1e-3) {
 		return nil, nil, fmt.Errorf("the rate is %v; give at least 0.001 reports a second, or 0 for no limit", options.Rate)
 	}
-	s := &sender{Options: options, edge: edge, handSize: handSize}
+	s := &sender{Options: options, edge: edge, chunkSize: chunkSize}
 	if options.Rate > 0 {
-		s.handSize = int(min(math.Ceil(options.Rate*beat.Seconds()), handSize))
+		s.chunkSize = int(min(math.Ceil(options.Rate*chunkInterval.Seconds()), chunkSize))
 	}
-	s.hands, s.ctx = errgroup.WithContext(ctx)
-	s.hands.SetLimit(min(reportsInFlight/s.handSize, maxHands))
+	s.chunks, s.ctx = errgroup.WithContext(ctx)
+	s.chunks.SetLimit(min(reportsInFlight/s.chunkSize, maxChunks))
 	return s, s.ctx, nil
 }
 
-// start sends a hand in the background, once the rate and the hands in flight allow.
-func (s *sender) start(ctx context.Context, hand [][]byte) error {
-	if err := sleep(ctx, s.reserve(len(hand))); err != nil {
+// start sends a chunk in the background, once the rate and the chunks in flight allow.
+func (s *sender) start(ctx context.Context, chunk [][]byte) error {
+	if err := sleep(ctx, s.reserve(len(chunk))); err != nil {
 		return err
 	}
-	s.hands.Go(func() error { return s.deliver(hand) })
+	s.chunks.Go(func() error { return s.deliver(chunk) })
 	return nil
 }
 
-// reserve takes the next turn to send, and says how far off it is.
+// reserve books the next time to send, and returns how long it is until then.
 func (s *sender) reserve(reports int) time.Duration {
 	if s.Rate == 0 {
 		return 0
@@ -96,45 +96,45 @@ func (s *sender) reserve(reports int) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A short delay is made up for. A long one is not, or a burst would follow each outage.
-	if earliest := time.Now().Add(-10 * beat); s.due.IsZero() {
+	if earliest := time.Now().Add(-10 * chunkInterval); s.due.IsZero() {
 		s.due = time.Now()
 	} else if s.due.Before(earliest) {
 		s.due = earliest
 	}
-	turn := s.due
-	s.due = turn.Add(time.Duration(float64(reports) / s.Rate * float64(time.Second)))
-	return time.Until(turn)
+	at := s.due
+	s.due = at.Add(time.Duration(float64(reports) / s.Rate * float64(time.Second)))
+	return time.Until(at)
 }
 
-// finish waits for the hands in flight. Their error says more than that of whoever they stopped.
+// finish waits for the chunks in flight. Their error comes first, because it is what stopped the caller.
 func (s *sender) finish(stopped error) error {
-	if err := s.hands.Wait(); err != nil {
+	if err := s.chunks.Wait(); err != nil {
 		return err
 	}
 	return stopped
 }
 
-func (s *sender) deliver(hand [][]byte) error {
+func (s *sender) deliver(chunk [][]byte) error {
 	var lastFault error
 	for failures := 1; ; failures++ {
-		acked, err := s.edge.Send(s.ctx, hand)
+		acked, err := s.edge.Send(s.ctx, chunk)
 		var left [][]byte
-		for i, sealed := range hand {
+		for i, sealed := range chunk {
 			if i >= len(acked) || !acked[i] {
 				left = append(left, sealed)
 			}
 		}
-		s.count(len(hand) - len(left))
+		s.count(len(chunk) - len(left))
 		_, rejected := errors.AsType[*transport.RejectedError](err)
 		switch {
 		case len(left) == 0:
 			return nil
 		case rejected, errors.Is(err, transport.ErrUnauthorized), errors.Is(err, transport.ErrClosed):
 			return err
-		case len(left) < len(hand):
+		case len(left) < len(chunk):
 			failures = 1
 		}
-		if hand = left; s.ctx.Err() == nil {
+		if chunk = left; s.ctx.Err() == nil {
 			lastFault = err
 			s.warn(err)
 		}

@@ -1,20 +1,24 @@
 package fleet
 
 import (
+	"context"
 	"math/bits"
+	"runtime"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/privacy"
 )
 
-// urn deals each device its group. Drawing without replacement gives a uniform permutation in
+// urn assigns each device its group. Drawing without replacement gives a uniform permutation in
 // memory that grows with the groups and not with the devices.
 type urn struct {
 	mu sync.Mutex
 	// left holds the devices left in each group: as a Fenwick tree if rng is set, and plainly if not.
 	left         []int64
 	rng          *privacy.Rand
-	dealt, total int64
+	drawn, total int64
 	inOrder      int
 }
 
@@ -33,20 +37,42 @@ func newUrn(groups []Group, shuffled bool) *urn {
 	return u
 }
 
-// deal fills hand with the groups of the next devices, and says which and how many those are.
-func (u *urn) deal(hand []int) (first int64, dealt int) {
+// drain draws every device, size at a time, on all cores. It calls newWorker for one core after
+// another, and passes that core's groups to the function returned.
+func (u *urn) drain(ctx context.Context, size int, newWorker func() chunkFunc[int]) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	for range min(int64(runtime.GOMAXPROCS(0)), u.total/int64(size)+1) {
+		work, groups := newWorker(), make([]int, size)
+		workers.Go(func() error {
+			for ctx.Err() == nil {
+				first, drawn := u.draw(groups)
+				if drawn == 0 {
+					return nil
+				}
+				if err := work(ctx, first, groups[:drawn]); err != nil {
+					return err
+				}
+			}
+			return context.Cause(ctx)
+		})
+	}
+	return workers.Wait()
+}
+
+// draw fills chunk with the groups of the next devices. It returns the first one's number, and how many there are.
+func (u *urn) draw(chunk []int) (first int64, drawn int) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	first, dealt = u.dealt, int(min(int64(len(hand)), u.total-u.dealt))
-	for i := range dealt {
+	first, drawn = u.drawn, int(min(int64(len(chunk)), u.total-u.drawn))
+	for i := range drawn {
 		if u.rng != nil {
-			hand[i] = u.take(u.rng.Int64N(u.total - u.dealt))
+			chunk[i] = u.take(u.rng.Int64N(u.total - u.drawn))
 		} else {
-			hand[i] = u.takeNext()
+			chunk[i] = u.takeNext()
 		}
-		u.dealt++
+		u.drawn++
 	}
-	return first, dealt
+	return first, drawn
 }
 
 func (u *urn) takeNext() int {
@@ -57,7 +83,7 @@ func (u *urn) takeNext() int {
 	return u.inOrder
 }
 
-// take removes the device of a rank. The nodes that the descent does not pass over hold it.
+// take removes the device of a rank. Each node that the search does not skip includes that device.
 func (u *urn) take(rank int64) (group int) {
 	for step := 1 << (bits.Len(uint(len(u.left))) - 1); step > 0; step /= 2 {
 		switch node := group + step - 1; {
