@@ -14,7 +14,8 @@ import (
 )
 
 func ExampleClient_Subscribe() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	sandbox := pipelineWithReports(ctx)
 	defer func() { _ = sandbox.Stop() }()
 
@@ -43,13 +44,13 @@ func ExampleClient_Subscribe() {
 	// running
 }
 
-// pipelineWithReports stands in for a running system.
+// pipelineWithReports stands in for a running system. Live updates hold back 100 of its 200 reports.
 func pipelineWithReports(ctx context.Context) *deploy.Sandbox {
 	metric := must(config.Compile(config.Metric{Name: "activity", Values: []string{"walking", "running"}, Epsilon: 2}))
 	sandbox := must(deploy.StartSandbox(ctx, deploy.SandboxOptions{Versions: []*config.Version{metric}}))
 	edge := must(transport.Dial(ctx, must(sandbox.Home.Device())))
 	defer edge.Close()
-	devices := must(fleet.New(metric, []fleet.Group{{Value: config.Value{Text: "walking"}, Count: 100}}))
+	devices := must(fleet.New(metric, []fleet.Group{{Value: config.Value{Text: "walking"}, Count: 200}}))
 	must(devices.Play(ctx, edge, metric.WindowAt(time.Now()), sandbox.Key, fleet.Options{}))
 	return sandbox
 }
