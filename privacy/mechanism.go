@@ -3,29 +3,44 @@ package privacy
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/hushgram/hushgram/privacy/internal/oracle"
 )
 
-// Item is a device's true value: Index for a dictionary, Text for open strings.
-// [SetItem] makes one for a set.
+// Item is a device's true value: Index for a dictionary, Text for open strings, and
+// Fraction for a mean. [SetItem] makes one for a set. For a mean or a set with
+// private groups, Index is the group.
 type Item struct {
 	Index int
 	Text  string
-	flags string // a bitmap; a string keeps items comparable
+	// Fraction is a number's place in its range, from 0 to 1.
+	Fraction float64
+	flags    string // a bitmap; a string keeps items comparable
+}
+
+// input is an item that has been checked, in the form that a randomizer takes.
+type input struct {
+	index, level int
+	text         uint64
+	flags        []int // ascending
 }
 
 // Mechanism is a randomizer, a way to add its reports to counters, and an
 // estimator. It is safe for concurrent use.
 type Mechanism struct {
-	params  Params
-	channel oracle.Channel // one of the next three
-	direct  oracle.Oracle
-	sketch  *oracle.Sketch
-	flags   *oracle.Flags
+	params    Params
+	channel   oracle.Channel // one of the next five
+	direct    oracle.Oracle
+	sketch    *oracle.Sketch
+	flags     *oracle.Flags
+	privSet   *oracle.PrivSet
+	piecewise *oracle.Piecewise
 
-	// Longitudinal mechanisms only.
+	// A longitudinal mechanism has either the second round that was published with
+	// it, which is repeated, or the general one, which is memoized.
 	repeated  oracle.Repeated
+	memoized  *memoized
 	permanent oracle.Rates // of the memoized answers alone
 	memoOwner memoOwner
 }
@@ -57,43 +72,54 @@ func (m *Mechanism) fits() bool {
 }
 
 func build(p Params) *Mechanism {
-	m, k := &Mechanism{params: p}, p.domain()
-	if p.sketched() {
+	m := &Mechanism{params: p}
+	switch {
+	case p.sketched():
 		m.sketch = buildSketch(p)
 		m.channel = m.sketch
-		return m
-	}
-	if p.Mechanism == flags {
+	case p.Mechanism == flags:
 		m.flags = new(oracle.NewFlags(p.Epsilon, p.Values, p.Run))
 		m.channel = m.flags
-		return m
+	case p.Mechanism == privset:
+		m.privSet = new(oracle.NewPrivSet(p.Epsilon, p.Values+p.Groups, p.paddedSize(), p.Subset))
+		m.channel = m.privSet
+	case p.IsMean():
+		m.piecewise = new(oracle.NewPiecewise(p.Epsilon, p.Values, p.Levels))
+		m.channel = m.piecewise
+	default:
+		m.direct = buildOracle(p, p.Epsilon)
+		m.channel = m.direct
 	}
-	var at func(epsilon float64) oracle.Oracle
-	switch p.Mechanism {
-	case grr, lgrr:
-		at = func(e float64) oracle.Oracle { return oracle.NewDirect(e, k) }
-	case sue, rappor:
-		at = func(e float64) oracle.Oracle { return oracle.NewSymmetricUnary(e, k) }
-	case oue, losue:
-		at = func(e float64) oracle.Oracle { return oracle.NewOptimizedUnary(e, k) }
-	case ss:
-		at = func(e float64) oracle.Oracle { return oracle.NewSubset(e, k, p.Subset) }
-	case pgr:
-		at = func(e float64) oracle.Oracle { return oracle.NewGeometry(e, k, p.Field) }
-	case olh:
-		at = func(e float64) oracle.Oracle { return oracle.NewHashing(e, hashedDomain(k, p.HashRange), p.HashRange) }
-	case loloha:
-		at = func(e float64) oracle.Oracle { return oracle.NewHashing(e, k, p.HashRange) }
-	case dbitflip:
-		at = func(e float64) oracle.Oracle { return oracle.NewSampledBit(e, k) }
-	}
-	m.direct = at(p.Epsilon)
-	m.channel = m.direct
-	if p.EpsilonInf > 0 {
-		permanent := at(p.EpsilonInf)
+	switch {
+	case p.addsSecondRound():
+		m.memoized = newMemoized(m)
+		m.permanent, m.memoOwner = m.memoized.first.rates(), ownerOf(p)
+	case p.EpsilonInf > 0:
+		permanent := buildOracle(p, p.EpsilonInf)
 		m.repeated, m.permanent, m.memoOwner = oracle.Repeat(permanent, m.direct), permanent.Rates(), ownerOf(p)
 	}
 	return m
+}
+
+func buildOracle(p Params, epsilon float64) oracle.Oracle {
+	k := p.domain()
+	switch p.Mechanism {
+	case sue, rappor:
+		return oracle.NewSymmetricUnary(epsilon, k)
+	case oue, losue:
+		return oracle.NewOptimizedUnary(epsilon, k)
+	case ss:
+		return oracle.NewSubset(epsilon, k, p.Subset)
+	case pgr:
+		return oracle.NewGeometry(epsilon, k, p.Field)
+	case olh:
+		return oracle.NewHashing(epsilon, hashedDomain(k, p.HashRange), p.HashRange)
+	case loloha:
+		return oracle.NewHashing(epsilon, k, p.HashRange)
+	case dbitflip:
+		return oracle.NewSampledBit(epsilon, k)
+	}
+	return oracle.NewDirect(epsilon, k)
 }
 
 // hashedDomain pads a small dictionary, so that olh has enough hash functions
@@ -116,7 +142,7 @@ func buildSketch(p Params) *oracle.Sketch {
 
 // rates are those of one value, or of one flag of a set.
 func (m *Mechanism) rates() oracle.Rates {
-	if m.params.Padding > 0 {
+	if m.params.Padding > 0 && m.privSet == nil {
 		return m.channel.Rates().Padded(m.params.Padding)
 	}
 	return m.channel.Rates()
@@ -135,32 +161,68 @@ func (m *Mechanism) Counters() int { return m.channel.Counters() }
 // device's memo and updates it: store the memo before the report leaves.
 // Other mechanisms ignore memo.
 func (m *Mechanism) Randomize(rng *Rand, item Item, memo *Memo) ([]byte, error) {
-	if m.params.IsSet() {
-		return m.randomizeSet(rng, item)
+	in, err := m.inputOf(item)
+	if err != nil {
+		return nil, err
 	}
-	if item.flags != "" {
-		return nil, errors.New("the value is a set, and the mechanism is not for sets")
-	}
-	if k := m.params.Values; k > 0 && (item.Index < 0 || item.Index >= k) {
-		return nil, fmt.Errorf("the value's index is outside the dictionary of %d values", k)
-	}
-	report := make([]byte, m.ReportSize())
-	switch {
-	case m.params.Values == 0:
-		m.sketch.Randomize(rng.Rand, oracle.Key(item.Text), report)
-	case m.sketch != nil:
-		m.sketch.Randomize(rng.Rand, uint64(item.Index), report)
-	case m.repeated == nil:
-		m.direct.Randomize(rng.Rand, item.Index, report)
-	case memo == nil:
-		return nil, errors.New("a longitudinal mechanism needs the device's memo")
-	default:
+	if m.Longitudinal() {
 		if err := memo.claim(rng, m.memoOwner); err != nil {
 			return nil, err
 		}
-		m.repeated.Randomize(rng.Rand, (*memory)(memo), item.Index, report)
+	}
+	switch {
+	case m.piecewise != nil && m.Longitudinal():
+		// A device that always rounds alike memoizes one answer for all nearby numbers.
+		in.level = m.piecewise.Level(item.Fraction, memo.offset())
+	case m.piecewise != nil:
+		in.level = m.piecewise.Level(item.Fraction, rng.Float64())
+	}
+	report := make([]byte, m.ReportSize())
+	switch {
+	case m.repeated != nil:
+		m.repeated.Randomize(rng.Rand, (*memory)(memo), in.index, report)
+	case m.memoized != nil:
+		m.memoized.randomize(rng.Rand, memo, in, report)
+	default:
+		m.draw(rng.Rand, in, report)
 	}
 	return report, nil
+}
+
+func (m *Mechanism) inputOf(item Item) (input, error) {
+	switch k := m.params.Values; {
+	case m.params.IsSet():
+		return m.params.setInput(item)
+	case item.flags != "":
+		return input{}, errors.New("the value is a set, and the mechanism is not for sets")
+	case k == 0:
+		return input{text: oracle.Key(item.Text)}, nil
+	case item.Index < 0 || item.Index >= k:
+		return input{}, fmt.Errorf("the value's index is outside the dictionary of %d values", k)
+	case !(item.Fraction >= 0 && item.Fraction <= 1):
+		return input{}, errors.New("the value's fraction of its range is not from 0 to 1")
+	}
+	return input{index: item.Index}, nil
+}
+
+// draw randomizes once, into a zeroed report.
+func (m *Mechanism) draw(rng *rand.Rand, in input, report []byte) {
+	switch p := m.params; {
+	case p.Values == 0:
+		m.sketch.Randomize(rng, in.text, report)
+	case m.sketch != nil:
+		m.sketch.Randomize(rng, uint64(in.index), report)
+	case m.flags != nil:
+		m.flags.Randomize(rng, in.flags, report)
+	case m.privSet != nil:
+		m.privSet.Randomize(rng, p.privSetItems(rng, in), report)
+	case m.piecewise != nil:
+		m.piecewise.Randomize(rng, in.index, in.level, report)
+	case p.Padding > 0:
+		m.direct.Randomize(rng, oracle.Pad(rng, in.flags, p.Padding, p.Values), report)
+	default:
+		m.direct.Randomize(rng, in.index, report)
+	}
 }
 
 var errReportSize = errors.New("the report has the wrong length for its mechanism")
@@ -174,41 +236,12 @@ func (m *Mechanism) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	return m.channel.Cells(dst, report)
 }
 
-// Longitudinal reports whether the mechanism memoizes its answers.
-func (m *Mechanism) Longitudinal() bool { return m.repeated != nil }
-
-// LifetimeEpsilon bounds the loss from any number of reports of any values. It
-// is zero unless the mechanism is longitudinal.
+// LifetimeEpsilon is what a device's ledger sets aside for a longitudinal mechanism,
+// and zero for any other. It is no bound on the loss: see [Mechanism.UnchangingEpsilon]
+// and [Mechanism.HistoryEpsilon].
 func (m *Mechanism) LifetimeEpsilon() float64 {
 	if m.repeated == nil {
-		return 0
+		return m.params.EpsilonInf
 	}
 	return float64(m.repeated.Inputs()) * m.params.EpsilonInf
-}
-
-// Loss is the lifetime loss so far: ε∞ for each memoized answer.
-func (m *Mechanism) Loss(memo *Memo) float64 {
-	if memo == nil {
-		return 0
-	}
-	return float64(len(memo.inputs)) * m.params.EpsilonInf
-}
-
-// Reveals says in plain words what reports disclose beyond ε, if anything.
-func (m *Mechanism) Reveals() string {
-	const changes = "Whoever can link many reports of one device can tell when its value changed"
-	switch m.params.Mechanism {
-	case loloha:
-		if m.repeated.Questions() == 1 {
-			return changes + "."
-		}
-		return fmt.Sprintf("%s to one in another of %d hash buckets. Each report names the device's hash function, one of %d.", changes, m.params.HashRange, m.repeated.Questions())
-	case lgrr:
-		return changes + "."
-	case rappor, losue:
-		return changes + ". The memoized bit vector is itself a fingerprint: whoever sees single reports can link them over time."
-	case dbitflip:
-		return fmt.Sprintf("%s to or from the one value that it answers for. Each report names that value, one of %d, chosen at random.", changes, m.repeated.Questions())
-	}
-	return ""
 }

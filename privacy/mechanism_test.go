@@ -182,7 +182,8 @@ func TestResolveNamesTheFault(t *testing.T) {
 		{Spec{Epsilon: 21}, "to 20"},
 		{Spec{Epsilon: 1, EpsilonInf: math.NaN(), Values: 3}, "epsilon_inf is NaN"},
 		{Spec{Epsilon: 2, EpsilonInf: 2, Values: 3}, "not below epsilon_inf"},
-		{Spec{Epsilon: 1, EpsilonInf: 2}, "needs a dictionary"},
+		{Spec{Mechanism: loloha, Epsilon: 1, EpsilonInf: 2}, "needs a dictionary"},
+		{Spec{Mechanism: grr, Epsilon: 1, Values: 1, Mean: true}, "does not suit"},
 		{Spec{Epsilon: 1, Values: MaxValues + 1}, "outside the range"},
 		{Spec{Mechanism: "laplace", Epsilon: 1}, "unknown mechanism"},
 		{Spec{Mechanism: grr, Epsilon: 1}, "needs a dictionary"},
@@ -258,20 +259,22 @@ func FuzzCells(f *testing.F) {
 func FuzzNew(f *testing.F) {
 	for _, name := range concrete {
 		p := mustNew(f, specFor(name, 2, 50)).params
-		f.Add(p.Mechanism, p.Epsilon, p.EpsilonInf, p.Values, p.Run, p.Padding, p.Subset, p.Field, p.HashRange, p.Rows, p.Width)
+		f.Add(p.Mechanism, p.Epsilon, p.EpsilonInf, p.Values, p.Run, p.Padding, p.Subset, p.Field, p.HashRange, p.Rows, p.Width, 0, 0)
 	}
-	f.Add(olh, 1.0, 0.0, 0, 0, 0, 0, 0, 3, 16, 100)
-	f.Add(flags, 1.0, 0.0, 30, 3, 0, 0, 0, 0, 0, 0)
-	f.Add(flags, 1.0, 0.0, 28, 21, 0, 0, 0, 0, 0, 0)
-	f.Add(ss, 1.0, 0.0, 30, 0, 2, 4, 0, 0, 0, 0)
-	f.Fuzz(func(t *testing.T, name string, epsilon, epsilonInf float64, values, run, padding, subset, field, hashRange, rows, width int) {
-		m, err := New(Params{name, epsilon, epsilonInf, values, run, padding, subset, field, hashRange, rows, width, 0})
+	f.Add(privset, 1.0, 2.0, 30, 0, 2, 4, 0, 0, 0, 0, 3, 0)
+	f.Add(piecewise, 1.0, 2.0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 5)
+	f.Add(olh, 1.0, 0.0, 0, 0, 0, 0, 0, 3, 16, 100, 0, 0)
+	f.Add(flags, 1.0, 0.0, 30, 3, 0, 0, 0, 0, 0, 0, 0, 0)
+	f.Add(flags, 1.0, 0.0, 28, 21, 0, 0, 0, 0, 0, 0, 0, 0)
+	f.Add(ss, 1.0, 0.0, 30, 0, 2, 4, 0, 0, 0, 0, 0, 0)
+	f.Fuzz(func(t *testing.T, name string, epsilon, epsilonInf float64, values, run, padding, subset, field, hashRange, rows, width, groups, levels int) {
+		m, err := New(Params{name, epsilon, epsilonInf, values, groups, levels, run, padding, subset, field, hashRange, rows, width, 0})
 		if err != nil {
 			return
 		}
 		item := Item{Index: max(0, values-1)}
 		if m.params.IsSet() {
-			item = SetItem(values - 1)
+			item = SetItem(m.params.flagCount() - 1)
 		}
 		report, err := m.Randomize(seeded(1), item, new(Memo))
 		if err != nil || len(report) > MaxReportSize || m.Counters() > MaxCounters || checkCells(m, report) != nil {

@@ -21,7 +21,10 @@ type Memo struct {
 	owner  memoOwner
 	secret [32]byte
 	choice uint64
-	inputs []uint32 // answered so far, ascending; empty until first use
+	inputs []uint32 // answered so far, ascending
+	// unsaved stands for the inputs that the general second round has answered. Only
+	// simulations count them, so they are not stored, and a device keeps no list of past values.
+	unsaved []uint64
 }
 
 // memoOwner identifies the Params that a memo belongs to. Two randomizers that
@@ -29,13 +32,20 @@ type Memo struct {
 type memoOwner [8]byte
 
 func ownerOf(p Params) memoOwner {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x %d %d", p.Mechanism, math.Float64bits(p.Epsilon), math.Float64bits(p.EpsilonInf), p.Values, p.HashRange))
+	text := fmt.Appendf(nil, "%s %x %x %d %d", p.Mechanism, math.Float64bits(p.Epsilon), math.Float64bits(p.EpsilonInf), p.Values, p.HashRange)
+	if p.addsSecondRound() {
+		text = fmt.Appendln(text, "", p.Groups, p.Levels, p.Run, p.Padding, p.Subset, p.Field, p.Rows, p.Width, p.Seed)
+	}
+	sum := sha256.Sum256(text)
 	return memoOwner(sum[:])
 }
 
 // claim prepares a new memo for owner, and refuses one that has another owner.
 func (m *Memo) claim(rng *Rand, owner memoOwner) error {
-	if len(m.inputs) == 0 {
+	if m == nil {
+		return errors.New("a longitudinal mechanism needs the device's memo")
+	}
+	if m.owner == (memoOwner{}) {
 		m.owner, m.choice = owner, rng.Uint64()
 		for i := 0; i < len(m.secret); i += 8 {
 			binary.BigEndian.PutUint64(m.secret[i:], rng.Uint64())
@@ -47,6 +57,21 @@ func (m *Memo) claim(rng *Rand, owner memoOwner) error {
 	return nil
 }
 
+// offset is the device's permanent random number from 0 to 1.
+func (m *Memo) offset() float64 { return float64(m.choice>>11) * 0x1p-53 }
+
+// noiseFor returns the same random stream whenever it is given the same key.
+func (m *Memo) noiseFor(key []byte) *rand.Rand {
+	seed := m.seed(key)
+	if id := binary.BigEndian.Uint64(seed[:]); !slices.Contains(m.unsaved, id) {
+		m.unsaved = append(slices.Clip(m.unsaved), id)
+	}
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+// seed needs no HMAC, because the hash never leaves the device.
+func (m *Memo) seed(key []byte) [32]byte { return sha256.Sum256(slices.Concat(m.secret[:], key)) }
+
 // memory gives a Memo the methods of oracle.Memory without exporting them.
 type memory Memo
 
@@ -57,9 +82,7 @@ func (m *memory) Noise(input int) *rand.Rand {
 		// Clipping leaves any copy of the Memo as it was.
 		m.inputs = slices.Insert(slices.Clip(m.inputs), at, uint32(input))
 	}
-	var seed [36]byte
-	binary.BigEndian.PutUint32(seed[copy(seed[:], m.secret[:]):], uint32(input))
-	return rand.New(rand.NewChaCha8(sha256.Sum256(seed[:])))
+	return rand.New(rand.NewChaCha8((*Memo)(m).seed(binary.BigEndian.AppendUint32(nil, uint32(input)))))
 }
 
 const (

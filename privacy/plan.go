@@ -10,7 +10,7 @@ import (
 const MaxPlannedEpsilon = 8.0
 
 // Plan predicts a metric's accuracy and cost. Margins and shares
-// are fractions of the fleet.
+// are fractions of the fleet. The margins of a mean are fractions of its range.
 type Plan struct {
 	Mechanism  string  `json:"mechanism"`
 	Epsilon    float64 `json:"epsilon"`
@@ -82,6 +82,10 @@ func PlanEpsilon(spec Spec, devices int64) (Plan, error) {
 		ShuffledEpsilon: ShuffledEpsilon(p.Epsilon, devices, DefaultDelta), Delta: DefaultDelta,
 		LifetimeEpsilon: m.LifetimeEpsilon(), Reveals: m.Reveals(),
 	}
+	if p.IsMean() {
+		plan.Detectable = 0
+		return plan, nil
+	}
 	if even := m.evenShare(); p.Values > 0 && plan.Margin > even {
 		plan.Warning = fmt.Sprintf("the margin of ±%.3g points is wider than an even share of %.3g%%, so only the commonest values will stand out: use more devices, fewer values or a higher ε",
 			100*plan.Margin, 100*even)
@@ -139,7 +143,12 @@ func (m *Mechanism) plannedVariance(share, n float64) float64 {
 	return variance
 }
 
+// margin is that of a value with a share of n devices. For a mean, it is that of one of
+// equal groups whose numbers are all at that share of the range.
 func (m *Mechanism) margin(share, n float64) float64 {
+	if m.params.IsMean() {
+		return Z95 * math.Sqrt(m.MeanVariance(share, 1/float64(m.params.Values), int64(n)))
+	}
 	if m.params.Values == 1 && !m.params.IsSet() {
 		return 0
 	}
@@ -164,7 +173,14 @@ func (m *Mechanism) evenShare() float64 {
 	return float64(max(m.params.Padding, 1)) / m.plannedValues()
 }
 
-func (m *Mechanism) typicalMargin(n float64) float64 { return m.margin(m.evenShare(), n) }
+// typicalMargin is that of a value of even share. For a mean, it is that of one of equal
+// groups whose numbers are evenly spread.
+func (m *Mechanism) typicalMargin(n float64) float64 {
+	if m.params.IsMean() {
+		return Z95 * float64(m.params.Values) * math.Sqrt(m.evenSumVariance()/n) / 2
+	}
+	return m.margin(m.evenShare(), n)
+}
 
 func (m *Mechanism) detectable(n float64) float64 {
 	null, step := m.plannedVariance(0, n), 1/m.rates().Gap()

@@ -18,8 +18,15 @@ type Spec struct {
 	Epsilon float64
 	// EpsilonInf bounds a memoized answer, and makes the metric longitudinal.
 	EpsilonInf float64
-	// Values is the size of the dictionary or set, or zero for open strings.
+	// Memoize makes auto pick a mechanism of two rounds that needs no Devices.
+	// EpsilonInf then defaults to Epsilon + 1.
+	Memoize bool
+	// Values is as in [Params].
 	Values int
+	// Mean says that a device holds a number whose mean is wanted.
+	Mean bool
+	// Groups is the number of private groups of a set, or zero.
+	Groups int
 	// Set says that a device holds any number of the values, as flags.
 	Set bool
 	// MaxFlags is the most flags that a device holds, or zero. It implies Set.
@@ -53,16 +60,28 @@ func Resolve(spec Spec) (Params, error) {
 	if err != nil {
 		return Params{}, err
 	}
-	p := Params{Mechanism: spec.Mechanism, Epsilon: spec.Epsilon, EpsilonInf: spec.EpsilonInf, Values: spec.Values, Padding: padding}
+	p := Params{Mechanism: spec.Mechanism, Epsilon: spec.Epsilon, EpsilonInf: spec.EpsilonInf, Values: spec.Values, Groups: spec.Groups, Padding: padding}
 	choose := p.Mechanism == "" || p.Mechanism == auto
+	if choose && spec.Memoize && p.EpsilonInf == 0 && p.Epsilon < MaxEpsilon {
+		p.EpsilonInf = defaultEpsilonInf(p.Epsilon)
+	}
 	switch {
 	case !choose:
-	case p.EpsilonInf != 0:
-		p.Mechanism = loloha
+	case spec.Mean:
+		p.Mechanism = piecewise
 	case p.Values == 0:
 		p.Mechanism = olh
-	default:
+	case p.Groups > 0:
+		p.Mechanism = privset
+	case p.EpsilonInf == 0 || p.IsSet():
 		p.Mechanism = grr
+	case spec.Memoize:
+		p.Mechanism = lgrr
+	default:
+		p.Mechanism = loloha
+	}
+	if spec.Mean != p.IsMean() {
+		return Params{}, fmt.Errorf("%s does not suit this type of metric: choose auto", p.Mechanism)
 	}
 	if err := p.checkBasics(); err != nil {
 		return Params{}, err
@@ -73,13 +92,22 @@ func Resolve(spec Spec) (Params, error) {
 	if spec.Devices < 0 {
 		return Params{}, fmt.Errorf("devices is %d: give the size of the fleet", spec.Devices)
 	}
+	// A second round does not change one report's accuracy, so the choice is made without it.
+	epsilonInf := p.EpsilonInf
+	if p.addsSecondRound() || p.Mechanism == lgrr {
+		p.EpsilonInf = 0
+	}
 	switch {
+	case p.IsMean():
+		p = withLevels(p)
+	case p.Mechanism == privset:
+		p = withOverlap(p)
 	case choose && p.IsSet():
-		p = bestForSet(p)
+		p = bestForSet(p, epsilonInf > 0)
 	case p.Mechanism == flags:
 		p = withRun(p)
-	case choose && p.Mechanism == grr:
-		p = bestForDictionary(p)
+	case choose && (p.Mechanism == grr || p.Mechanism == lgrr):
+		p = bestForDictionary(p, epsilonInf > 0)
 	case p.sketched():
 		p = withSketch(p)
 	case p.Mechanism == ss:
@@ -93,6 +121,7 @@ func Resolve(spec Spec) (Params, error) {
 	case p.Mechanism == loloha:
 		p = withRangeForFleet(p, spec.Devices)
 	}
+	p.EpsilonInf = epsilonInf
 	m, err := New(p)
 	if err != nil {
 		return Params{}, err
@@ -126,13 +155,17 @@ func (m *Mechanism) meanVariance() float64 {
 }
 
 // bestForDictionary prefers grr and pgr, whose reports add to one counter each
-// and are cheap to count. It takes ss only if that is clearly more accurate.
-func bestForDictionary(p Params) Params {
+// and are cheap to count. It takes ss only if that is clearly more accurate. A
+// memoized subset is rare enough to identify its device, so there ss must gain far more.
+func bestForDictionary(p Params, memoize bool) Params {
 	best, gain := p, 1.01
 	if geometry := withField(p); build(geometry).meanVariance()*gain < build(best).meanVariance() {
 		best = geometry
 	}
-	if p.Values >= 1000 {
+	switch {
+	case memoize:
+		gain = 1.2
+	case p.Values >= 1000:
 		gain = 1.1
 	}
 	if subset := withSubset(p, autoReportSize); build(subset).meanVariance()*gain < build(best).meanVariance() {

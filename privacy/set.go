@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
-
-	"github.com/hushgram/hushgram/privacy/internal/oracle"
 )
 
 const (
 	// MaxSetFlags is the most flags that a set may list.
 	MaxSetFlags = 1000
+	// maxGroupedFlags is the most flags of a set, counted over all its private groups.
+	maxGroupedFlags = 10_000
 	// maxRun fills three bytes, and is the best run at MaxEpsilon.
 	maxRun = 24
 	// minSampled is how many reports must be expected to sample each flag before
@@ -37,45 +38,80 @@ func SetItem(indexes ...int) Item {
 
 // IsSet reports whether the mechanism takes a [SetItem], and estimates how many
 // devices hold each of Values flags.
-func (p Params) IsSet() bool { return p.Mechanism == flags || p.Padding != 0 }
+func (p Params) IsSet() bool { return p.Mechanism == flags || p.Mechanism == privset || p.Padding != 0 }
+
+// flagCount is the number of flags in the set, not counting groups.
+func (p Params) flagCount() int { return p.Values / max(p.Groups, 1) }
+
+// paddedSize is the number of items that a device of privset holds. With private
+// groups, one more item says which group it is in.
+func (p Params) paddedSize() int { return p.Padding + min(p.Groups, 1) }
+
+// maxSubset leaves enough subsets that miss the padded set for a device to find one quickly.
+func (p Params) maxSubset() int { return (p.Values + p.Groups) / p.paddedSize() }
 
 func (p Params) checkSet() error {
 	switch {
-	case p.Values < 1 || p.Values > MaxSetFlags:
-		return fmt.Errorf("a set of %d flags is out of range: list 1 to %d", p.Values, MaxSetFlags)
-	case p.EpsilonInf != 0 || slices.Contains(longitudinal, p.Mechanism):
-		// Each report samples other flags, so one set would spend ε∞ many times.
-		return errors.New("a set cannot be longitudinal: remove epsilon_inf and choose auto, or declare a boolean metric for each flag")
+	case p.Groups < 0 || p.Groups > 0 && (p.Values%p.Groups != 0 || p.Values > maxGroupedFlags):
+		return fmt.Errorf("a set with %d groups and %d flags in all is out of range: give every group the same flags, and keep to %d in all", p.Groups, p.Values, maxGroupedFlags)
+	case p.Groups > 0 && p.Mechanism != privset:
+		return fmt.Errorf("%s cannot count a set by private groups: choose auto", p.Mechanism)
+	case p.flagCount() < 1 || p.flagCount() > MaxSetFlags:
+		return fmt.Errorf("a set of %d flags is out of range: list 1 to %d", p.flagCount(), MaxSetFlags)
+	case slices.Contains(longitudinal, p.Mechanism):
+		// Each report would sample another flag, so one set would spend ε∞ many times.
+		return fmt.Errorf("%s is longitudinal for single values only: choose auto", p.Mechanism)
 	case p.sketched():
 		return fmt.Errorf("%s is a sketch, which a set has no use for: choose auto", p.Mechanism)
-	case p.Padding < 0 || p.Padding > p.Values:
-		return fmt.Errorf("padding is %d: it must be from 1 to %d", p.Padding, p.Values)
+	case p.Padding < 0 || p.Padding > p.flagCount() || p.Padding == 0 && p.Mechanism == privset:
+		return fmt.Errorf("padding is %d: it must be from 1 to %d", p.Padding, p.flagCount())
 	}
 	return nil
 }
 
 // padding is the size to which a device pads its set, or zero if it does not.
 func (spec Spec) padding() (int, error) {
+	listed := spec.Values / max(spec.Groups, 1)
 	switch {
-	case !spec.Set && spec.Mechanism != flags && spec.MaxFlags == 0:
+	case !spec.Set && spec.Mechanism != flags && spec.Mechanism != privset && spec.MaxFlags == 0:
 		return 0, nil
-	case spec.Values < 1:
+	case listed < 1:
 		return 0, errors.New("a set needs flags: list them")
-	case spec.MaxFlags < 0 || spec.MaxFlags > spec.Values:
-		return 0, fmt.Errorf("max_flags is %d: it must be from 1 to %d", spec.MaxFlags, spec.Values)
+	case spec.MaxFlags < 0 || spec.MaxFlags > listed:
+		return 0, fmt.Errorf("max_flags is %d: it must be from 1 to %d", spec.MaxFlags, listed)
 	case spec.Mechanism == flags:
 		return 0, nil
 	}
-	return cmp.Or(spec.MaxFlags, spec.Values), nil
+	return cmp.Or(spec.MaxFlags, listed), nil
 }
 
-// bestForSet takes the design with the smaller variance in its worst case.
-func bestForSet(p Params) Params {
-	padded, sampled := bestForDictionary(p), withRun(p)
-	if build(sampled).meanVariance()*1.01 < build(padded).meanVariance() {
-		return sampled
+// bestForSet takes the design with the least variance in its worst case. The
+// reports of privset are longer, so it must also be clearly better for rare flags.
+func bestForSet(p Params, memoize bool) Params {
+	best := bestForDictionary(p, memoize)
+	if sampled := withRun(p); build(sampled).meanVariance()*1.01 < build(best).meanVariance() {
+		best = sampled
 	}
-	return padded
+	subset, other := build(withOverlap(p)), build(best)
+	if subset.meanVariance() < other.meanVariance() && subset.NullVariance(1)*1.05 < other.NullVariance(1) {
+		return subset.params
+	}
+	return best
+}
+
+// withOverlap sets up privset. The subset grows while that cuts a rare flag's variance
+// by a thousandth.
+func withOverlap(p Params) Params {
+	p.Mechanism, p.Subset = privset, 1
+	for p.Subset < p.maxSubset() {
+		next := p
+		next.Subset++
+		if build(next).NullVariance(1)*1.001 > build(p).NullVariance(1) {
+			break
+		}
+		p = next
+	}
+	return p
 }
 
 func withRun(p Params) Params {
@@ -88,24 +124,43 @@ func withRun(p Params) Params {
 	return best
 }
 
-func (m *Mechanism) randomizeSet(rng *Rand, item Item) ([]byte, error) {
+func (p Params) setInput(item Item) (input, error) {
 	var held []int
 	for i := range 8 * len(item.flags) {
 		if item.flags[i/8]>>(i%8)&1 == 1 {
 			held = append(held, i)
 		}
 	}
-	k := m.params.Values
-	if item.Index != 0 || item.Text != "" || len(held) > 0 && held[len(held)-1] >= k {
-		return nil, fmt.Errorf("the value is not a set of these %d flags", k)
+	k := p.flagCount()
+	if item.Index < 0 || item.Index >= max(p.Groups, 1) || item.Text != "" || len(held) > 0 && held[len(held)-1] >= k {
+		return input{}, fmt.Errorf("the value is not a set of these %d flags", k)
 	}
-	report := make([]byte, m.ReportSize())
-	if m.flags != nil {
-		m.flags.Randomize(rng.Rand, held, report)
-	} else {
-		m.direct.Randomize(rng.Rand, oracle.Pad(rng.Rand, held, m.params.Padding, k), report)
+	return input{index: item.Index, flags: held}, nil
+}
+
+// privSetItems numbers a device's flags within its group, keeps a random Padding of them
+// if there are more, and adds the item of the group itself.
+func (p Params) privSetItems(rng *rand.Rand, in input) []int {
+	items := make([]int, len(in.flags), len(in.flags)+1)
+	for i, flag := range in.flags {
+		items[i] = in.index*p.flagCount() + flag
 	}
-	return report, nil
+	if len(items) > p.Padding {
+		rng.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+		items = items[:p.Padding]
+	}
+	if p.Groups > 0 {
+		items = append(items, p.Values+in.index)
+	}
+	return items
+}
+
+// FlagCovariance is the covariance of two counts of a set with private groups, in one
+// window, given how many devices hold both items, exactly one, and neither. A rate in
+// a group needs it for the flag and the group's size.
+func (m *Mechanism) FlagCovariance(both, one, neither float64) float64 {
+	r := m.rates()
+	return (both*(r.OwnPair-r.Own*r.Own) + one*(r.OwnPair-r.Own*r.Other) + neither*(r.OtherPair-r.Other*r.Other)) / (r.Gap() * r.Gap())
 }
 
 // usesSample reports whether n reports are enough for [oracle.Flags.EstimateFromSample].
@@ -124,9 +179,10 @@ func maxVarianceNear(share float64, variance func(share float64) float64) float6
 	return variance(nearest)
 }
 
-// estimateSet leaves out covariances, since flags overlap and are never added up.
+// estimateSet gives a count for each flag of each group, and then the size of each
+// group. It leaves out covariances, since flags overlap and are never added up.
 func (m *Mechanism) estimateSet(counters []int64, reports int64) Unbiased {
-	u, n, rates := NewUnbiased(m.params.Values), float64(reports), m.rates()
+	u, n, rates := NewUnbiased(m.params.Values+m.params.Groups), float64(reports), m.rates()
 	u.Reports, u.Step = reports, 1/rates.Gap()
 	if m.usesSample(n) {
 		u.Step *= 2
@@ -135,12 +191,23 @@ func (m *Mechanism) estimateSet(counters []int64, reports int64) Unbiased {
 			u.Counts[i], u.Variances[i] = share*n, maxVarianceNear(share, variance)*n*n
 		}
 		copy(u.NullVariances, u.Variances)
-		return u
+	} else {
+		support := m.channel.(decoder).Decode(counters)
+		for i := range u.Counts {
+			u.Counts[i] = (support(i) - n*rates.Other) / rates.Gap()
+			u.Variances[i] = rates.Variance(min(max(u.Counts[i], 0), n), n)
+			u.NullVariances[i] = rates.Variance(0, n)
+		}
 	}
-	for i, support := range m.supports(counters, nil) {
-		u.Counts[i] = (support - n*rates.Other) / rates.Gap()
-		u.Variances[i] = rates.Variance(min(max(u.Counts[i], 0), n), n)
-		u.NullVariances[i] = rates.Variance(0, n)
+	if m.Longitudinal() {
+		for i, count := range u.Counts {
+			u.Lasting[i] = math.Sqrt(min(u.Variances[i], m.permanent.Variance(min(max(count, 0), n), n)))
+		}
 	}
 	return u
+}
+
+// decoder is any channel but a sketch.
+type decoder interface {
+	Decode(counters []int64) func(value int) float64
 }

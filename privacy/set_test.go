@@ -14,7 +14,7 @@ func countSets(t *testing.T, m *Mechanism, rng *Rand, fleet []Item) Unbiased {
 	counters := make([]int64, m.Counters())
 	var cells []uint32
 	for _, item := range fleet {
-		report, err := m.Randomize(rng, item, nil)
+		report, err := m.Randomize(rng, item, new(Memo))
 		if err == nil {
 			cells, err = m.Cells(cells[:0], report)
 		}
@@ -117,7 +117,7 @@ func TestAutoIsTheMostAccurateDesignForASet(t *testing.T) {
 			gap := math.Tanh(epsilon / float64(2*d))
 			least = min(least, (float64(k)/float64(d)/(gap*gap)-1)/4)
 		}
-		if m.meanVariance() > 1.011*least || m.ReportSize() > autoReportSize {
+		if m.meanVariance() > 1.011*least || m.ReportSize() > MaxSetFlags/8+1 {
 			rt.Fatalf("%+v has variance %v in %d bytes, and another design %v", m.params, m.meanVariance(), m.ReportSize(), least)
 		}
 	})
@@ -134,7 +134,11 @@ func TestSetParamsOutOfRangeAreRefused(t *testing.T) {
 		{Params{Mechanism: flags, Run: 1}, "0 flags"},
 		{Params{Mechanism: flags, Values: MaxSetFlags + 1, Run: 1}, "1001 flags"},
 		{Params{Mechanism: flags, Values: 5, Run: 1, Padding: 1}, "another mechanism"},
-		{Params{Mechanism: flags, Values: 5, Run: 1, EpsilonInf: 2}, "longitudinal"},
+		{Params{Mechanism: oue, Values: 5, Padding: 2, EpsilonInf: 2}, "memoizes nothing"},
+		{Params{Mechanism: privset, Values: 5, Subset: 1}, "padding is 0"},
+		{Params{Mechanism: privset, Values: 5, Padding: 2, Subset: 3}, "subset is 3"},
+		{Params{Mechanism: privset, Values: 5, Groups: 2, Padding: 2, Subset: 1}, "2 groups"},
+		{Params{Mechanism: grr, Values: 6, Groups: 2, Padding: 2}, "private groups"},
 		{Params{Mechanism: grr, Values: 5, Run: 1}, "another mechanism"},
 		{Params{Mechanism: grr, Values: 5, Padding: -1}, "padding is -1"},
 		{Params{Mechanism: grr, Values: 5, Padding: 6}, "padding is 6"},
@@ -174,4 +178,36 @@ func TestARunOfFlagsWrapsAround(t *testing.T) {
 			t.Errorf("%x is counted", report)
 		}
 	}
+}
+
+// The figures are n times the variance of a rare flag's share under PrivSet with its best subset.
+func TestAutoMatchesPrivSet(t *testing.T) {
+	for size, figures := range map[[2]int][3]float64{
+		{20, 3}: {8.5, 1.01, 0.064}, {100, 4}: {14.9, 2.48, 0.11}, {100, 8}: {27.5, 3.87, 0.187}, {500, 8}: {32, 5.6, 0.33},
+	} {
+		for i, epsilon := range []float64{1, 2, 4} {
+			m := mustNew(t, Spec{Epsilon: epsilon, Values: size[0], MaxFlags: size[1]})
+			if ratio := m.NullVariance(1) / figures[i]; ratio > 1.05 {
+				t.Errorf("%+v has %.2f times the variance of PrivSet", m.params, ratio)
+			}
+		}
+	}
+}
+
+func TestSetCountsFlagsAndSizesOfPrivateGroups(t *testing.T) {
+	const devices, flag, size = 60, 4 + 1, 8 + 1 // flag 1 of group 1, and the size of group 1
+	m, rng, member := mustNew(t, Spec{Epsilon: 3, Values: 8, Groups: 2, MaxFlags: 2}), seeded(1), SetItem(1, 2)
+	member.Index = 1
+	fleet := slices.Concat(slices.Repeat([]Item{member}, 30), slices.Repeat([]Item{{Index: 1}}, 10), slices.Repeat([]Item{SetItem(0, 1, 2, 3)}, 20))
+	var misses, squares float64
+	for range 4 * setTrials {
+		u := countSets(t, m, rng, fleet)
+		miss := u.Counts[flag] - 0.75*u.Counts[size] + 0.1*(u.Counts[size-1]-20)
+		misses, squares = misses+miss, squares+math.Pow(u.Counts[flag]-0.75*u.Counts[size], 2)
+	}
+	if math.Abs(misses) > sigmas*math.Sqrt(squares) {
+		t.Errorf("the bias is %.2f", misses/(4*setTrials))
+	}
+	want := m.rates().Variance(30, devices) + 0.75*0.75*m.rates().Variance(40, devices) - 2*0.75*m.FlagCovariance(30, 10, 20)
+	within(t, "variance of a flag against its group's size", squares/(4*setTrials), want, sigmas*math.Sqrt(2.0/(4*setTrials)))
 }

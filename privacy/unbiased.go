@@ -69,8 +69,8 @@ func (m *Mechanism) Estimate(counters []int64, reports int64, candidates []strin
 		u.NullVariances[i] = rates.Variance(0, n) + collisions
 		u.Covariances[i] = rates.Covariance(count, n)
 		u.Lasting[i] = math.Sqrt(collisions)
-		if m.repeated != nil {
-			u.Lasting[i] = math.Sqrt(m.permanent.Variance(count, n))
+		if m.Longitudinal() {
+			u.Lasting[i] = math.Sqrt(m.permanent.Variance(count, n) + collisions)
 		}
 	}
 	return u, nil
@@ -96,12 +96,7 @@ func (m *Mechanism) checkCounters(counters []int64, reports int64) error {
 
 func (m *Mechanism) supports(counters []int64, candidates []string) []float64 {
 	if m.sketch == nil {
-		var support func(int) float64
-		if m.flags != nil {
-			support = m.flags.Decode(counters)
-		} else {
-			support = m.direct.Decode(counters)
-		}
+		support := m.channel.(decoder).Decode(counters)
 		supports := make([]float64, m.params.Values)
 		for i := range supports {
 			supports[i] = support(i)

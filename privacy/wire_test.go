@@ -2,26 +2,34 @@ package privacy
 
 import (
 	"encoding/hex"
-	"fmt"
+	"encoding/json"
+	"strings"
 	"testing"
 )
 
 // Changing a resolved parameter gives every deployed metric a new version.
 func TestResolvedParamsAreStable(t *testing.T) {
 	for spec, want := range map[Spec]string{
-		{Epsilon: 4, Values: 2}:                                "{grr 4 0 2 0 0 0 0 0 0 0 0}",
-		{Epsilon: 1, Values: 96}:                               "{ss 1 0 96 0 0 26 0 0 0 0 0}",
-		{Epsilon: 4, Values: 10_000}:                           "{pgr 4 0 10000 0 0 0 53 0 0 0 0}",
-		{Epsilon: 4}:                                           "{olh 4 0 0 0 0 0 0 53 732 2809 134567306}",
-		{Mechanism: hcms, Epsilon: 4}:                          "{hcms 4 0 0 0 0 0 0 0 1024 1024 4140228517}",
-		{Epsilon: 0.5, EpsilonInf: 1, Values: 96}:              "{loloha 0.5 1 96 0 0 0 0 2 0 0 0}",
-		{Epsilon: 1, EpsilonInf: 2, Values: 96}:                "{loloha 1 2 96 0 0 0 0 3 0 0 0}",
-		{Epsilon: 2, EpsilonInf: 4, Values: 96}:                "{loloha 2 4 96 0 0 0 0 7 0 0 0}",
-		{Epsilon: 2, EpsilonInf: 4, Values: 96, Devices: 2000}: "{loloha 2 4 96 0 0 0 0 5 0 0 0}",
-		{Epsilon: 2, Values: 30, Set: true}:                    "{flags 2 0 30 2 0 0 0 0 0 0 0}",
-		{Epsilon: 4, Values: 30, MaxFlags: 2}:                  "{grr 4 0 30 0 2 0 0 0 0 0 0}",
+		{Epsilon: 4, Values: 2}:                                "mechanism:grr,epsilon:4,values:2",
+		{Epsilon: 1, Values: 96}:                               "mechanism:ss,epsilon:1,values:96,subset:26",
+		{Epsilon: 4, Values: 10_000}:                           "mechanism:pgr,epsilon:4,values:10000,field:53",
+		{Epsilon: 4}:                                           "mechanism:olh,epsilon:4,hash_range:53,rows:732,width:2809,seed:134567306",
+		{Mechanism: hcms, Epsilon: 4}:                          "mechanism:hcms,epsilon:4,rows:1024,width:1024,seed:4140228517",
+		{Epsilon: 0.5, EpsilonInf: 1, Values: 96}:              "mechanism:loloha,epsilon:0.5,epsilon_inf:1,values:96,hash_range:2",
+		{Epsilon: 1, EpsilonInf: 2, Values: 96}:                "mechanism:loloha,epsilon:1,epsilon_inf:2,values:96,hash_range:3",
+		{Epsilon: 2, EpsilonInf: 4, Values: 96}:                "mechanism:loloha,epsilon:2,epsilon_inf:4,values:96,hash_range:7",
+		{Epsilon: 2, EpsilonInf: 4, Values: 96, Devices: 2000}: "mechanism:loloha,epsilon:2,epsilon_inf:4,values:96,hash_range:5",
+		{Epsilon: 2, Values: 30, Set: true}:                    "mechanism:flags,epsilon:2,values:30,run:2",
+		{Epsilon: 4, Values: 30, MaxFlags: 2}:                  "mechanism:privset,epsilon:4,values:30,padding:2,subset:1",
+		{Epsilon: 0.14, Values: 2, Memoize: true}:              "mechanism:l-grr,epsilon:0.14,epsilon_inf:1.14,values:2",
+		{Epsilon: 1, Values: 96, Memoize: true}:                "mechanism:pgr,epsilon:1,epsilon_inf:2,values:96,field:3",
+		{Epsilon: 20, Values: 2, Memoize: true}:                "mechanism:grr,epsilon:20,values:2",
+		{Epsilon: 1, Values: 1, Mean: true}:                    "mechanism:piecewise,epsilon:1,values:1,levels:3",
+		{Epsilon: 2, Values: 1, Mean: true}:                    "mechanism:piecewise,epsilon:2,values:1,levels:5",
+		{Epsilon: 4, Values: 1, Mean: true}:                    "mechanism:piecewise,epsilon:4,values:1,levels:9",
 	} {
-		if got := fmt.Sprint(mustNew(t, spec).params); got != want {
+		encoded, _ := json.Marshal(mustNew(t, spec).params)
+		if got := strings.NewReplacer(`"`, "", "{", "", "}", "").Replace(string(encoded)); got != want {
 			t.Errorf("%+v: got %s", spec, got)
 		}
 	}

@@ -24,6 +24,10 @@ func NewGeometry(epsilon float64, values, order int) Geometry {
 	return Geometry{oneCounter{points}, space, projective.NewScatter(points), roundedCoin(weight / (weight + float64(points-on)))}
 }
 
+func (g Geometry) Favored() float64 {
+	return float64(projective.Points(g.space.Order, g.space.Dim-1)) / float64(g.counters)
+}
+
 func (g Geometry) Randomize(rng *rand.Rand, value int, report []byte) {
 	var normal, vector [projective.MaxDim]int
 	pivot := g.space.Normal(normal[:], g.scatter.At(value))

@@ -1,6 +1,9 @@
 package oracle
 
-import "math/rand/v2"
+import (
+	"math"
+	"math/rand/v2"
+)
 
 // Memory is what a device keeps for life.
 type Memory interface {
@@ -19,6 +22,8 @@ type Repeated interface {
 	Inputs() int
 	// Questions counts the permanent choices that reports disclose.
 	Questions() int
+	// SecondEpsilon is the ε of the second round alone.
+	SecondEpsilon() float64
 }
 
 // Repeat memoizes the answers of permanent, and adds the noise that makes one report
@@ -53,6 +58,11 @@ type repeatedAnswer struct {
 func (r repeatedAnswer) Inputs() int    { return r.again.answers }
 func (r repeatedAnswer) Questions() int { return r.permanent.questions() }
 
+func (r repeatedAnswer) SecondEpsilon() float64 {
+	kept, swapped := r.again.chances()
+	return math.Log(kept / swapped)
+}
+
 func (r repeatedAnswer) Randomize(rng *rand.Rand, memory Memory, value int, report []byte) {
 	question := int(memory.Choice() % uint64(r.Questions()))
 	truth := r.permanent.answer(question, value)
@@ -67,6 +77,11 @@ type repeatedBits struct {
 
 func (r repeatedBits) Inputs() int  { return r.permanent.values }
 func (repeatedBits) Questions() int { return 1 }
+
+// SecondEpsilon counts every bit, since two memoized answers may differ in all of them.
+func (r repeatedBits) SecondEpsilon() float64 {
+	return float64(r.permanent.values) * math.Log(r.keep.chance()/(1-r.keep.chance()))
+}
 
 func (r repeatedBits) Randomize(rng *rand.Rand, memory Memory, value int, report []byte) {
 	r.permanent.Randomize(memory.Noise(value), value, report)

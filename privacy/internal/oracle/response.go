@@ -61,3 +61,5 @@ func (d Direct) Rates() Rates {
 
 func (Direct) questions() int          { return 1 }
 func (Direct) answer(_, value int) int { return value }
+
+func (r response) Favored() float64 { return 1 / float64(r.answers) }

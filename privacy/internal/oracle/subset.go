@@ -23,6 +23,8 @@ func (s Subset) Size() int     { return min((s.values+7)/8, s.chosen*numberSize(
 func (s Subset) Counters() int { return s.values }
 func (s Subset) listed() bool  { return s.Size() < (s.values+7)/8 }
 
+func (s Subset) Favored() float64 { return float64(s.chosen) / float64(s.values) }
+
 func (s Subset) Randomize(rng *rand.Rand, value int, report []byte) {
 	if !s.listed() {
 		s.choose(rng, value, func(i int) bool {
@@ -33,16 +35,31 @@ func (s Subset) Randomize(rng *rand.Rand, value int, report []byte) {
 		return
 	}
 	list := make([]int, 0, s.chosen)
-	s.choose(rng, value, func(i int) bool {
-		at, found := slices.BinarySearch(list, i)
-		if !found {
-			list = slices.Insert(list, at, i)
-		}
-		return !found
+	s.choose(rng, value, func(i int) (added bool) {
+		list, added = insert(list, i)
+		return added
 	})
-	size := numberSize(s.values)
+	s.encode(list, report)
+}
+
+// insert adds n to an ascending list, unless it is there already.
+func insert(list []int, n int) (_ []int, added bool) {
+	at, found := slices.BinarySearch(list, n)
+	if found {
+		return list, false
+	}
+	return slices.Insert(list, at, n), true
+}
+
+// encode fills a zeroed report with an ascending list.
+func (s Subset) encode(list []int, report []byte) {
+	size, listed := numberSize(s.values), s.listed()
 	for at, i := range list {
-		putNumber(report[at*size:][:size], i)
+		if listed {
+			putNumber(report[at*size:][:size], i)
+		} else {
+			report[i/8] |= 1 << (i % 8)
+		}
 	}
 }
 
