@@ -125,7 +125,7 @@ func TestSketchWidthIsPartOfTheFingerprint(t *testing.T) {
 func TestStoredDefinitionIsCheckedInFull(t *testing.T) {
 	stored := string(golden(t, "definition.json"))
 	for _, c := range [][3]string{
-		{`"format":1`, `"format":2,"novel":1`, "upgrade"},
+		{`"format":1`, `"format":3,"novel":1`, "upgrade"},
 		{`"format":1,`, ``, "no format"},
 		{`"format":1`, `"format":1,"fingerprint":"00"`, "unknown field"},
 		{`"values":3`, `"values":4`, "4 values"},

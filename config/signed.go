@@ -63,8 +63,19 @@ func signJSON(signer ed25519.PrivateKey, plain []byte) ([]byte, error) {
 }
 
 // OpenManifest verifies a manifest and only then reads it. It does not look at Expires: workers go
-// on with an expired manifest, and devices must check.
+// on with an expired manifest, and devices must check. It refuses a manifest that lists a definition
+// which is too new for this program, since a worker would reject that version's reports.
 func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
+	return openManifest(signed, signer, false)
+}
+
+// OpenManifestOnDevice is like [OpenManifest], but leaves out definitions that are too new, so that
+// a device keeps reporting everything else.
+func OpenManifestOnDevice(signed []byte, signer SignerKey) (*Manifest, error) {
+	return openManifest(signed, signer, true)
+}
+
+func openManifest(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest, error) {
 	switch {
 	case signer == SignerKey{}:
 		// The zero key has low order, so anyone could sign for it.
@@ -89,7 +100,7 @@ func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
 		err = checkEntryCounts(plain)
 	}
 	if err == nil {
-		err = json.Unmarshal(plain, m)
+		err = m.read(plain, skipTooNew)
 	}
 	if err == nil {
 		err = m.check()
@@ -102,14 +113,17 @@ func OpenManifest(signed []byte, signer SignerKey) (*Manifest, error) {
 
 // checkEntryCounts counts a manifest's entries without reading them, which would compile each.
 func checkEntryCounts(plain []byte) error {
-	var entries struct{ Versions, Keys []struct{} }
+	var entries struct {
+		Versions, Keys []struct{}
+		Newer          []struct{} `json:"newer_versions"`
+	}
 	if err := json.Unmarshal(plain, &entries); err != nil {
 		return err
 	}
 	if len(entries.Keys) > math.MaxUint8+1 {
 		return fmt.Errorf("it lists %d keys, which is more than there are ids", len(entries.Keys))
 	}
-	return checkVersionCount(len(entries.Versions))
+	return checkVersionCount(len(entries.Versions) + len(entries.Newer))
 }
 
 func checkVersionCount(count int) error {

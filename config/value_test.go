@@ -111,8 +111,8 @@ func TestASetNeedsAMechanismForSets(t *testing.T) {
 	ab := []string{"a", "b"}
 	_, err := Compile(Metric{Name: "m", Values: ab, Epsilon: 1, Mechanism: "flags"})
 	wantError(t, err, "not set up for type enum")
-	_, err = Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, EpsilonInf: 2})
-	wantError(t, err, "a set cannot be longitudinal")
+	_, err = Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, EpsilonInf: 2, Mechanism: "l-grr"})
+	wantError(t, err, "for single values only")
 	padded := testbed.Must(Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, Mechanism: "grr"}))
 	_, err = readVersion([]byte(strings.Replace(string(padded.stored), `,"padding":2`, "", 1)))
 	wantError(t, err, "not set up for type set")

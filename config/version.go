@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	definitionFormat = 1
+	definitionFormat = 2 // the newest that this program reads
 	fingerprintLabel = "hushgram definition v1\x00"
 	memoLabel        = "hushgram memo v1\x00"
 
@@ -69,6 +69,7 @@ type Version struct {
 	// stored is the JSON that the fingerprint covers. Keeping the bytes, and never encoding them
 	// again, keeps fingerprints the same whichever release reads them.
 	stored       []byte
+	format       int
 	layout       layout
 	defaultValue Value
 }
@@ -98,16 +99,12 @@ func newVersion(d Definition) (*Version, error) {
 	return v, nil
 }
 
-func (v *Version) encode() ([]byte, error) {
-	return json.Marshal(storedDefinition{definitionFormat, v.Definition, uint32(v.Window / time.Second), uint32(v.Late / time.Second)})
-}
-
 // finish sets the fingerprint from the stored JSON, and builds the local mechanism.
 func (v *Version) finish(stored []byte) (err error) {
 	if len(stored) > MaxDefinitionBytes {
 		return fieldError("values", "take more than %d MiB; use fewer or shorter ones", MaxDefinitionBytes>>20)
 	}
-	v.stored, v.Fingerprint = stored, fingerprint(fingerprintLabel, stored)
+	v.stored, v.format, v.Fingerprint = stored, formatOf(stored), fingerprint(fingerprintLabel, stored)
 	v.Mechanism, err = v.model().mechanism(v)
 	return err
 }
@@ -139,7 +136,7 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 		return formats.Newer("metric definition", s.Format)
 	case err != nil:
 		return fmt.Errorf("reading a metric definition: %w", err)
-	case s.Format != definitionFormat:
+	case s.Format < 1:
 		return errors.New("reading a metric definition: it names no format")
 	}
 	s.Window, s.Late = time.Duration(s.WindowSeconds)*time.Second, time.Duration(s.LateSeconds)*time.Second
