@@ -23,6 +23,17 @@ func TestAViewThatCopiesOneDevicesValueToOthersIsRefused(t *testing.T) {
 	}
 }
 
+func TestASubqueryCannotCopyOneDevicesValueToOthers(t *testing.T) {
+	s := newSite(t, eventsTable+`views:
+  copied:
+    device: id
+    sql: SELECT id, (SELECT day(zero)::TEXT) AS os FROM (SELECT id, to_days(x::INT) - to_hours(24 * x::INT) AS zero FROM events)`,
+		"id,os,x\nrich,linux,987654\na,linux,1\nb,linux,1\n")
+	if got, _ := s.exact("copied", countByOS); got != "1, 2;" {
+		t.Errorf("the groups are %q", got)
+	}
+}
+
 func TestATableIsPublicOnlyIfNothingShowsThatItHoldsDevices(t *testing.T) {
 	for _, c := range []struct{ settings, header, sql, refusal string }{
 		{"", "os,name", "FROM events LEFT JOIN other USING (os)", ""},

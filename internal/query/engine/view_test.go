@@ -50,7 +50,8 @@ func (b viewBench) define(sql string) error {
 
 // requireIsolation removes each device in turn. The others' rows must stay as they are, and its own must go.
 func (b viewBench) requireIsolation(sql string) {
-	const rows = "SELECT coalesce(string_agg(v::VARCHAR, ' ' ORDER BY v::VARCHAR), '') FROM v WHERE id <> %d"
+	// A WHERE could be moved into the view, and would then hide the device from the others.
+	const rows = "SELECT coalesce(string_agg(v::VARCHAR, ' ' ORDER BY v::VARCHAR) FILTER (id <> %d), '') FROM v"
 	for device := 1; device <= 5; device++ {
 		var with, without string
 		tx, err := b.db.Begin()
@@ -134,6 +135,34 @@ SELECT id, (SELECT max(x) FROM b WHERE b.id = current_schema) AS m FROM (SELECT 
 		if err := b.define(sql); err == nil {
 			b.requireIsolation(sql)
 		} else if !strings.Contains(err.Error(), "Binder Error") {
+			t.Errorf("%s gave %v", sql, err)
+		}
+	}
+}
+
+// Every device's i is equal to zero, and so is its z, but they print differently.
+func TestASubqueryNeverGetsAnotherDevicesEqualValue(t *testing.T) {
+	b := newViewBench(t)
+	table := strings.NewReplacer("@", "(SELECT *, to_days(x) - to_hours(24 * x) AS i, (x - 1.5)::DOUBLE * 0 AS z FROM a) a")
+	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT z::TEXT) AS n FROM @
+SELECT id, j::TEXT AS m FROM @, unnest([i]) u(j)
+SELECT id, j FROM @ LEFT JOIN range(day(i)) u(j) ON true
+SELECT id, j FROM @, (VALUES (i::TEXT)) u(j)
+SELECT id FROM @ WHERE 1 IN (SELECT day(i))
+SELECT id, i + INTERVAL 0 DAY AS w, (SELECT w::TEXT) AS m FROM @
+SELECT id, (SELECT i::TEXT) AS m FROM @ GROUP BY id, i
+SELECT id, (SELECT (SELECT i::TEXT)) AS m FROM @
+SELECT id, (SELECT max(j) FROM @, unnest([i::TEXT]) u(j) WHERE a.id = b.id) AS m FROM b
+SELECT id, (WITH c AS MATERIALIZED (SELECT i::TEXT AS j) SELECT max(j) FROM c) AS m FROM @
+SELECT id, (SELECT i::TEXT UNION SELECT i::TEXT) AS m FROM @ FULL JOIN b USING (id)
+SELECT a.id FROM b JOIN @ ON a.id = b.id AND (SELECT day(i)) = a.x`)) {
+		must(t, b.define(sql))
+		b.requireIsolation(sql)
+	}
+	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT (SELECT j::TEXT) FROM (SELECT i AS j)) AS m FROM @
+SELECT id, (SELECT max(j) FROM (SELECT i FROM @ WHERE a.id = b.id), unnest([i::TEXT]) u(j)) AS m FROM b
+SELECT a.id, m FROM @, LATERAL (SELECT d, (SELECT j::TEXT) AS m FROM (SELECT b.id AS d, i AS j FROM b)) WHERE d = a.id`)) {
+		if err := b.define(sql); err == nil || !strings.Contains(err.Error(), "has another inside it") {
 			t.Errorf("%s gave %v", sql, err)
 		}
 	}

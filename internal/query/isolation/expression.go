@@ -107,7 +107,7 @@ func (p *prover) checkClass(e node, s *scope) error {
 		}
 		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), orderWindow(e, s))
 	case "SUBQUERY":
-		r, err := p.statement(e.child("subquery"), s.inner())
+		r, err := p.subquery(e.child("subquery"), s, p.statement)
 		if err == nil && r.private {
 			return errors.New("a subquery reads the rows of other devices; match the device in its WHERE, as in (SELECT ... FROM b WHERE b.id = a.id), " +
 				"and write NOT IN as NOT EXISTS. If it reads a public lookup table, set public: true on that")
@@ -123,7 +123,7 @@ func (p *prover) filter(e node, s *scope) error {
 	if e.text("subquery_type") != "ANY" || e.text("comparison_type") != "COMPARE_EQUAL" {
 		return p.expression(e, s)
 	}
-	r, err := p.statement(e.child("subquery"), s.inner())
+	r, err := p.subquery(e.child("subquery"), s, p.statement)
 	if err := cmp.Or(err, e.allowOnly("child "+classes["SUBQUERY"].others), p.expression(e.child("child"), s)); err != nil {
 		return err
 	}

@@ -115,7 +115,9 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	if err := cmp.Or(err, n.allowOnly("left right condition join_type ref_type using_columns")); err != nil {
 		return relation{}, err
 	}
-	right, err := p.from(n.child("right"), (&scope{environment: env, relation: left}).inner(), where)
+	right, err := p.subquery(n.child("right"), &scope{environment: env, relation: left}, func(n node, env environment) (relation, error) {
+		return p.from(n, env, where)
+	})
 	if err != nil {
 		return relation{}, err
 	}

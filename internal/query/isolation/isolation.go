@@ -5,8 +5,9 @@
 // [Prove] follows the id from the tables through every clause. Whatever brings
 // rows together, such as a join, a group or a window, must match on the id.
 // Syntax, fields and functions that are not listed here are refused. The proof
-// also rewrites the view, so that neither the way DuckDB resolves names (scope.go)
-// nor the order of rows (order.go) can matter. Only the rewritten view may run.
+// also rewrites the view, so that the way DuckDB resolves names (scope.go), runs
+// subqueries (correlation.go) and orders rows (order.go) cannot matter. Only the
+// rewritten view may run.
 package isolation
 
 import (
@@ -95,6 +96,8 @@ type prover struct {
 	learned map[string]string
 	// rewritten holds the tree of each view, by name.
 	rewritten map[string]Statement
+	// used holds the outer rows that the subqueries proved so far refer to.
+	used []outerRow
 	// aliases counts the generated aliases. Their prefix is random, so no view can contain one.
 	prefix  string
 	aliases int

@@ -96,6 +96,7 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 			s.private = false // Only the rows of the outer row's device remain.
 		}
 	}
+	s.grouped = len(n.list("group_sets")) > 0 || n.text("aggregate_handling") == "FORCE_AGGREGATES"
 	having := *s
 	for _, c := range s.selected {
 		if c.reference == nil {

@@ -34,6 +34,8 @@ type scope struct {
 	// query is nil outside a SELECT.
 	query    node
 	inLambda bool
+	// grouped is set in the clauses that follow a GROUP BY.
+	grouped bool
 	// shadowed holds names that hide columns: a lambda's parameters, or aliases in HAVING.
 	shadowed []string
 }
