@@ -3,8 +3,10 @@ package producers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/hushgram/hushgram/producers/internal/httpedge"
@@ -14,6 +16,7 @@ func TestWithoutConsentNothingIsCreatedOrSent(t *testing.T) {
 	for name, withhold := range map[string]func(*testing.T, *Options){
 		"by default":   func(_ *testing.T, o *Options) { o.Consent = "" },
 		"off":          func(_ *testing.T, o *Options) { o.Consent = Off },
+		"in CI":        func(t *testing.T, _ *Options) { t.Setenv("CI", "true") },
 		"DO_NOT_TRACK": func(t *testing.T, _ *Options) { t.Setenv("DO_NOT_TRACK", "1") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -33,6 +36,23 @@ func TestWithoutConsentNothingIsCreatedOrSent(t *testing.T) {
 				t.Errorf("%d requests; the folder: %v", w.Requests(), err)
 			}
 		})
+	}
+}
+
+func TestAnOptOutOutlastsADamagedState(t *testing.T) {
+	w := newWorld(t, activity)
+	w.report(w.open(), "activity", Text("walking"))
+	good := w.stateFile()
+	must(t, os.Truncate(w.path("state"), 10))
+	d, opening := Open(w.options)
+	if err := d.SetConsent(Off); !errors.Is(opening, ErrStorage) || !strings.Contains(fmt.Sprint(err), "the opt-out is stored") {
+		t.Errorf("Open gave %v, and SetConsent %v", opening, err)
+	}
+	must(t, d.Close())
+	must(t, os.WriteFile(w.path("state"), good, 0o600))
+	w.run(idle)
+	if w.Requests() != 0 {
+		t.Errorf("%d requests followed the opt-out", w.Requests())
 	}
 }
 

@@ -1,10 +1,17 @@
 package producers
 
 import (
+	"bytes"
+	"errors"
+	"math"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -60,6 +67,91 @@ func BenchmarkObserve(b *testing.B) {
 	for b.Loop() {
 		d.Observe("activity", Text("walking"))
 	}
+}
+
+// fillOutbox opens a device that has queued some reports, and returns a function that queues one more.
+func fillOutbox(t testing.TB, reports int) (dir string, report func()) {
+	metric := used
+	metric.Window = time.Second
+	edge, now := httpedge.New(t, noon, metric), noon
+	options := optionsFor(t, edge)
+	options.Manifest, options.Linger, options.Outbox, options.Caps.Daily = edge.Signed(), -1, max(reports, 1), math.Inf(1)
+	d, err := open(options, func() time.Time { return now })
+	must(t, err)
+	t.Cleanup(func() { must(t, d.Close()) })
+	report = func() {
+		_, err := d.Report(metric.Name, Bool(true))
+		must(t, err)
+		now = now.Add(time.Second)
+	}
+	for range reports {
+		report()
+	}
+	return options.Dir, report
+}
+
+func TestReportDoesNoMoreWorkAsTheOutboxFills(t *testing.T) {
+	var allocations, sizes []float64
+	for _, reports := range []int{10, 150} {
+		dir, report := fillOutbox(t, reports)
+		info, err := os.Stat(filepath.Join(dir, "state"))
+		must(t, err)
+		allocations, sizes = append(allocations, testing.AllocsPerRun(10, report)), append(sizes, float64(info.Size()))
+	}
+	if allocations[1] > 1.1*allocations[0] || sizes[1] > 1.1*sizes[0] {
+		t.Errorf("a report makes %v allocations, and rewrites %v bytes", allocations, sizes)
+	}
+}
+
+func BenchmarkReport(b *testing.B) {
+	for _, reports := range []int{1, defaultOutbox, maxOutbox} {
+		b.Run(strconv.Itoa(reports), func(b *testing.B) {
+			_, report := fillOutbox(b, reports)
+			for b.Loop() {
+				report()
+			}
+		})
+	}
+}
+
+func TestConcurrentReportsShareAWrite(t *testing.T) {
+	var metrics []config.Metric
+	for i := range 8 {
+		metrics = append(metrics, named(used, "m"+strconv.Itoa(i)))
+	}
+	w := newWorld(t, metrics...)
+	d := w.open()
+	d.mu.Lock() // This stands for a write in progress.
+	var callers sync.WaitGroup
+	for _, metric := range metrics {
+		callers.Go(func() {
+			if _, err := d.Report(metric.Name, Bool(true)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	for waiting := 0; waiting < len(metrics); runtime.Gosched() {
+		d.waitingMu.Lock()
+		waiting = len(d.waiting)
+		d.waitingMu.Unlock()
+	}
+	d.mu.Unlock()
+	callers.Wait()
+	if log := w.stored(); bytes.Count(log, []byte(`{"outbox"`)) != 1 || bytes.Count(log, []byte(`"sealed"`)) != len(metrics) {
+		t.Errorf("the reports were not stored in one write: %s", log)
+	}
+}
+
+// BenchmarkFirstRun opens a new device, reports and closes, with the default Linger and an edge on loopback.
+func BenchmarkFirstRun(b *testing.B) {
+	edge := httpedge.New(b, time.Now(), activity)
+	for b.Loop() {
+		d, err := Open(optionsFor(b, edge))
+		must(b, err)
+		_, err = d.Report("activity", Text("walking"))
+		must(b, errors.Join(err, d.Close()))
+	}
+	b.ReportMetric(100*float64(len(edge.Reports()))/float64(b.N), "%-delivered")
 }
 
 // BenchmarkOpen has a manifest of 10,000 values, and a folder that is new or as full as the defaults allow.

@@ -28,7 +28,7 @@ func (d *Device) Flush(ctx context.Context) error {
 		return ErrClosed
 	}
 	defer signal(d.wake)
-	if err := d.deliver(ctx); err != nil {
+	if err := d.contactEdge(ctx, neededTasks); err != nil {
 		return err
 	}
 	effects, err := d.step(nil)
@@ -45,29 +45,13 @@ func (d *Device) Refresh(ctx context.Context) error {
 	return d.contactEdge(ctx, func(machine.Effects) (fetch, send bool) { return true, false })
 }
 
-// deliver sends all that is ready. Late values can move to the current window only under a valid
-// manifest, so it tries a second time if the first had to fetch one.
-func (d *Device) deliver(ctx context.Context) error {
-	for range 2 {
-		effects, err := d.step(machine.Flush{})
-		if err == nil {
-			err = d.contactEdge(ctx, neededTasks)
-		}
-		if err != nil || !effects.Fetch.Needed {
-			return err
-		}
-	}
-	return nil
-}
-
 // linger delivers for as long as the edge keeps answering. A distant edge thus gets time for
 // several round trips, while a silent one costs a single short wait.
 func (d *Device) linger() (timedOut bool) {
-	d.lingering.Store(true)
 	began, done := time.Now(), make(chan struct{})
 	d.workers.Go(func() {
 		defer close(done)
-		_ = d.deliver(d.alive) // It is not an error of Close if reports stay queued.
+		_ = d.contactEdge(d.alive, neededTasks) // It is not an error of Close if reports stay queued.
 	})
 	for {
 		select {
@@ -98,6 +82,7 @@ func (d *Device) contactEdge(ctx context.Context, choose func(machine.Effects) (
 		if err == nil && d.consent.level() == On {
 			network = d.network
 			fetch, send = choose(effects)
+			fetch = fetch || send && effects.FetchFirst
 		}
 		return fetch, send, err
 	}
@@ -115,18 +100,22 @@ func (d *Device) contactEdge(ctx context.Context, choose func(machine.Effects) (
 	c := &connection{Device: d, ctx: ctx}
 	defer c.close()
 
-	// Another process may have done the work while this one waited for the lock. Reports go first, because they have deadlines.
+	// Another process may have done the work while this one waited for the lock. The fetch goes
+	// first, because its answer has the edge's time, which may show that reports are misdated.
 	fetch, send, err := tasks()
-	if send {
-		err = c.sendReports()
-	}
-	if !fetch || err != nil {
+	if !fetch {
+		if send {
+			return c.sendReports()
+		}
 		return err
 	}
 	fetchErr := c.fetchManifest()
+	if c.canceled() {
+		return cmp.Or(fetchErr, ctx.Err())
+	}
 	effects, err := d.step(nil)
-	if _, send := choose(effects); send && fetchErr == nil {
-		return c.sendReports() // The manifest has turned pending values into reports.
+	if _, send := choose(effects); send {
+		err = c.sendReports()
 	}
 	// A failed fetch is an error only if the caller asked for it or something is waiting for it.
 	if always, _ := choose(machine.Effects{}); !always && !effects.Fetch.Needed {
@@ -140,13 +129,18 @@ type connection struct {
 	*Device
 	ctx  context.Context
 	edge transport.Transport
+	// dialErr is why the one attempt to connect failed.
+	dialErr error
+	// edgeTime is the time in the edge's latest answer, if it had one.
+	edgeTime time.Time
 }
 
-func (c *connection) dial() (err error) {
-	if c.edge == nil {
-		c.edge, err = transport.DialWithProgress(c.ctx, c.options.Edge, func() { signal(c.progress) })
+func (c *connection) dial() error {
+	if c.edge == nil && c.dialErr == nil {
+		c.edge, c.dialErr = transport.DialWithProgress(c.ctx, c.options.Edge, func() { signal(c.progress) }, func(t time.Time) { c.edgeTime = t })
 	}
-	return err
+	c.edgeTime = time.Time{}
+	return c.dialErr
 }
 
 func (c *connection) close() {
@@ -172,7 +166,9 @@ func (c *connection) fetchManifest() error {
 	if result.Err != nil && c.canceled() {
 		return result.Err
 	}
+	result.EdgeTime = c.edgeTime
 	_, err := c.step(result)
+	signal(c.progress) // The time that the disk took is not the edge's silence.
 	return err
 }
 
@@ -195,10 +191,9 @@ func (c *connection) sendReports() error {
 		result.Acked, result.Err = c.edge.Send(c.ctx, reports)
 	}
 	if rejected, ok := errors.AsType[*transport.RejectedError](result.Err); ok {
-		result.Rejected = rejected.Reports
+		result.Rejected = rejected.Reasons
 	}
-	_, result.Unsent = errors.AsType[*transport.UnsentError](result.Err)
-	result.Canceled, result.Lingering = c.canceled(), c.lingering.Load()
+	result.EdgeTime, result.Canceled = c.edgeTime, c.canceled()
 	_, err := c.step(result)
 	return err
 }

@@ -17,10 +17,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/producers/internal/machine"
 	"github.com/hushgram/hushgram/producers/internal/store"
 )
@@ -36,6 +36,15 @@ type Device struct {
 	clock     func() time.Time
 	observers map[string]*observer
 
+	// offInCI is set if the app runs in continuous integration and has not asked to report there.
+	offInCI bool
+
+	// refusals has a refusal for each metric that was reported twice in its window.
+	refusals sync.Map
+
+	waitingMu sync.Mutex
+	waiting   []*request
+
 	undeclaredMu sync.Mutex
 	undeclared   map[string]bool
 
@@ -45,14 +54,17 @@ type Device struct {
 	closing sync.Once
 	// wake asks for a step in the background. progress signals that the edge has just answered.
 	wake, progress chan struct{}
-	lingering      atomic.Bool
 
 	// mu guards the fields below. It is locked for each step, and never while the network is used.
-	mu       sync.Mutex
-	closed   bool
+	mu sync.Mutex
+	// unusable is why no step can run: Open failed, or the device is closed.
+	unusable error
+	cache    store.Cache
 	run      machine.Run
-	refusals map[string]refusal
-	consent  storedConsent
+	// journal is set while the observers are enabled. generation numbers the periods between steps.
+	journal    *store.Journal
+	generation uint64
+	consent    storedConsent
 	// forcedOff is set if a change of consent could not be stored. This process then acts as if it were Off.
 	forcedOff bool
 	// network is canceled when consent changes, which ends any contact with the edge.
@@ -66,8 +78,9 @@ type Device struct {
 }
 
 // Open checks the options and the state folder, and starts delivering in the background. It does
-// not wait for the network, and without consent it creates nothing. If it fails, the nil Device
-// that it returns can still be used, and does nothing.
+// not wait for the network, and without consent it creates nothing. If it fails, the Device that
+// it returns can still be used, and records nothing. It is nil unless the error is [ErrStorage],
+// in which case [Device.SetConsent] can still store an opt-out.
 func Open(options Options) (*Device, error) {
 	d, err := open(options, time.Now)
 	if err == nil {
@@ -86,46 +99,54 @@ func open(options Options, clock func() time.Time) (_ *Device, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("Options.Signer: %w", err)
 	}
+	var pin *policy.Pin
+	if options.Pin != nil {
+		pin, err = policy.ParsePin(options.Pin)
+		if err != nil {
+			return nil, fmt.Errorf("Options.Pin: %w", err)
+		}
+	}
 	dir, err := filepath.Abs(options.Dir) // The app may change its working directory later.
 	if err != nil {
 		return nil, fmt.Errorf("Options.Dir: %w", err)
 	}
 	d := &Device{
-		options: options, app: options.app(signer), folder: store.Folder(dir), signer: signer, clock: clock,
-		observers: map[string]*observer{}, undeclared: map[string]bool{}, refusals: map[string]refusal{},
+		options: options, app: options.app(signer, pin), folder: store.Folder(dir), signer: signer, clock: clock,
+		observers: map[string]*observer{}, undeclared: map[string]bool{},
 		wake: make(chan struct{}, 1), progress: make(chan struct{}, 1),
 	}
 	for name, rule := range options.Observed {
-		d.observers[name] = &observer{rule: rule}
+		d.observers[name] = &observer{metric: name, rule: rule, slot: len(d.observers)}
 	}
-	consent, err := d.openFolder()
-	if err != nil {
-		return nil, err
-	}
-	d.run.Opened = d.now()
-	d.run.Awake = d.run.Opened
+	d.offInCI = !options.AllowCI && isSet("CI") && !isSet(policy.SandboxVariable(signer))
+	d.run.Awake = d.now()
+	d.run.LastStep = d.run.Awake
 	d.alive, d.stop = context.WithCancel(context.Background())
 	d.network, d.cancelNetwork = context.WithCancel(d.alive)
-	d.applyConsent(consent)
-	return d, nil
+	d.unusable = d.storageError(d.openFolder())
+	if d.unusable != nil {
+		d.closing.Do(d.stop) // Close then has nothing to do.
+	}
+	return d, d.unusable
 }
 
-// openFolder stores Options.Consent, checks the folder, and returns the consent in force.
-func (d *Device) openFolder() (storedConsent, error) {
+// openFolder stores Options.Consent, checks the folder, and applies the consent in force.
+func (d *Device) openFolder() error {
+	if err := d.storeConsentOption(); err != nil {
+		return err
+	}
 	stored, err := d.readConsent()
-	if wanted := d.options.Consent; wanted == Off || wanted != "" && wanted != stored.level() && !doNotTrack() {
-		if err := d.writeConsent(wanted); err != nil {
-			return "", err
-		}
-		stored, err = d.readConsent()
+	if err != nil || stored.level() == Off {
+		return err
 	}
-	if err == nil && stored.level() != Off {
-		err = d.folder.Prepare()
+	if err := d.folder.Prepare(); err != nil {
+		return err
 	}
-	if err == nil {
-		err = d.folder.Verify()
+	if err := d.folder.Verify(); err != nil {
+		return err
 	}
-	return stored, d.storageError(err)
+	d.applyConsent(stored)
+	return nil
 }
 
 // start runs steps and deliveries in separate goroutines, so that a silent edge does not delay the steps.
@@ -170,8 +191,8 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// Close stores what was observed and stops the background work. Unsent reports are sent on a later
-// run. Apart from [Options.Linger], it does not wait for the network.
+// Close stores what was observed, waits briefly for the edge if a report is ready (see
+// [Options.Linger]), and stops the background work. Unsent reports are sent on a later run.
 func (d *Device) Close() (err error) {
 	if d == nil {
 		return nil
@@ -188,7 +209,9 @@ func (d *Device) Close() (err error) {
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.closed = true
+		d.stopObserving(err != nil)
+		d.refusals.Clear()
+		d.unusable = ErrClosed
 	})
 	return err
 }

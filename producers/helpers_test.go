@@ -30,7 +30,8 @@ type world struct {
 	*httpedge.Edge
 	t       *testing.T
 	options Options
-	nanos   atomic.Int64
+	// nanos is the true time, and clockError is how far ahead of it the devices' clock is.
+	nanos, clockError atomic.Int64
 }
 
 func optionsFor(t testing.TB, edge *httpedge.Edge) Options {
@@ -47,6 +48,7 @@ func newWorld(t *testing.T, metrics ...config.Metric) *world {
 	w.options = optionsFor(t, w.Edge)
 	w.options.Manifest, w.options.Linger = w.Signed(), -1
 	w.set(noon)
+	w.SetClock(w.now)
 	return w
 }
 
@@ -54,9 +56,30 @@ func (w *world) now() time.Time          { return time.Unix(0, w.nanos.Load()).U
 func (w *world) set(now time.Time)       { w.nanos.Store(now.UnixNano()) }
 func (w *world) advance(d time.Duration) { w.nanos.Add(int64(d)) }
 
+func (w *world) deviceClock() time.Time { return w.now().Add(time.Duration(w.clockError.Load())) }
+
+// crash ends a device as the death of its process would, without a last step.
+func crash(d *Device) {
+	d.closing.Do(func() {
+		d.stop()
+		d.stopObserving(true)
+	})
+}
+
+// stored returns the content of all the files in the state folder but the manifest.
+func (w *world) stored() (all []byte) {
+	entries, _ := os.ReadDir(w.options.Dir)
+	for _, entry := range entries {
+		if data, err := os.ReadFile(w.path(entry.Name())); err == nil && entry.Name() != "manifest" {
+			all = append(all, data...)
+		}
+	}
+	return all
+}
+
 func (w *world) open() *Device {
 	w.t.Helper()
-	d, err := open(w.options, w.now)
+	d, err := open(w.options, w.deviceClock)
 	must(w.t, err)
 	w.t.Cleanup(func() { d.Close() })
 	return d

@@ -19,15 +19,15 @@ func TestADailyProgramSeldomWaitsForASilentEdge(t *testing.T) {
 		d := w.open()
 		w.report(d, "activity", Text("walking"))
 		must(t, d.Close())
-		if d.lingering.Load() {
-			waits++
-		}
+		s, err := d.folder.Read()
+		must(t, err)
+		waits = s.Linger.Failures
 		w.advance(day)
 	}
 	for range 20 {
 		run()
 	}
-	// The shortest pauses allow days 1, 2, 3, 4, 6, 10, 14 and 18.
+	// The shortest pauses allow days 0, 1, 2, 3, 5, 9, 13 and 17.
 	if waits < 4 || waits > 8 {
 		t.Errorf("%d runs of 20 waited", waits)
 	}

@@ -38,8 +38,8 @@ func TestAYearOfOneValueConvergesOnTheMemoizedAnswer(t *testing.T) {
 	if len(w.Reports()) != 365 || float64(slices.Max(counters)) < 0.8*365 {
 		t.Errorf("the year's answers are %v", counters)
 	}
-	if spent := w.status(w.open()).Spending[0]; spent != (Spending{"activity", 365, 4}) {
-		t.Errorf("spent %+v, want the lifetime bound of 4 alone", spent)
+	if spent := w.status(w.open()).Spending[0]; spent != (Spending{"activity", 365, 1}) {
+		t.Errorf("spent %+v, want the lifetime bound of 1 alone", spent)
 	}
 }
 

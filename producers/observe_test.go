@@ -3,6 +3,7 @@ package producers
 import (
 	"bytes"
 	"math"
+	"os"
 	"testing"
 	"time"
 
@@ -30,8 +31,8 @@ func TestIdleDevicesReportTooAtTimesThatShowNothing(t *testing.T) {
 			value, user = Bool(true), 1
 		}
 		stepAt := func(now time.Time, value Value) {
-			in := machine.Input{Now: now, Consent: machine.On, Manifest: w.Manifest(), Rand: privacy.NewRand()}
-			in.Observations = map[string]machine.Value{"used": value.raw}
+			in := machine.Input{Reading: now, Consent: machine.On, Manifest: w.Manifest(), Rand: privacy.NewRand()}
+			in.Observations = []machine.Observation{{Metric: "used", At: now, Value: value.raw}}
 			run.LastStep = now // The app is never suspended.
 			_, err := machine.Step(app, &run, state, in)
 			must(t, err)
@@ -57,20 +58,36 @@ func TestIdleDevicesReportTooAtTimesThatShowNothing(t *testing.T) {
 	}
 }
 
-func TestTheStepBeforeASendWritesEvenIfNothingWasObserved(t *testing.T) {
+func TestOnlyStepsWriteAndEachDoesWhateverWasObserved(t *testing.T) {
 	w := newWorld(t, used)
 	w.options.Observed = map[string]Rule{"used": Any}
-	w.run(idle)
-	w.advance(day)
 	d := w.open()
-	next, err := d.step(nil)
-	must(t, err)
-	before := w.stateFile()
-	_, err = d.step(machine.SendStarted{})
-	must(t, err)
-	if !next.Send.Due || bytes.Equal(before, w.stateFile()) {
-		t.Errorf("a send is due: %v; without a write, an idle device answers the edge sooner than one in use", next.Send.Due)
+	w.flush(d)
+	for _, observed := range []bool{false, true, false} {
+		before := w.stateFile()
+		if observed {
+			d.Observe("used", Bool(true))
+		}
+		untouched := bytes.Equal(before, w.stateFile())
+		_, err := d.step(nil)
+		if err != nil || !untouched || bytes.Equal(before, w.stateFile()) {
+			t.Errorf("with an observation: %v, the writes show it (%v)", observed, err)
+		}
 	}
+}
+
+func TestObserveOutlivesATruncatedJournal(t *testing.T) {
+	w := newWorld(t)
+	w.exact(used)
+	w.options.Observed = map[string]Rule{"used": Any}
+	d := w.open()
+	if err := os.Truncate(w.path(d.journal.Name), 0); err != nil {
+		t.Skip("this system does not let a mapped file be truncated:", err)
+	}
+	d.Observe("used", Bool(true))
+	w.advance(day)
+	w.flush(d)
+	w.expectCells(1)
 }
 
 func TestAProgramThatRunsThroughMidnightKeepsItsRandomTime(t *testing.T) {
@@ -99,6 +116,7 @@ func TestObserveDoesNotAllocate(t *testing.T) {
 		d.Observe("a", Text("walking").By("os", "linux"))
 		d.Observe("b", Bool(true))
 		d.Observe("c", Number(1))
+		d.Observe("c", Written("2;os=linux"))
 		d.Observe("d", Flags("gps"))
 	}); n != 0 {
 		t.Errorf("%v allocations", n)

@@ -10,23 +10,25 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/producers/internal/machine"
+	"github.com/hushgram/hushgram/producers/internal/store"
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
 // These are the defaults for the zero fields of [Caps].
 const (
-	DefaultReportCap   = 8.0
-	DefaultDailyCap    = 16.0
-	DefaultLifetimeCap = 64.0
-	DefaultDeltaCap    = 1e-5
+	DefaultReportCap   = policy.DefaultReport
+	DefaultDailyCap    = policy.DefaultDaily
+	DefaultLifetimeCap = policy.DefaultLifetime
+	DefaultDeltaCap    = policy.DefaultDelta
 )
 
 const (
 	defaultOutbox, maxOutbox = 256, 4096
 	defaultLinger, maxLinger = 250 * time.Millisecond, time.Hour
-	maxObserved              = 500
+	maxObserved              = store.MaxJournalSlots
 )
 
 // Edge says where a device sends: see [transport.Options].
@@ -45,23 +47,28 @@ type Options struct {
 	// Manifest is a signed manifest shipped with the app. It is used until it expires or a newer one is fetched.
 	Manifest []byte
 
-	// Consent, if set, is stored as by [Device.SetConsent]. Otherwise the stored consent applies, which is at first Off.
+	// Consent, if set, is stored, but never allows more than the user chose with [Device.SetConsent].
+	// Otherwise the stored consent applies, which is at first Off.
 	Consent Consent
+	// AllowCI lets the device report when the variable CI is set. Otherwise it is off there, since each job would count as a device.
+	AllowCI bool
 	Caps    Caps
+	// Pin is the output of `hushgram pin`. If it is set, the device refuses any metric or version that it does not cover.
+	Pin []byte
 	// Observed declares the metrics for [Device.Observe], each with its rule for several values in one window.
 	// Each sends one report for every window in which the app ran.
 	Observed map[string]Rule
-	// Longitudinal names the metrics that must memoize their answers, so that [Caps.Lifetime] applies
-	// from their first report. Any other version of them is refused.
+	// Longitudinal names the metrics that must memoize their answers. Any other version of them is
+	// refused, and their earlier reports with fresh noise count against [Caps.Lifetime].
 	Longitudinal []string
 	// Crowds names the crowd metrics that the device may report, and pins their shufflers.
 	Crowds Crowds
 
 	// Outbox is the most reports that wait for the edge, by default 256. Beyond it, the oldest are dropped and counted.
 	Outbox int
-	// Linger helps a program that exits before it can send. Once a report has waited over a minute,
-	// Close waits up to Linger (by default 250 ms) for each answer of the edge, and four times that in all.
-	// It waits at most once an hour, and much less often after a timeout. A negative value turns this off.
+	// Linger lets a quick program deliver its reports. If one is ready, Close waits up to Linger (by default
+	// 250 ms) for each answer of the edge, and four times that in all. After a timeout it skips the wait for
+	// hours or days. A negative value turns this off.
 	Linger time.Duration
 }
 
@@ -69,10 +76,10 @@ type Options struct {
 type Caps struct {
 	// Report bounds one report of any metric.
 	Report float64
-	// Daily bounds the sum over all metrics in a UTC day.
+	// Daily bounds the sum over all metrics in any 24 hours. Values that do not fit wait.
 	Daily float64
-	// Lifetime bounds one metric for ever, across all its versions, once the device has reported a
-	// longitudinal version of it. Use [Options.Longitudinal] to require one.
+	// Lifetime bounds what a metric's memoized answers ever reveal about a value that does not change.
+	// Each set of answers costs its ε∞ once, and an edit of the metric's values or ε draws a new set.
 	Lifetime float64
 	// Delta bounds the δ of one report of a crowd metric, which is about the chance that ε does not hold.
 	Delta float64
@@ -126,9 +133,9 @@ func (c Crowds) sealer(v *config.Version, window config.Window, key config.Publi
 }
 
 // app gives the checked options in the form that the state machine takes.
-func (o *Options) app(signer config.SignerKey) *machine.App {
+func (o *Options) app(signer config.SignerKey, pin *policy.Pin) *machine.App {
 	return &machine.App{
-		Signer: signer.String(), Caps: o.Caps, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
+		Signer: signer.String(), Caps: policy.Caps(o.Caps), Pin: pin, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
 		Crowds: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels, SecondShuffler: !o.Crowds.keys.Second.IsZero(),
 		ObliviousHTTP: strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
 		Outbox:        o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
@@ -136,15 +143,12 @@ func (o *Options) app(signer config.SignerKey) *machine.App {
 }
 
 func (o *Options) fillAndCheck() error {
-	o.Caps = Caps{
-		Report: cmp.Or(o.Caps.Report, DefaultReportCap), Daily: cmp.Or(o.Caps.Daily, DefaultDailyCap),
-		Lifetime: cmp.Or(o.Caps.Lifetime, DefaultLifetimeCap), Delta: cmp.Or(o.Caps.Delta, DefaultDeltaCap),
-	}
+	o.Caps = Caps(policy.Caps(o.Caps).WithDefaults())
 	o.Outbox, o.Linger = cmp.Or(o.Outbox, defaultOutbox), min(cmp.Or(o.Linger, defaultLinger), maxLinger)
 	switch {
 	case o.Dir == "":
 		return errors.New("Options.Dir is empty; name a folder for the device's state")
-	case !(o.Caps.Report > 0 && o.Caps.Daily > 0 && o.Caps.Lifetime > 0 && o.Caps.Delta > 0):
+	case !policy.Caps(o.Caps).Valid():
 		return fmt.Errorf("Options.Caps is %+v; each must be above 0, or 0 for its default", o.Caps)
 	case o.Outbox < 0 || o.Outbox > maxOutbox:
 		return fmt.Errorf("Options.Outbox is %d; use 1 to %d", o.Outbox, maxOutbox)

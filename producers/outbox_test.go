@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,45 +14,6 @@ import (
 	"github.com/hushgram/hushgram/producers/internal/httpedge"
 	"github.com/hushgram/hushgram/producers/internal/store"
 )
-
-func TestOnlyAReportThatSurelyNeverLeftMovesToAnotherWindow(t *testing.T) {
-	gone := httptest.NewServer(nil)
-	gone.Close()
-	for name, c := range map[string]struct {
-		// attempts has a letter for each attempt: u if the edge is unreachable, and l if its answer is lost.
-		attempts string
-		days     []int
-		outcome  Outcome
-	}{
-		"unreachable":       {"uu", []int{7}, Acknowledged},
-		"lost answer":       {"l", []int{0}, Dropped},
-		"one and the other": {"ulu", []int{0}, Dropped},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, activity)
-			receipt := w.report(w.open(), "activity", Text("walking"))
-			w.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
-				if s, err := store.Folder(w.options.Dir).Read(); err != nil || s.Outbox[0].Payload != nil {
-					t.Errorf("after a crash now, the report could be sealed again (%v)", err)
-				}
-				w.Store(r)
-				panic(http.ErrAbortHandler)
-			})
-			for _, attempt := range c.attempts {
-				w.options.Edge.URL = map[rune]string{'u': gone.URL, 'l': w.URL}[attempt]
-				if w.open().Flush(t.Context()) == nil {
-					t.Fatal("Flush succeeded")
-				}
-			}
-			w.Intercept(nil)
-			w.options.Edge.URL = w.URL
-			w.advance(7 * day)
-			w.run(idle)
-			w.expectDays(c.days...)
-			w.expect(receipt, c.outcome, nil)
-		})
-	}
-}
 
 func TestRetriesBackOffWithJitterAndAskNobodyElse(t *testing.T) {
 	w, collector := newWorld(t, activity), httpedge.New(t, noon)
@@ -123,14 +83,14 @@ func TestOptingOutHoldsOnAFullDisk(t *testing.T) {
 		t.Errorf("SetConsent gave %v", err)
 	}
 	unblock()
-	w.run(idle) // This run gives consent again.
+	w.run(func(d *Device) { must(t, d.SetConsent(On)) })
 	w.expectDays()
 }
 
 func TestADamagedFolderSendsNothingAndIsNeverReset(t *testing.T) {
 	for name, damage := range map[string]func(path string, data []byte) error{
 		"edited": func(path string, data []byte) error {
-			return os.WriteFile(path, bytes.Replace(data, []byte(`"today":2`), []byte(`"today":0`), 1), 0o600)
+			return os.WriteFile(path, bytes.Replace(data, []byte(`"epsilon":2`), []byte(`"epsilon":0`), 1), 0o600)
 		},
 		"emptied": func(path string, _ []byte) error { return os.Truncate(path, 0) },
 		"deleted": func(path string, _ []byte) error { return os.Remove(path) },

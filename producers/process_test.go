@@ -28,6 +28,7 @@ const (
 
 func TestMain(m *testing.M) {
 	os.Unsetenv("DO_NOT_TRACK")
+	os.Unsetenv("CI")
 	if role := os.Getenv(roleVariable); role != "" {
 		os.Exit(host(role))
 	}
@@ -47,13 +48,20 @@ func host(role string) int {
 	}
 	options := Options{Dir: o.Dir, Edge: Edge{URL: o.URL, Token: httpedge.Token}, Signer: o.Signer, Manifest: o.Manifest, Consent: On}
 	options.Caps.Daily, options.Outbox = math.Inf(1), maxOutbox
-	if role == "unprivileged" && os.Getuid() == 0 {
-		if err := syscall.Setuid(65534); err != nil { // Root ignores file permissions.
+	if role == "panics" {
+		options.Observed = map[string]Rule{"activity": Latest}
+	}
+	if strings.HasPrefix(role, "unprivileged") && os.Getuid() == 0 {
+		if err := syscall.Setuid(nobody); err != nil { // Root ignores file permissions.
 			panic(err)
 		}
 	}
 	now := noon
 	d, err := open(options, func() time.Time { return now })
+	if role == "unprivileged opt-out" {
+		fmt.Print(d.SetConsent(Off))
+		return 0
+	}
 	if err != nil {
 		fmt.Print(err)
 		return 1
@@ -66,6 +74,11 @@ func host(role string) int {
 		now = now.Add(time.Second)
 	}
 	d.start()
+	if role == "panics" {
+		d.Observe("activity", Text("running"))
+		go panic("no deferred call of the main goroutine runs")
+		select {}
+	}
 	_, err = d.Report("activity", Text("walking"))
 	if role == "unconcerned" {
 		_, _ = os.Stdin.Read(make([]byte, 1))
@@ -143,7 +156,7 @@ func TestAKilledProcessLeavesEveryReportCharged(t *testing.T) {
 
 		s, err := store.Folder(w.options.Dir).Read()
 		must(t, err)
-		if n := len(s.Outbox); n <= round || s.Ledger.Today != float64(2*n) || s.Ledger.Accounts["activity"].Reports != int64(n) {
+		if n := len(s.Outbox); n <= round || s.Ledger.SpentInDay(noon) != float64(2*n) || s.Ledger.Accounts["activity"].Reports != int64(n) {
 			t.Fatalf("%d reports are queued, and the ledger is %+v", n, s.Ledger)
 		}
 	}
@@ -167,6 +180,59 @@ func TestASilentEdgeDoesNotChangeTheHostProgram(t *testing.T) {
 		if err != nil || len(s.Outbox) != 1 || s.Send.Failures+s.Fetch.Failures != 0 {
 			t.Errorf("%s: the state is %+v: %v", scheme, s, err)
 		}
+	}
+}
+
+func TestAnObservationOutlastsAPanic(t *testing.T) {
+	w := newWorld(t)
+	w.exact(activity)
+	if output, _ := w.command("panics").CombinedOutput(); !strings.Contains(string(output), "panic: no deferred") {
+		t.Fatalf("the program said %s", output)
+	}
+	w.options.Observed = map[string]Rule{"activity": Latest}
+	w.advance(day)
+	w.run(idle)
+	w.expectDays(0)
+	w.expectCells(1)
+}
+
+const nobody = 65534
+
+// usersHome moves the state folder into a home that belongs to an ordinary user. The test itself then plays root.
+func (w *world) usersHome() (home string) {
+	if os.Getuid() != 0 {
+		w.t.Skip("only root can play two users")
+	}
+	home = filepath.Dir(w.options.Dir)
+	must(w.t, errors.Join(os.Chmod(filepath.Dir(home), 0o755), os.Chown(home, nobody, nobody)))
+	return home
+}
+
+func TestARunAsRootLeavesTheFolderToItsUser(t *testing.T) {
+	w := newWorld(t, activity, used)
+	w.options.Dir, w.options.Observed = filepath.Join(w.usersHome(), "app", "telemetry"), map[string]Rule{"used": Any}
+	w.run(idle)
+	if output, _ := w.command("unprivileged").CombinedOutput(); string(output) != "reported" {
+		t.Errorf("the user's run said %q", output)
+	}
+}
+
+func TestAnOptOutLastsOrFailsPlainlyWhenTheFolderIsRoots(t *testing.T) {
+	w := newWorld(t, activity)
+	home := w.usersHome()
+	must(t, os.Chown(home, 0, 0))
+	w.report(w.open(), "activity", Text("walking"))
+	must(t, os.Chmod(home, 0o755))
+	if output, _ := w.command("unprivileged opt-out").CombinedOutput(); !strings.Contains(string(output), "the choice was not stored") {
+		t.Errorf("with nowhere to write, the app was told %q", output)
+	}
+	must(t, os.Chown(home, nobody, nobody))
+	if output, _ := w.command("unprivileged opt-out").CombinedOutput(); !strings.Contains(string(output), "the opt-out is stored") {
+		t.Errorf("the app was told %q", output)
+	}
+	w.run(func(d *Device) { w.refuse(d, "activity", ErrNoConsent) })
+	if w.Requests() != 0 || strings.Contains(string(w.stored()), "sealed") {
+		t.Errorf("root's next run made %d requests, or kept the outbox", w.Requests())
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 )
 
 func TestAReceiptFollowsTheValueFromHeldToAcknowledged(t *testing.T) {
-	w := newWorld(t, activity)
+	fresh := activity
+	fresh.Mechanism = "grr"
+	w := newWorld(t, fresh)
 	w.options.Manifest = nil
 	d := w.open()
 	receipt := w.report(d, "activity", Text("walking"))
@@ -26,7 +28,7 @@ func TestAReceiptFollowsTheValueFromHeldToAcknowledged(t *testing.T) {
 	w.flush(d)
 	w.expect(receipt, Acknowledged, nil)
 	w.expectDays(0)
-	const want = `Telemetry is on. Privacy spent today: ε = 2 of 16.
+	const want = `Telemetry is on. Privacy spent in the last 24 hours: ε = 2 of 16.
 
 METRIC    REPORTS  TOTAL ε
 activity  1        2
@@ -112,6 +114,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"Options.Dir":          func(o *Options) { o.Dir = "" },
 		"Options.Signer":       func(o *Options) { o.Signer = "secret" },
 		"Options.Caps":         func(o *Options) { o.Caps.Daily = math.NaN() },
+		"Options.Pin":          func(o *Options) { o.Pin = []byte{} },
 		"Options.Outbox":       func(o *Options) { o.Outbox = -1 },
 		"Options.Observed":     func(o *Options) { o.Observed = map[string]Rule{"a b": Any} },
 		"Options.Longitudinal": func(o *Options) { o.Longitudinal = []string{"a b"} },

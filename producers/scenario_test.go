@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"os"
@@ -33,6 +34,8 @@ type scenario struct {
 type scenarioOptions struct {
 	Consent              *Consent
 	Bundled              *bool
+	AllowCI              *bool `yaml:"allow_ci"`
+	Pin                  map[string]any
 	Caps                 *struct{ Report, Daily, Lifetime, Delta number }
 	Observed             map[string]string
 	Longitudinal, Crowds []string
@@ -64,6 +67,7 @@ type expectations struct {
 	Consent                    *Consent
 	SpentToday                 *float64 `yaml:"spent_today"`
 	Spending                   map[string]Spending
+	ReportsOf                  map[string]int64 `yaml:"reports_of"`
 	Drops                      map[string]int64
 	Problems, Shown            []string
 	NotStored                  []string `yaml:"not_stored"`
@@ -108,11 +112,26 @@ func (s scenarioValue) value() (v Value) {
 var (
 	scenarioRules   = map[string]Rule{"latest": Latest, "any": Any, "sum": Sum, "max": Max}
 	scenarioReasons = map[string]Reason{
-		"unknown_metric": ErrUnknownMetric, "already_reported": ErrAlreadyReported, "over_budget": ErrOverBudget,
+		"no_consent": ErrNoConsent, "unknown_metric": ErrUnknownMetric, "already_reported": ErrAlreadyReported, "over_budget": ErrOverBudget,
 		"over_cap": ErrOverCap, "not_allowed": ErrNotAllowed, "no_manifest": ErrNoManifest, "clock": ErrClock,
 		"too_late": ErrTooLate, "outbox_full": ErrOutboxFull, "rejected": ErrRejected,
 	}
-	edgeStatuses = map[string]int{"up": 0, "down": http.StatusBadGateway, "stores_and_fails": http.StatusBadGateway, "rejects": http.StatusRequestEntityTooLarge}
+	// edgeAnswers replace the edge's answer to every request. Those that are not the edge's own have a wrong date.
+	edgeAnswers = map[string]struct {
+		status int
+		body   string
+		own    bool
+	}{
+		"up":               {},
+		"down":             {status: http.StatusBadGateway},
+		"stores_and_fails": {status: http.StatusBadGateway},
+		"rejects":          {http.StatusBadRequest, `{"error":{"code":400,"description":"closed"},"reason":"closed","retry":false}`, true},
+		"postpones":        {http.StatusBadRequest, `{"error":{"code":400,"description":"unknown"},"reason":"unknown_key","retry":true}`, true},
+		"proxy_400":        {status: http.StatusBadRequest, body: "<h1>Bad Request</h1>"},
+		"proxy_413":        {status: http.StatusRequestEntityTooLarge, body: "<h1>Too Large</h1>"},
+		"proxy_json":       {status: http.StatusBadRequest, body: `{"error":{"code":400},"reason":"policy","time":1}`},
+		"portal":           {status: http.StatusOK, body: "<h1>Sign in</h1>"},
+	}
 )
 
 func TestScenarios(t *testing.T) {
@@ -182,6 +201,14 @@ func (r *runner) setOptions(o scenarioOptions) {
 	if o.Bundled != nil {
 		r.options.Manifest = map[bool][]byte{true: r.firstManifest}[*o.Bundled]
 	}
+	if o.AllowCI != nil {
+		r.options.AllowCI = *o.AllowCI
+	}
+	if o.Pin != nil {
+		pin, err := json.Marshal(o.Pin)
+		must(r.t, err)
+		r.options.Pin = pin
+	}
 	if c := o.Caps; c != nil {
 		r.options.Caps = Caps{float64(c.Report), float64(c.Daily), float64(c.Lifetime), float64(c.Delta)}
 	}
@@ -246,27 +273,26 @@ func (r *runner) do(s scenarioStep) (err error) {
 		return d.Refresh(r.t.Context())
 	case "close":
 		return d.Close()
+	case "crash":
+		crash(d)
+	case "set_ci":
+		r.t.Setenv("CI", s.To)
 	case "set_consent":
 		return d.SetConsent(Consent(s.To))
 	case "set_do_not_track":
 		r.t.Setenv("DO_NOT_TRACK", s.To)
 	case "advance":
 		r.advance(s.By)
-	case "set_clock":
+	case "set_time":
 		now, err := time.Parse(time.RFC3339, s.To)
 		r.set(now)
 		return err
+	case "set_clock":
+		r.clockError.Store(int64(r.clockErrorOf(s.To)))
+	case "set_edge_clock":
+		r.setEdgeClock(s.To)
 	case "set_edge":
-		status := lookup(r, edgeStatuses, s.To)
-		r.Intercept(func(response http.ResponseWriter, request *http.Request) bool {
-			if s.To == "stores_and_fails" {
-				r.Store(request)
-			}
-			if status != 0 {
-				response.WriteHeader(status)
-			}
-			return status != 0
-		})
+		r.setEdge(s.To)
 	case "publish":
 		r.Edit(r.now(), s.Metrics...)
 		r.numberVersions(s.Metrics)
@@ -291,6 +317,43 @@ func (r *runner) do(s scenarioStep) (err error) {
 		return fmt.Errorf("the scenario uses the unknown action %q", s.Do)
 	}
 	return err
+}
+
+// clockErrorOf reads "right", a duration or a time.
+func (r *runner) clockErrorOf(to string) time.Duration {
+	if reading, err := time.Parse(time.RFC3339, to); err == nil {
+		return reading.Sub(r.now())
+	}
+	ahead, err := time.ParseDuration(strings.Replace(to, "right", "0", 1))
+	must(r.t, err)
+	return ahead
+}
+
+func (r *runner) setEdgeClock(to string) {
+	if to == "none" {
+		r.SetClock(func() time.Time { return time.Time{} })
+		return
+	}
+	ahead := r.clockErrorOf(to)
+	r.SetClock(func() time.Time { return r.now().Add(ahead) })
+}
+
+func (r *runner) setEdge(to string) {
+	answer := lookup(r, edgeAnswers, to)
+	r.Intercept(func(response http.ResponseWriter, request *http.Request) bool {
+		if answer.status == 0 {
+			return false
+		}
+		if to == "stores_and_fails" && request.Method == http.MethodPost {
+			r.Store(request)
+		}
+		if !answer.own {
+			response.Header().Set("Date", r.now().Add(20*day).Format(http.TimeFormat))
+		}
+		response.WriteHeader(answer.status)
+		_, _ = io.WriteString(response, answer.body)
+		return true
+	})
 }
 
 func expectEqual[T comparable](r *runner, what string, got T, want *T) {
@@ -325,7 +388,7 @@ func (r *runner) expectAtEdge(e expectations) {
 
 func (r *runner) expectOnDevice(s scenarioStep, d *Device) {
 	for _, text := range s.NotStored {
-		if bytes.Contains(r.stateFile(), []byte(text)) {
+		if bytes.Contains(r.stored(), []byte(text)) {
 			r.t.Fatalf("the state contains %q", text)
 		}
 	}
@@ -337,7 +400,7 @@ func (r *runner) expectOnDevice(s scenarioStep, d *Device) {
 		r.expect(lookup(r, r.receipts, s.Receipt), s.Outcome, cause)
 	}
 	// Status takes a step of its own, so it is called only when the scenario asks about it.
-	if s.Consent == nil && s.SpentToday == nil && s.Records == nil && s.Spending == nil && s.Drops == nil && s.Problems == nil && s.Shown == nil && s.Mentions == "" {
+	if s.Consent == nil && s.SpentToday == nil && s.Records == nil && s.Spending == nil && s.ReportsOf == nil && s.Drops == nil && s.Problems == nil && s.Shown == nil && s.Mentions == "" {
 		return
 	}
 	status := r.status(d)
@@ -350,6 +413,11 @@ func (r *runner) expectOnDevice(s scenarioStep, d *Device) {
 	}
 	if s.Spending != nil && (len(status.Spending) != len(s.Spending) || slices.ContainsFunc(status.Spending, func(got Spending) bool { return !matches(got) })) {
 		r.t.Fatalf("spending is %v, want %v", status.Spending, s.Spending)
+	}
+	for metric, want := range s.ReportsOf {
+		if !slices.ContainsFunc(status.Spending, func(got Spending) bool { return got.Metric == metric && got.Reports == want }) {
+			r.t.Fatalf("spending is %v, want %d reports of %s", status.Spending, want, metric)
+		}
 	}
 	for reason, want := range s.Drops {
 		expectEqual(r, "drops for "+reason, status.Drops[lookup(r, scenarioReasons, reason)], &want)

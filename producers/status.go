@@ -18,7 +18,7 @@ type Outcome string
 
 // These are the outcomes. Held and KeptLocally describe a true value that is still on the device.
 const (
-	Held         Outcome = "held"               // The value waits for its window to end, a manifest or a correct clock.
+	Held         Outcome = "held"               // The value waits for its window to end, a manifest, a right clock or budget.
 	KeptLocally  Outcome = "kept locally"       // The value is never sent, because consent is Local.
 	Queued       Outcome = "queued"             // The report is sealed and charged, and waits for the edge.
 	Acknowledged Outcome = machine.Acknowledged // The edge has stored the report.
@@ -35,11 +35,11 @@ const (
 	ErrNoConsent       = machine.ErrNoConsent       // Refused: consent is off.
 	ErrUnknownMetric   = machine.ErrUnknownMetric   // Refused: the manifest does not offer the metric.
 	ErrAlreadyReported = machine.ErrAlreadyReported // Refused: this window already has a report.
-	ErrOverBudget      = machine.ErrOverBudget      // Refused: today's budget is spent.
+	ErrOverBudget      = machine.ErrOverBudget      // Held: the last 24 hours have spent the daily cap.
 	ErrOverCap         = machine.ErrOverCap         // Refused: the metric costs more than [Caps] allow.
 	ErrNotAllowed      = machine.ErrNotAllowed      // Refused: [Options] do not allow the metric.
 	ErrNoManifest      = machine.ErrNoManifest      // Held: there is no valid manifest.
-	ErrClock           = machine.ErrClock           // Held: the clock is wrong.
+	ErrClock           = machine.ErrClock           // Held or dropped: the clock is wrong.
 	ErrTooLate         = machine.ErrTooLate         // Dropped: the window has closed.
 	ErrOutboxFull      = machine.ErrOutboxFull      // Dropped: too much was waiting.
 	ErrRejected        = machine.ErrRejected        // Dropped: the edge rejected the report.
@@ -67,15 +67,16 @@ type Record struct {
 type Spending struct {
 	Metric  string
 	Reports int64
-	// Epsilon bounds the loss from all those reports: the sum of their ε, or for a longitudinal
-	// metric the bound reserved at first use.
+	// Epsilon bounds what those reports reveal about a value that never changes. It sums the ε of
+	// each report with fresh noise, and the ε∞ of each set of memoized answers.
 	Epsilon float64
 }
 
 // Status is what a device has sent and spent, for the app to show its user.
 type Status struct {
-	Consent    Consent
-	Caps       Caps
+	Consent Consent
+	Caps    Caps
+	// SpentToday is the ε spent in the last 24 hours.
 	SpentToday float64
 	Spending   []Spending
 	// Records has everything that is waiting and the last 200 that are finished, oldest first.
@@ -123,17 +124,17 @@ func (d *Device) Status() (status Status, err error) {
 	if err != nil {
 		return status, d.storageError(err)
 	}
-	status.SpentToday, status.Replaced = s.Ledger.SpentToday(d.now()), s.Replaced
+	status.SpentToday, status.Replaced = s.Ledger.SpentInDay(s.Clock.Corrected(d.now())), s.Replaced
 	for _, metric := range slices.Sorted(maps.Keys(s.Ledger.Accounts)) {
 		account := s.Ledger.Accounts[metric]
-		status.Spending = append(status.Spending, Spending{metric, account.Reports, account.Spent + account.Reserved})
+		status.Spending = append(status.Spending, Spending{metric, account.Reports, account.Total()})
 	}
 	maps.Copy(status.Drops, s.Drops)
 	if d.run.Unstored > 0 {
 		status.Drops[ErrStorage] += d.run.Unstored
 	}
-	status.Records = records(s, status.Consent, cmp.Or(lastError(s.Fetch), effects.NotReady))
-	status.Problem = errors.Join(stepErr, effects.NotReady, lastError(s.Fetch), lastError(s.Send), d.appMistakes(status.Records))
+	status.Records = records(s, status.Consent, cmp.Or(effects.NotReady, lastError(s.Fetch)), effects.OverBudget)
+	status.Problem = errors.Join(stepErr, effects.NotReady, effects.OverBudget, lastError(s.Fetch), lastError(s.Send), d.appMistakes(status.Records))
 	return status, nil
 }
 
@@ -144,14 +145,14 @@ func lastError(r machine.Retry) error {
 	return errors.New(r.Cause)
 }
 
-func records(s *machine.State, consent Consent, notReady error) (all []Record) {
+func records(s *machine.State, consent Consent, notReady, overBudget error) (all []Record) {
 	add := func(e machine.Entry, outcome Outcome, cause error, value machine.Value) {
 		all = append(all, Record{e.Metric, e.At, outcome, cause, e.Start, e.End, e.Epsilon, Value{value}.String(), e.ID})
 	}
 	for _, e := range s.History {
 		add(e, Outcome(e.Outcome), e.Cause(), machine.Value{})
 	}
-	for _, e := range slices.Concat(s.Outbox, s.Overdue) {
+	for _, e := range s.Outbox {
 		add(e, Queued, lastError(s.Send), machine.Value{})
 	}
 	for _, p := range s.Pending {
@@ -160,6 +161,8 @@ func records(s *machine.State, consent Consent, notReady error) (all []Record) {
 			add(p.Entry(), KeptLocally, nil, p.Value)
 		case p.Due.IsZero():
 			add(p.Entry(), Held, notReady, p.Value)
+		case !p.Observed:
+			add(p.Entry(), Held, cmp.Or(overBudget, notReady), p.Value)
 		default:
 			add(p.Entry(), Held, nil, p.Value)
 		}
@@ -194,7 +197,7 @@ func (d *Device) appMistakes(all []Record) error {
 func (s Status) String() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "Telemetry is %s. Privacy spent today: ε = %.6g of %g.\n", s.Consent, s.SpentToday, s.Caps.Daily)
+	fmt.Fprintf(w, "Telemetry is %s. Privacy spent in the last 24 hours: ε = %.6g of %g.\n", s.Consent, s.SpentToday, s.Caps.Daily)
 	if len(s.Spending) > 0 {
 		fmt.Fprint(w, "\nMETRIC\tREPORTS\tTOTAL ε\n")
 	}

@@ -1,7 +1,6 @@
 package producers
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -11,70 +10,137 @@ import (
 	"github.com/hushgram/hushgram/producers/internal/machine"
 )
 
+// request is one call of step.
+type request struct {
+	event   machine.Event
+	effects machine.Effects
+	err     error
+	done    bool
+}
+
 // step gives the state machine one event, which may be nil, and stores the new state. The error is
 // the event's own answer or a failure to store. After such a failure there are no effects to carry out.
-func (d *Device) step(event machine.Event) (effects machine.Effects, err error) {
+//
+// Whichever caller gets the lock runs all the requests that are waiting, so concurrent calls share a write.
+func (d *Device) step(event machine.Event) (machine.Effects, error) {
+	own := &request{event: event}
+	d.waitingMu.Lock()
+	d.waiting = append(d.waiting, own)
+	d.waitingMu.Unlock()
+
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if !own.done {
+		d.waitingMu.Lock()
+		requests := d.waiting
+		d.waiting = nil
+		d.waitingMu.Unlock()
+		err := d.storageError(d.runRequests(requests))
+		for _, r := range requests {
+			r.err, r.done = r.effects.Err, true
+			if err != nil {
+				r.effects, r.err = machine.Effects{}, err
+			}
+		}
+	}
+	return own.effects, own.err
+}
+
+func (d *Device) runRequests(requests []*request) (err error) {
 	defer recoverAsError(&err)
-	if d.closed {
-		return effects, ErrClosed
+	if d.unusable != nil {
+		return d.unusable
 	}
 	if err := d.reloadConsent(); err != nil {
-		return effects, d.storageError(err)
+		return err
 	}
-	in := machine.Input{Event: event, Observations: map[string]machine.Value{}, Rand: privacy.NewRand()}
-	if d.consent.level() == Off {
-		state, err := d.folder.Read()
-		if err != nil {
-			return effects, d.storageError(err)
-		}
-		// With nothing to erase, a device without consent must not create the folder or its lock file.
-		if len(state.Pending)+len(state.Outbox)+len(state.Overdue) == 0 {
-			in.Now, in.Consent = d.now(), machine.Off
-			effects, err = machine.Step(d.app, new(d.run), state, in)
-			return effects, cmp.Or(err, effects.Err)
-		}
+	if d.consent.level() == Off && !d.mustErase() {
+		// A device without consent must not create the folder or its lock file.
+		return d.runSteps(requests, new(d.run), new(machine.State), machine.Input{Reading: d.now()})
 	}
 
-	var run machine.Run
-	err = d.folder.Update(func(state *machine.State) error {
+	var (
+		run      machine.Run
+		taken    map[*observer][]machine.Observation
+		finished []string
+	)
+	err = d.folder.Update(&d.cache, func(state *machine.State) error {
 		// Another process may have changed the consent while this one waited for the lock.
 		if err := d.reloadConsent(); err != nil {
 			return err
 		}
-		run, in.Now, in.Consent = d.run, d.now(), string(d.consent.level())
-		for name, o := range d.observers {
-			in.Observations[name] = o.take()
+		run = d.run
+		in, offset := machine.Input{Reading: d.now()}, state.Clock.Offset
+		in.Observations, finished = d.folder.Recover(state, d.consent.word())
+		if d.journal != nil {
+			// This changes the state at every step, so whether a step writes never depends on what was observed.
+			state.Journals[d.journal.Name] = d.generation
+			taken = d.takeObservations(in.Reading)
+			for _, periods := range taken {
+				in.Observations = append(in.Observations, periods...)
+			}
 		}
+		err := d.runSteps(requests, &run, state, in)
+		if state.Clock.Offset != offset {
+			d.refusals.Clear()
+		}
+		return err
+	})
+	if err != nil {
+		for o, periods := range taken {
+			o.putBack(periods)
+		}
+		return err
+	}
+	d.run = run
+	for o := range taken {
+		o.endPeriodAt(run.LastStep.Add(requests[len(requests)-1].effects.Wait))
+		d.journal.Page(o.slot, d.generation-1).Clear()
+	}
+	for _, name := range finished {
+		d.folder.RemoveJournal(name)
+	}
+	return nil
+}
+
+// mustErase reports whether a device without consent has stored values or reports. It also removes any journals.
+func (d *Device) mustErase() bool {
+	if d.offInCI { // The user has not opted out, so what their own runs left must stay.
+		return false
+	}
+	d.folder.RemoveJournals()
+	state, err := d.folder.Read()
+	return err != nil || len(state.Pending)+len(state.Outbox) > 0
+}
+
+// runSteps runs one step for each request. Only the first has the input's observations.
+func (d *Device) runSteps(requests []*request, run *machine.Run, state *machine.State, in machine.Input) (err error) {
+	in.Consent, in.Rand = string(d.consent.level()), privacy.NewRand()
+	for _, r := range requests {
+		in.Event = r.event
 		if in.Consent == machine.On {
 			in.Manifest = d.loadManifest(state.Serials[d.app.Signer])
 		}
-		effects, err = machine.Step(d.app, &run, state, in)
-		if err != nil || effects.Save == nil {
+		r.effects, err = machine.Step(d.app, run, state, in)
+		if err != nil {
 			return err
 		}
-		if err := d.folder.SaveManifest(effects.Save.Signed); err != nil {
-			return err
+		if fetched := r.effects.Save; fetched != nil {
+			if err := d.folder.SaveManifest(fetched.Signed); err != nil {
+				return err
+			}
+			d.manifest = fetched.Manifest
 		}
-		d.manifest = effects.Save.Manifest
-		return nil
-	})
-	if err != nil {
-		for name, value := range in.Observations {
-			d.observers[name].putBack(value)
-		}
-		return machine.Effects{}, d.storageError(err)
+		in.Observations = nil
 	}
-	d.run = run
-	return effects, effects.Err
+	return nil
 }
 
-// now reads the clock, limited to the years that the state file can store.
-func (d *Device) now() time.Time {
-	const year9000 = 221_845_392_000
-	now := d.clock()
-	return time.Unix(min(max(now.Unix(), 0), year9000), int64(now.Nanosecond())).UTC()
+func (d *Device) now() time.Time { return limitTime(d.clock()) }
+
+// limitTime keeps a reading of the clock within the years that the state can store.
+func limitTime(t time.Time) time.Time {
+	return time.Unix(min(max(t.Unix(), 0), machine.LastSecond), int64(t.Nanosecond())).UTC()
 }
 
 func (d *Device) storageError(err error) error {

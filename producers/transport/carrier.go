@@ -62,7 +62,7 @@ func (t *carrierTransport) Send(ctx context.Context, reports [][]byte) ([]bool, 
 	return sendEach(reports, func(sealed []byte) error {
 		route, err := report.ParseRoute(sealed)
 		if err != nil {
-			return &RejectedError{}
+			return withRejected(nil, map[int]string{0: malformed})
 		}
 		topic := strings.ReplaceAll(route.Subject(), ".", "/")
 		if err := t.call(ctx, func(ctx context.Context) error { return t.carrier.Publish(ctx, topic, sealed) }); err != nil {
@@ -75,11 +75,11 @@ func (t *carrierTransport) Send(ctx context.Context, reports [][]byte) ([]bool, 
 // sendEach sends reports one at a time, and stops at the first error that is not a rejection.
 func sendEach(reports [][]byte, send func([]byte) error) ([]bool, error) {
 	acked := make([]bool, len(reports))
-	var rejected []int
+	rejected := map[int]string{}
 	for i, sealed := range reports {
 		err := send(sealed)
-		if _, refused := errors.AsType[*RejectedError](err); refused {
-			rejected = append(rejected, i)
+		if refusal, ok := errors.AsType[*RejectedError](err); ok {
+			rejected[i] = refusal.Reasons[0]
 		} else if err != nil {
 			return acked, withRejected(err, rejected)
 		}

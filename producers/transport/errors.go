@@ -3,6 +3,8 @@ package transport
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -21,19 +23,19 @@ var (
 type RejectedError struct {
 	// Reports are positions in the list given to Send, in ascending order.
 	Reports []int
+	// Reasons says why, by position.
+	Reasons map[int]string
 }
 
 func (e *RejectedError) Error() string {
-	return fmt.Sprintf("the edge rejected %d of the reports as malformed or too large", len(e.Reports))
+	if len(e.Reports) == 0 {
+		return "the edge rejected a report"
+	}
+	return fmt.Sprintf("the edge rejected %d of the reports: %s", len(e.Reports), e.Reasons[e.Reports[0]])
 }
 
-// UnsentError means that no connection was made, so the unacknowledged reports were not sent.
-type UnsentError struct {
-	Cause error
-}
-
-func (e *UnsentError) Error() string { return e.Cause.Error() }
-func (e *UnsentError) Unwrap() error { return e.Cause }
+// malformed is the reason for a report that is not sent at all.
+const malformed = "it is malformed or too large"
 
 // BusyError means that the edge asked the device to come back later.
 type BusyError struct {
@@ -48,9 +50,9 @@ func (e *BusyError) Error() string {
 func (e *BusyError) MinDelay() time.Duration { return e.RetryAfter }
 
 // withRejected adds the reports that can never be sent to the error that ended a Send.
-func withRejected(err error, rejected []int) error {
+func withRejected(err error, rejected map[int]string) error {
 	if len(rejected) == 0 {
 		return err
 	}
-	return errors.Join(err, &RejectedError{Reports: rejected})
+	return errors.Join(err, &RejectedError{Reports: slices.Sorted(maps.Keys(rejected)), Reasons: rejected})
 }

@@ -2,16 +2,15 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"net/url"
+	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -22,6 +21,7 @@ const (
 	maxRequestReports = 1000
 	maxRequestBytes   = 1 << 20
 	lengthSize        = 4
+	maxRefusalBytes   = 16 << 10
 
 	// When the edge is busy, a call retries after a few short waits. It leaves longer waits to its caller.
 	busyRetries   = 3
@@ -33,19 +33,21 @@ const (
 
 type httpTransport struct {
 	lifetime
-	base   *url.URL
-	token  string
-	client *http.Client
+	edge endpoint
+	// endToEnd means that no proxy can have written an answer, because it came encrypted from the gateway.
+	endToEnd bool
+	client   *http.Client
 }
 
 func dialHTTP(_ context.Context, edge endpoint) (Transport, error) {
-	return newHTTP(edge.url, edge.Token, directHTTP(edge)), nil
+	return newHTTP(edge, directHTTP(edge)), nil
 }
 
 // directHTTP reaches the endpoint's host, through the system's proxy if there is one.
 func directHTTP(edge endpoint) *http.Transport {
 	return &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
+		ProxyConnectHeader:    commonHeader(),
 		DialContext:           edge.dialClientFirst,
 		TLSClientConfig:       edge.tls,
 		TLSHandshakeTimeout:   answerTimeout,
@@ -56,8 +58,8 @@ func directHTTP(edge endpoint) *http.Transport {
 }
 
 // newHTTP returns a transport that makes the edge's HTTP requests through roundTripper.
-func newHTTP(base *url.URL, token string, roundTripper http.RoundTripper) *httpTransport {
-	return &httpTransport{lifetime: newLifetime(), base: base, token: token, client: &http.Client{
+func newHTTP(edge endpoint, roundTripper http.RoundTripper) *httpTransport {
+	return &httpTransport{lifetime: newLifetime(), edge: edge, client: &http.Client{
 		Transport: roundTripper,
 		Timeout:   requestLimit,
 		// Following a redirect could reveal the device's address to the collector.
@@ -78,50 +80,76 @@ func (t *httpTransport) Manifest(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetch the manifest: %w", err)
 	}
+	t.edge.noteTime(answer.date) // The time counts only if the caller finds the signature valid.
 	return answer.body, nil
 }
 
 func (t *httpTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
-	acked := make([]bool, len(reports))
-	var rejected []int
-	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	var post func(from, to int) error
-	post = func(from, to int) error {
-		mediaType, body := encodeReports(reports[from:to])
-		answer, err := t.call(ctx, http.MethodPost, report.ReportsPath, mediaType, body)
-		switch {
-		case err != nil:
-			return err
-		case answer.status == http.StatusNoContent:
-			for i := from; i < to; i++ {
-				acked[i] = true
-			}
-			return nil
-		case answer.status != http.StatusBadRequest && answer.status != http.StatusRequestEntityTooLarge:
-			return answer.unexpected()
-		case to-from == 1:
-			rejected = append(rejected, from)
-			return nil
-		}
-		// Splitting the list in two isolates the bad reports, so that the others still get through.
-		middle := (from + to) / 2
-		if err := post(from, middle); err != nil {
-			return err
-		}
-		return post(middle, to)
-	}
-	for from := 0; from < len(reports); {
+	u := upload{httpTransport: t, reports: reports, acked: make([]bool, len(reports)), rejected: map[int]string{}}
+	var err error
+	for from := 0; from < len(reports) && err == nil; {
 		to := from + fitRequest(reports[from:])
-		if err := post(from, to); err != nil {
-			if !connected.Load() {
-				err = &UnsentError{err}
-			}
-			return acked, withRejected(fmt.Errorf("send reports: %w", err), rejected)
-		}
+		err = u.post(ctx, from, to)
 		from = to
 	}
-	return acked, withRejected(nil, rejected)
+	err = cmp.Or(err, u.postponed)
+	if err != nil {
+		err = fmt.Errorf("send reports: %w", err)
+	}
+	return u.acked, withRejected(err, u.rejected)
+}
+
+// upload is one call of Send.
+type upload struct {
+	*httpTransport
+	reports  [][]byte
+	acked    []bool
+	rejected map[int]string
+	// postponed says why a report must be sent again, when that did not keep others from being sent.
+	postponed error
+}
+
+// post sends a range of the reports. It returns an error if sending more would be useless.
+func (u *upload) post(ctx context.Context, from, to int) error {
+	mediaType, body := encodeReports(u.reports[from:to])
+	answer, err := u.call(ctx, http.MethodPost, report.ReportsPath, mediaType, body)
+	if err != nil {
+		return err
+	}
+	tooLarge := answer.status == http.StatusRequestEntityTooLarge
+	switch refusal := parseAnswer(answer.body); {
+	case answer.status == http.StatusNoContent:
+		u.edge.noteTime(answer.date)
+		for i := from; i < to; i++ {
+			u.acked[i] = true
+		}
+	case !answer.blamesReports(refusal):
+		return answer.unexpected()
+	case to-from > 1: // Splitting the list in two isolates the bad reports, so that the others still get through.
+		middle := (from + to) / 2
+		if err := u.post(ctx, from, middle); err != nil {
+			return err
+		}
+		return u.post(ctx, middle, to)
+	case refusal.isFinal():
+		u.edge.noteTime(refusal.time())
+		u.rejected[from] = refusal.explanation()
+	case refusal.isRefusal():
+		u.edge.noteTime(refusal.time())
+		u.postponed = refusal.notStored()
+	case u.endToEnd, !hasRoute(body):
+		u.rejected[from] = malformed
+	case tooLarge:
+		u.postponed = answer.unexpected()
+	default: // A proxy or a firewall may have written this answer, so the report is kept.
+		return answer.unexpected()
+	}
+	return nil
+}
+
+func hasRoute(sealed []byte) bool {
+	_, err := report.ParseRoute(sealed)
+	return err == nil
 }
 
 // fitRequest returns how many of the reports go in one request, which is at least one.
@@ -148,15 +176,22 @@ func encodeReports(reports [][]byte) (mediaType string, body []byte) {
 
 type httpAnswer struct {
 	status     int
+	date       time.Time
 	retryAfter time.Duration
 	body       []byte
+}
+
+// blamesReports reports whether an answer may be about the reports themselves, and not the token, the path or the edge's health.
+func (a httpAnswer) blamesReports(refusal edgeAnswer) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge}, a.status) ||
+		refusal.isRefusal() && slices.Contains([]int{http.StatusConflict, http.StatusGone, http.StatusUnprocessableEntity, http.StatusTooEarly}, a.status)
 }
 
 func (a httpAnswer) unexpected() error {
 	if a.status == http.StatusUnauthorized || a.status == http.StatusForbidden {
 		return ErrUnauthorized
 	}
-	return fmt.Errorf("the edge answered %d %s; check its URL", a.status, http.StatusText(a.status))
+	return fmt.Errorf("the edge or a proxy answered %d %s; check the edge's URL", a.status, http.StatusText(a.status))
 }
 
 // call makes a request, and repeats it while the edge asks for a short wait.
@@ -184,14 +219,17 @@ func (t *httpTransport) call(ctx context.Context, method, path, mediaType string
 	}
 }
 
+// commonHeader is the same for every device and release. Firewalls commonly refuse a request that lacks these fields.
+func commonHeader() http.Header { return http.Header{"User-Agent": {"hushgram"}, "Accept": {"*/*"}} }
+
 func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType string, body []byte) (httpAnswer, error) {
-	request, err := http.NewRequestWithContext(ctx, method, t.base.JoinPath(path).String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, t.edge.url.JoinPath(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return httpAnswer{}, err
 	}
-	request.Header.Set("User-Agent", "") // An empty value stops net/http from sending this header.
-	if t.token != "" {
-		request.Header.Set("Authorization", "Bearer "+t.token)
+	request.Header = commonHeader()
+	if t.edge.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+t.edge.Token)
 	}
 	if mediaType != "" {
 		request.Header.Set("Content-Type", mediaType)
@@ -201,8 +239,10 @@ func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType st
 		return httpAnswer{}, err
 	}
 	defer response.Body.Close()
-	answer := httpAnswer{status: response.StatusCode, retryAfter: parseRetryAfter(response.Header.Get("Retry-After"))}
+	answer := httpAnswer{status: response.StatusCode, date: parseDate(response.Header.Get("Date"))}
+	answer.retryAfter = parseRetryAfter(response.Header.Get("Retry-After"), cmp.Or(answer.date, time.Now()))
 	if method != http.MethodGet || answer.status != http.StatusOK {
+		answer.body, _ = io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // A body that is cut short is not the edge's refusal.
 		return answer, nil
 	}
 	answer.body, err = io.ReadAll(io.LimitReader(response.Body, config.MaxManifestBytes+1))
@@ -212,13 +252,19 @@ func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType st
 	return answer, err
 }
 
+// parseDate returns the zero time for anything but an HTTP date.
+func parseDate(header string) time.Time {
+	date, _ := http.ParseTime(header)
+	return date
+}
+
 // parseRetryAfter reads a number of seconds or a date. Anything else counts as one second.
-func parseRetryAfter(header string) time.Duration {
+func parseRetryAfter(header string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
 		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
-	if date, err := http.ParseTime(header); err == nil {
-		return min(max(time.Until(date), time.Second), maxRetryAfter)
+	if date := parseDate(header); !date.IsZero() {
+		return min(max(date.Sub(now), time.Second), maxRetryAfter)
 	}
 	return time.Second
 }

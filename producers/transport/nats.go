@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -24,7 +23,7 @@ var errNoListener = errors.New("nothing at the edge takes the request; check tha
 
 func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
 	acked := make([]bool, len(reports))
-	var rejected []int
+	rejected := map[int]string{}
 	err := t.withInbox(ctx, func(conn *nats.Conn, replies *nats.Subscription, inbox string) error {
 		var refusal error
 		waiting := make(map[int]bool)
@@ -33,7 +32,7 @@ func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 			for ; refusal == nil && next < len(reports) && len(waiting) < maxFlightReports && flightBytes < maxFlightBytes; next++ {
 				route, err := report.ParseRoute(reports[next])
 				if err != nil || int64(len(reports[next])) > conn.MaxPayload() {
-					rejected = append(rejected, next)
+					rejected[next] = malformed
 					continue
 				}
 				if err := conn.PublishRequest(route.Subject(), inbox+strconv.Itoa(next), reports[next]); err != nil {
@@ -55,10 +54,17 @@ func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 			}
 			delete(waiting, i)
 			flightBytes -= len(reports[i])
-			if err := checkAck(reply.Data); err != nil {
-				refusal = err
-			} else {
+			answer := parseAnswer(reply.Data)
+			t.edge.noteTime(answer.time())
+			switch {
+			case answer.isAcknowledgement():
 				acked[i] = true
+			case answer.isFinal():
+				rejected[i] = answer.explanation()
+			case answer.isRefusal() || answer.Error != nil:
+				refusal = answer.notStored()
+			default:
+				refusal = errors.New("the edge's answer is not an acknowledgement")
 			}
 		}
 	})
@@ -66,25 +72,6 @@ func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 		err = fmt.Errorf("send reports: %w", err)
 	}
 	return acked, withRejected(err, rejected)
-}
-
-// checkAck returns nil only for JetStream's acknowledgement that a stream has stored the message.
-func checkAck(reply []byte) error {
-	var ack struct {
-		Stream   string `json:"stream"`
-		Sequence uint64 `json:"seq"`
-		Error    *struct {
-			Description string `json:"description"`
-		} `json:"error"`
-	}
-	err := json.Unmarshal(reply, &ack)
-	switch {
-	case err == nil && ack.Error != nil:
-		return fmt.Errorf("the edge did not store a report: %.200q", ack.Error.Description)
-	case err != nil || ack.Stream == "" || ack.Sequence == 0:
-		return errors.New("the edge's answer is not a stream's acknowledgement")
-	}
-	return nil
 }
 
 func (t *natsTransport) Manifest(ctx context.Context) ([]byte, error) {
@@ -111,6 +98,7 @@ func (t *natsTransport) Manifest(ctx context.Context) ([]byte, error) {
 			case size >= 0 && whole != size:
 				return errors.New("it was replaced meanwhile; try again")
 			}
+			t.edge.noteTime(parseDate(reply.Header.Get("Date")))
 			size, manifest = whole, append(manifest, reply.Data...)
 		}
 		return nil

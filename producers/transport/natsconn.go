@@ -92,6 +92,7 @@ func (t *natsTransport) connect(ctx context.Context) (*natsLink, error) {
 		nats.SetCustomDialer(socketDialer{t.edge, alive}),
 		nats.Timeout(answerTimeout),
 		nats.ProxyPath(t.edge.url.Path),
+		nats.WebSocketConnectionHeaders(commonHeader()),
 		nats.PermissionErrOnSubscribe(true),
 		// The default handler prints to the host program's standard error.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
@@ -122,7 +123,11 @@ type socketDialer struct {
 }
 
 func (d socketDialer) Dial(network, address string) (net.Conn, error) {
-	socket, err := d.edge.dialSocket(d.alive, network, address)
+	dial := d.edge.dialSocket
+	if scheme := d.edge.url.Scheme; scheme == "ws" || scheme == "wss" {
+		dial = d.edge.dialWebSocket
+	}
+	socket, err := dial(d.alive, network, address)
 	if err != nil {
 		return nil, err
 	}

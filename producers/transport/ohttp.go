@@ -40,7 +40,10 @@ func dialOblivious(_ context.Context, edge endpoint) (Transport, error) {
 	relay.Scheme = strings.TrimPrefix(relay.Scheme, obliviousPrefix)
 	roundTripper := &encapsulator{Transport: directHTTP(edge), relay: relay.String(), token: edge.Token, key: key}
 	// The gateway has one target, so all devices use the same host name, which then reveals nothing about their relay.
-	return obliviousTransport{newHTTP(&url.URL{Scheme: "https", Host: "gateway.invalid", Path: "/"}, "", roundTripper)}, nil
+	edge.url, edge.Token = &url.URL{Scheme: "https", Host: "gateway.invalid", Path: "/"}, ""
+	inner := newHTTP(edge, roundTripper)
+	inner.endToEnd = true
+	return obliviousTransport{inner}, nil
 }
 
 // Send gives each report a request of its own. The collector opens the requests, and would
@@ -68,12 +71,12 @@ func (c *encapsulator) RoundTrip(inner *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reach the relay at %s: %w", outer.URL.Host, err)
 	}
-	switch response.StatusCode {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return response, nil
-	}
 	// Only the gateway's encrypted answer can acknowledge or reject a report. The relay's own cannot.
 	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		return &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: http.NoBody}, nil
+	}
 	answer, err := decapsulate(response, exchange)
 	if err != nil {
 		return nil, err
@@ -99,7 +102,8 @@ func (c *encapsulator) encapsulate(inner *http.Request) (*http.Request, ohttp.Ex
 	if err != nil {
 		return nil, exchange, err
 	}
-	outer.Header = http.Header{"Content-Type": {ohttp.RequestMediaType}, "User-Agent": {""}}
+	outer.Header = commonHeader()
+	outer.Header.Set("Content-Type", ohttp.RequestMediaType)
 	if c.token != "" {
 		outer.Header.Set("Authorization", "Bearer "+c.token)
 	}

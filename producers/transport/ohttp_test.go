@@ -36,7 +36,7 @@ func TestGatewayGetsEachReportAloneAndNoToken(t *testing.T) {
 		sealed, _ := io.ReadAll(r.Body)
 		message, exchange, openErr := ohttp.Open(keys, sealed)
 		inner, err := ohttp.ParseRequest(message)
-		if errors.Join(openErr, err) != nil || r.URL.Path != "/relay" || r.Header.Get("Authorization") != "Bearer rented" || r.UserAgent() != "" ||
+		if errors.Join(openErr, err) != nil || r.URL.Path != "/relay" || r.Header.Get("Authorization") != "Bearer rented" || r.UserAgent() != "hushgram" ||
 			inner.Path != report.ReportsPath || len(inner.Header) != 1 || inner.Header.Get("Content-Type") != report.MediaType {
 			t.Errorf("the relay got %v, and the gateway %+v", r.Header, inner)
 			return
@@ -77,14 +77,6 @@ func TestRelayAloneCannotAcknowledgeOrRejectAReport(t *testing.T) {
 		if _, rejected := errors.AsType[*transport.RejectedError](err); acked[0] || rejected || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%d %s gave %v, %v", c.status, c.mediaType, acked, err)
 		}
-	}
-}
-
-func TestAReportThatReachedTheRelayIsNotCalledUnsent(t *testing.T) {
-	edge := dialRelay(t, func(http.ResponseWriter, *http.Request, []*keystore.PrivateKey) { panic(http.ErrAbortHandler) })
-	_, err := edge.Send(t.Context(), [][]byte{[]byte("good")})
-	if _, unsent := errors.AsType[*transport.UnsentError](err); err == nil || unsent {
-		t.Errorf("got %#v", err)
 	}
 }
 

@@ -30,7 +30,7 @@ type Transport interface {
 	// Send delivers sealed reports. acked[i] says that the edge has stored reports[i], and err is
 	// nil exactly when it has stored them all. Send the same bytes again for the others, except
 	// those that a [RejectedError] lists, and no sooner than a [BusyError] asks. Any of them may
-	// have reached the edge, unless err is an [UnsentError].
+	// have reached the edge.
 	Send(ctx context.Context, reports [][]byte) (acked []bool, err error)
 	// Close ends the connection, and any call in progress.
 	Close()
@@ -77,6 +77,7 @@ type endpoint struct {
 	tls       *tls.Config
 	encrypted bool
 	progress  func()
+	edgeTime  func(time.Time)
 }
 
 var schemes = map[string]struct {
@@ -96,12 +97,13 @@ var schemes = map[string]struct {
 
 // Dial returns the transport for the URL's scheme. It contacts that address and never another.
 func Dial(ctx context.Context, options Options) (Transport, error) {
-	return DialWithProgress(ctx, options, func() {})
+	return DialWithProgress(ctx, options, func() {}, func(time.Time) {})
 }
 
 // DialWithProgress is like [Dial]. Its transport calls progress whenever it connects or receives
 // bytes, so that the caller can tell a slow edge from a silent one. progress must not block.
-func DialWithProgress(ctx context.Context, options Options, progress func()) (Transport, error) {
+// Manifest and Send call edgeTime with the time in each of the edge's own answers that has one.
+func DialWithProgress(ctx context.Context, options Options, progress func(), edgeTime func(time.Time)) (Transport, error) {
 	if err := options.Check(); err != nil {
 		return nil, err
 	}
@@ -116,7 +118,7 @@ func DialWithProgress(ctx context.Context, options Options, progress func()) (Tr
 	// An app may embed the whole token file, with its byte-order mark and final newline.
 	options.Token = strings.TrimSpace(strings.TrimPrefix(options.Token, "\ufeff"))
 	chosen := schemes[address.Scheme]
-	return chosen.dial(ctx, endpoint{Options: options, url: address, tls: trust, encrypted: chosen.encrypted, progress: progress})
+	return chosen.dial(ctx, endpoint{Options: options, url: address, tls: trust, encrypted: chosen.encrypted, progress: progress, edgeTime: edgeTime})
 }
 
 // Check validates the URL, the gateway's keys or the carrier without touching the network.

@@ -33,6 +33,7 @@ type Edge struct {
 	signed   []byte
 	reports  [][]byte
 	requests int
+	clock    func() time.Time
 	hook     func(http.ResponseWriter, *http.Request) bool
 }
 
@@ -63,7 +64,7 @@ func New(t testing.TB, now time.Time, metrics ...config.Metric) *Edge {
 	Must(t, err)
 	key, err := keystore.GenerateKey(1, config.X25519)
 	Must(t, err)
-	e := &Edge{t: t, Signer: signer, Key: key}
+	e := &Edge{t: t, Signer: signer, Key: key, clock: func() time.Time { return time.Time{} }}
 	e.Publish(config.NewManifest(now, Compile(t, metrics...), e.Key.Public()))
 	server := httptest.NewServer(e)
 	t.Cleanup(server.Close)
@@ -100,6 +101,13 @@ func (e *Edge) Intercept(hook func(http.ResponseWriter, *http.Request) bool) {
 	e.hook = hook
 }
 
+// SetClock makes the edge's answers carry a time. They have none at first, or if clock returns the zero time.
+func (e *Edge) SetClock(clock func() time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.clock = clock
+}
+
 func locked[T any](e *Edge, field *T) T {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -122,6 +130,10 @@ func (e *Edge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.mu.Lock()
 	e.requests++
 	e.mu.Unlock()
+	w.Header()["Date"] = nil // This stops net/http from adding the real time.
+	if now := locked(e, &e.clock)(); !now.IsZero() {
+		w.Header().Set("Date", now.Truncate(time.Minute).UTC().Format(http.TimeFormat))
+	}
 	if hook := locked(e, &e.hook); hook != nil && hook(w, r) {
 		return
 	}

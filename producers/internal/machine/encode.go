@@ -11,21 +11,15 @@ func (s *step) queueReports(p Pending, account *Account, v *config.Version, wind
 	if err != nil {
 		return err
 	}
-	payloads, err := s.encode(account, v, p.Value)
+	payloads, err := s.encode(account, v, p)
 	if err != nil {
 		return err
 	}
-	s.LastID = max(s.LastID, p.ID)
 	for i, payload := range payloads {
 		entry := p.Entry()
-		entry.setWindow(v, window)
+		entry.Epsilon, entry.Charged, entry.Deadline = v.ReportCost(), s.now, v.Deadline(window)
 		if i > 0 {
 			entry.ID = s.newID()
-		}
-		// The payload is kept so that the report can move to a later window. An observed metric will have
-		// a value of its own there, and a crowd's payload is the true value.
-		if !p.Observed && v.Crowd == nil {
-			entry.Payload = payload
 		}
 		entry.Sealed, err = seal(payload)
 		if err != nil {
@@ -38,22 +32,17 @@ func (s *step) queueReports(p Pending, account *Account, v *config.Version, wind
 }
 
 func (s *step) sealer(v *config.Version, window config.Window) (SealFunc, error) {
-	key, offered := s.manifest.SealingKey(v.Start(window))
+	key, offered := s.Manifest.SealingKey(v.Start(window))
 	if !offered {
 		return nil, Errorf(ErrNoManifest, "it offers no key for this window; check the collector's keys")
 	}
 	return s.app.Sealer(v, window, key)
 }
 
-func (e *Entry) setWindow(v *config.Version, window config.Window) {
-	e.Version, e.Epsilon = v.Fingerprint.String(), v.ReportCost()
-	e.Start, e.End, e.Deadline = v.Start(window), v.End(window), v.Deadline(window)
-}
-
 // encode returns the same number of payloads for every value, even one that does not fit the
 // metric. A device that sent nothing for some values would tell the edge that it had one of them.
-func (s *step) encode(account *Account, v *config.Version, value Value) ([][]byte, error) {
-	x, misfit := value.parse(v)
+func (s *step) encode(account *Account, v *config.Version, p Pending) ([][]byte, error) {
+	x, misfit := p.Value.parse(v, p.Rule)
 	if v.Crowd != nil {
 		var fragments [][]byte
 		for _, fragment := range v.Crowd.Encoder().Values(s.Rand, v.CrowdText(x)) {

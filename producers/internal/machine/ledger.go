@@ -5,104 +5,151 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/policy"
 )
 
-// exceeds compares with a tolerance for the rounding in a sum such as 0.1 + 0.2.
-func exceeds(amount, limit float64) bool { return amount > limit*(1+1e-12) }
-
-// SpentToday is the ε that counts against the daily cap. Setting the clock back does not reset it.
-func (l Ledger) SpentToday(now time.Time) float64 {
-	if now.Truncate(day).After(l.Latest.Truncate(day)) {
-		return 0
-	}
-	return l.Today
+// Ledger is the privacy spent.
+type Ledger struct {
+	// Latest is the time of the latest charge.
+	Latest time.Time `json:"latest,omitzero"`
+	// Charges are those that count against the daily cap, or may turn out to if the clock is wrong. They are oldest first.
+	Charges  []Charge           `json:"charges,omitempty"`
+	Accounts map[string]Account `json:"accounts,omitempty"`
 }
 
-// chooseVersion returns the newest offered version of a metric that the app allows.
-func (s *step) chooseVersion(metric string, observed bool) (*config.Version, error) {
-	offered := s.manifest.Offered(metric)
-	if len(offered) == 0 {
-		return nil, Errorf(ErrUnknownMetric, "the manifest offers no metric %s; check the name, or declare it at the collector", metric)
-	}
-	for _, listed := range offered {
-		if s.checkVersion(listed.Version, observed) == nil {
-			return listed.Version, nil
+// Charge is the ε that one metric spent in one hour. At is the time of its last report.
+type Charge struct {
+	Metric  string    `json:"metric"`
+	At      time.Time `json:"at"`
+	Epsilon float64   `json:"epsilon"`
+}
+
+// Account is one metric's part of the ledger, across its versions.
+type Account struct {
+	// From and Until bound the last window reported.
+	From    time.Time `json:"from,omitzero"`
+	Until   time.Time `json:"until"`
+	Reports int64     `json:"reports"`
+	// Spent sums the ε of reports without memoization.
+	Spent float64 `json:"spent,omitempty"`
+	// Memos has the memoized answers, and Drawn their ε∞, both by memo key.
+	Memos map[string][]byte `json:"memos,omitempty"`
+	Drawn policy.Drawn      `json:"drawn,omitempty"`
+	// Inherited bounds the ε∞ of the memos that are not in Drawn because format 1 stored them.
+	Inherited float64 `json:"inherited,omitempty"`
+}
+
+// Total bounds what all of a metric's reports reveal about a value that never changes.
+func (a Account) Total() float64 { return a.Spent + a.Drawn.Total() + a.Inherited }
+
+// SpentInDay is the ε charged in the 24 hours up to now. Later charges count too, so setting the clock back frees nothing.
+func (l Ledger) SpentInDay(now time.Time) (total float64) {
+	for _, charge := range l.Charges {
+		if now.Sub(charge.At) < day {
+			total += charge.Epsilon
 		}
 	}
-	return nil, s.checkVersion(offered[0].Version, observed)
+	return total
 }
 
-// checkVersion refuses a version that the app does not allow. The answer must not depend on any value.
-func (s *step) checkVersion(v *config.Version, observed bool) error {
-	caps, account := s.app.Caps, s.Ledger.Accounts[v.Name]
-	crowd, label := v.Crowd != nil, slices.Contains(s.app.PublicLabels, v.Name)
-	cost, used := lifetimeCost(account, v), account.Reserved+account.Spent
-	switch {
-	case crowd && !label && !slices.Contains(s.app.Crowds, v.Name):
-		return Errorf(ErrNotAllowed, "%s is a crowd metric, which adds no noise on the device, and this app has not allowed it", v.Name)
-	case crowd && !label && v.Crowd.PublicLabel:
-		return Errorf(ErrNotAllowed, "%s is declared a public label, whose value the edge can learn, and this app has not allowed that", v.Name)
-	case crowd && v.Crowd.Blinded() && !s.app.SecondShuffler:
-		return Errorf(ErrNotAllowed, "%s needs a second shuffler, and this app pins none", v.Name)
-	case crowd && s.app.ObliviousHTTP:
-		return Errorf(ErrNotAllowed, "%s is a crowd metric, which must go to an edge and not to the collector's gateway", v.Name)
-	case !v.Longitudinal() && slices.Contains(s.app.Longitudinal, v.Name):
-		return Errorf(ErrNotAllowed, "this app requires %s to be longitudinal, and the manifest gives it %s; declare it with epsilon_inf", v.Name, v.MechanismName())
-	case exceeds(v.ReportCost(), caps.Report):
-		return Errorf(ErrOverCap, "a report of %s costs ε = %g, and the cap for one report is %g; lower the metric's ε or raise the cap", v.Name, v.ReportCost(), caps.Report)
-	case crowd && exceeds(v.Crowd.Delta, caps.Delta):
-		return Errorf(ErrOverCap, "a report of %s has δ = %g, and the cap on δ is %g; lower the metric's δ or raise the cap", v.Name, v.Crowd.Delta, caps.Delta)
-	case exceeds(v.Cost(), caps.Daily):
-		return Errorf(ErrOverCap, "a report of %s costs ε = %g, and the daily cap is %g; lower the metric's ε or raise the cap", v.Name, v.Cost(), caps.Daily)
-	case observed && v.Closed && v.Default == "" && v.Type != config.TypeBoolean:
-		return Errorf(ErrNotAllowed, "%s is closed and has no default to send when nothing happened; give it one", v.Name)
-	// Once a metric has been longitudinal, the lifetime cap also binds its versions without memoization.
-	case cost > 0 && (v.Longitudinal() || account.Reserved > 0) && exceeds(used+cost, caps.Lifetime):
-		return Errorf(ErrOverCap, "%s needs a lifetime ε of %g on top of %g, and the lifetime cap is %g; lower its ε∞ or raise the cap", v.Name, cost, used, caps.Lifetime)
+func (l *Ledger) add(charge Charge) {
+	for i, earlier := range l.Charges {
+		if earlier.Metric == charge.Metric && earlier.At.Truncate(time.Hour).Equal(charge.At.Truncate(time.Hour)) {
+			charge.Epsilon += earlier.Epsilon
+			l.Charges = slices.Delete(l.Charges, i, i+1)
+			break
+		}
+	}
+	l.Charges, l.Latest = append(l.Charges, charge), charge.At
+}
+
+// forgetOldCharges keeps the charges of the last 24 hours, and those of the 24 hours before the
+// clock was checked, which count again if the clock has run ahead since.
+func (l *Ledger) forgetOldCharges(now, checked time.Time) {
+	l.Charges = slices.DeleteFunc(l.Charges, func(c Charge) bool { return now.Sub(c.At) >= day && !within(day, c.At, checked) })
+}
+
+func (l *Ledger) postpone(by time.Duration) {
+	for i := range l.Charges {
+		l.Charges[i].At = l.Charges[i].At.Add(by)
+		l.Latest = later(l.Latest, l.Charges[i].At)
+	}
+}
+
+// pullBack dates now whatever was charged at a time that has not come. A window that the edge
+// cannot have counted yet may be reported again, and the current window is spent in its place.
+func (l *Ledger) pullBack(now time.Time) {
+	l.Latest = now
+	for i, charge := range l.Charges {
+		if charge.At.After(now) {
+			l.Charges[i].At = now
+		}
+	}
+	for metric, account := range l.Accounts {
+		if account.From.After(now.Add(earlyLimit)) {
+			account.From, account.Until = now, now
+			l.Accounts[metric] = account
+		}
+	}
+}
+
+func (s *step) fitsBudget(cost float64) bool {
+	return !policy.Exceeds(s.Ledger.SpentInDay(s.now)+cost, s.app.Caps.Daily)
+}
+
+// budgetRestsOnClock reports whether a cost fits the daily cap only if the clock has been right since the edge last answered.
+func (s *step) budgetRestsOnClock(cost float64) bool {
+	checked := s.Clock.Checked
+	return !checked.IsZero() && !within(config.ClockSlack, checked, s.now) && policy.Exceeds(s.Ledger.SpentInDay(checked)+cost, s.app.Caps.Daily)
+}
+
+// checkUnreported refuses a window if the metric already has a report for it or for a later one.
+func (s *step) checkUnreported(metric string, start time.Time) error {
+	if until := s.Ledger.Accounts[metric].Until; start.Before(until) {
+		return Errorf(ErrAlreadyReported, "this device gives one report of %s for each window; the next begins at %s", metric, FormatTime(until))
 	}
 	return nil
 }
 
-// lifetimeCost is what one more report adds to a metric's lifetime ε. A longitudinal version pays
-// for all its answers at first use, so that a changed value is never refused.
-func lifetimeCost(account Account, v *config.Version) float64 {
-	if !v.Longitudinal() {
-		return v.Cost()
+// account returns a metric's account. Once the manifest shows the ε∞ of every inherited memo, that replaces the bound.
+func (s *step) account(metric string) Account {
+	account := s.Ledger.Accounts[metric]
+	if account.Inherited == 0 {
+		return account
 	}
-	if _, reserved := account.Memos[v.MemoKey().String()]; reserved {
-		return 0
+	drawn := account.Drawn
+	for _, listed := range s.Manifest.Versions {
+		if listed.Name == metric && listed.Longitudinal() && account.Memos[listed.MemoKey().String()] != nil {
+			drawn = drawn.With(listed.Version)
+		}
 	}
-	return v.Mechanism.LifetimeEpsilon()
-}
-
-// isReported reports whether the metric already has a report for the window at start, or a later one.
-func (s *step) isReported(metric string, start time.Time) bool {
-	return start.Before(s.Ledger.Accounts[metric].Until)
+	account.Drawn = drawn
+	if len(drawn) == len(account.Memos) {
+		account.Inherited = 0
+	}
+	return account
 }
 
 // chargeAndQueue charges the budget for a value and puts its reports in the outbox, or does neither.
 func (s *step) chargeAndQueue(p Pending, v *config.Version, window config.Window) error {
-	account, today := s.Ledger.Accounts[v.Name], s.Ledger.SpentToday(s.Now)
-	if s.isReported(v.Name, v.Start(window)) {
-		return Errorf(ErrAlreadyReported, "this device gives one report of %s for each window; the next begins at %s", v.Name, FormatTime(account.Until))
-	}
-	if limit := s.app.Caps.Daily; exceeds(today+v.Cost(), limit) {
-		return Errorf(ErrOverBudget, "a report of %s costs ε = %g, and %g of the daily %g is spent; wait for the next UTC day or raise the cap", v.Name, v.Cost(), today, limit)
-	}
-	cost := lifetimeCost(account, v)
+	account := s.account(v.Name)
 	if err := s.queueReports(p, &account, v, window); err != nil {
 		return err
 	}
-	if v.Longitudinal() {
-		account.Reserved += cost
-	} else {
-		account.Spent += cost
+	if !v.Longitudinal() {
+		account.Spent += v.Cost()
 	}
-	account.Until, account.Reports = v.End(window), account.Reports+1
+	account.Drawn, account.Reports = account.Drawn.With(v), account.Reports+1
+	account.From, account.Until = v.Start(window), v.End(window)
 	s.Ledger.Accounts = put(s.Ledger.Accounts, v.Name, account)
-	s.Ledger.Today = today + v.Cost()
-	if s.Now.After(s.Ledger.Latest) {
-		s.Ledger.Latest = s.Now
-	}
+	s.Ledger.forgetOldCharges(s.now, s.Clock.Checked)
+	s.Ledger.add(Charge{v.Name, later(s.now, s.Ledger.Latest), v.Cost()})
 	return nil
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

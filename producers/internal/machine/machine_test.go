@@ -40,22 +40,22 @@ func TestTheSameInputsGiveTheSameStatesAndEffects(t *testing.T) {
 		return func(payload []byte) ([]byte, error) { return payload, nil }, nil
 	}
 	yes := Value{Kind: Bool, Text: "true"}
-	events := []Event{nil, Report{"d", yes}, Flush{}, Close{}, LingerTimedOut{}, SendStarted{}, SendFinished{Err: errors.New("down")}, Fetched{Manifest: manifest}}
+	events := []Event{nil, Report{"d", yes}, Close{}, LingerTimedOut{}, SendStarted{}, SendFinished{Err: errors.New("down")}, Fetched{Manifest: manifest}}
 	play := func(seed uint64) (log []string, charged int) {
 		rng := &privacy.Rand{Rand: mathrand.New(mathrand.NewPCG(seed, 0))}
-		state, run, now := new(State), new(Run), start
+		state, run, now := new(State), &Run{LastStep: start}, start
 		for range 60 {
 			now = now.Add(time.Duration(rng.IntN(12)) * time.Hour)
 			effects, err := Step(app, run, state, Input{
-				Event: events[rng.IntN(len(events))], Now: now, Consent: []string{On, On, On, On, Local, Off}[rng.IntN(6)],
-				Observations: map[string]Value{"a": yes, "b": yes, "c": {}}, Manifest: manifest, Rand: rng,
+				Event: events[rng.IntN(len(events))], Reading: now, Consent: []string{On, On, On, On, Local, Off}[rng.IntN(6)],
+				Observations: []Observation{{Metric: "a", Value: yes, At: now}, {Metric: "b", Value: yes, At: run.LastStep, Ran: true}}, Manifest: manifest, Rand: rng,
 			})
 			must(t, err)
 			stored, err := json.Marshal(state)
 			must(t, err)
 			saved := effects.Save != nil
 			effects.Save = nil // Its address differs between runs.
-			log = append(log, fmt.Sprint(string(stored), *run, effects, saved))
+			log = append(log, fmt.Sprint(string(stored), state.Outbox, state.History, *run, effects, saved))
 		}
 		return log, len(state.Ledger.Accounts)
 	}
@@ -110,7 +110,7 @@ func BenchmarkSeal(b *testing.B) {
 			for b.Loop() {
 				began := time.Now()
 				s.Rand = privacy.NewRand()
-				payloads, err := s.encode(new(Account), version, Value{Kind: Text, Text: "7"})
+				payloads, err := s.encode(new(Account), version, Pending{Value: Value{Kind: Text, Text: "7"}})
 				must(b, err)
 				shape, err := report.NewShape(version, 1, key)
 				must(b, err)

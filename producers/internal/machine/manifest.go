@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -10,6 +11,8 @@ import (
 type Fetched struct {
 	Signed   []byte
 	Manifest *config.Manifest
+	// EdgeTime is the time in the edge's answer, if it had one.
+	EdgeTime time.Time
 	Err      error
 }
 
@@ -21,12 +24,17 @@ func (e Fetched) apply(s *step) error {
 	if err == nil {
 		err = s.acceptManifest(&e)
 	}
+	// Even a failed attempt ends the doubt after a long absence, so that a device that is offline goes on sealing.
+	s.Fetch.Next = s.now.Add(day/2 + s.randomDelay(day/2))
+	s.checkManifest()
+	err = cmp.Or(err, s.effects.NotReady)
 	if err != nil {
 		s.backOff(&s.Fetch, err)
-		return err
+	} else {
+		s.Fetch = Retry{Next: s.Fetch.Next}
 	}
-	s.Fetch = Retry{Next: s.Now.Add(day/2 + s.randomDelay(day/2))}
-	return nil
+	s.submitDue()
+	return err
 }
 
 // acceptManifest switches to a fetched manifest, unless the device has seen a newer one.
@@ -35,42 +43,29 @@ func (s *step) acceptManifest(e *Fetched) error {
 	if seen := s.Serials[s.app.Signer]; m.Serial < seen {
 		return Errorf(ErrNoManifest, "the edge offers serial %d, and this device has seen %d; publish a newer one", m.Serial, seen)
 	}
-	s.Manifest, s.Fetched, s.effects.Save = m, s.Now, e
-	s.checkManifest()
-	s.assignWindows()
-	s.submitDue()
-	return s.checkExpiry(m)
+	s.Manifest, s.effects.Save = m, e
+	s.checkClock(e.EdgeTime)
+	s.Fetched, s.run.Fetched = s.now, true
+	return nil
 }
 
-// checkManifest decides whether the manifest and the clock can be trusted in this step.
+// checkManifest decides whether the manifest and the clock can be trusted in this step. If not, a fetch may mend either.
 func (s *step) checkManifest() {
-	m := s.Manifest
-	s.manifest = nil
-	if m == nil || m.Serial < s.Serials[s.app.Signer] {
-		s.effects.NotReady, s.effects.Fetch.Needed = Errorf(ErrNoManifest, "none has been fetched from the edge yet"), true
-		return
-	}
-	s.Serials = put(s.Serials, s.app.Signer, m.Serial)
-	s.effects.NotReady, s.effects.Fetch.Needed = s.checkExpiry(m), false
-	switch latest := s.Now.Add(config.ClockSlack); {
-	case s.effects.NotReady != nil:
-		s.effects.Fetch.Needed = true
-	case latest.Before(m.Issued), latest.Before(s.Ledger.Latest):
-		s.effects.NotReady = Errorf(ErrClock, "it says %s, which is before the manifest or the last report; values wait until it is right", FormatTime(s.Now))
+	switch m := s.Manifest; {
+	case m == nil || m.Serial < s.Serials[s.app.Signer]:
+		s.effects.NotReady = Errorf(ErrNoManifest, "none has been fetched from the edge yet")
+	case !s.now.Before(m.Expires):
+		s.Serials = put(s.Serials, s.app.Signer, m.Serial)
+		s.effects.NotReady = Errorf(ErrNoManifest, "the newest expired at %s, and the clock says %s; check the clock and the collector", FormatTime(m.Expires), FormatTime(s.now))
 	default:
-		s.manifest = m
+		s.Serials = put(s.Serials, s.app.Signer, m.Serial)
+		s.effects.NotReady = s.doubtClock()
 	}
-}
-
-func (s *step) checkExpiry(m *config.Manifest) error {
-	if s.Now.Before(m.Expires) {
-		return nil
-	}
-	return Errorf(ErrNoManifest, "the newest expired at %s, and the clock says %s; check the clock and the collector", FormatTime(m.Expires), FormatTime(s.Now))
+	s.effects.Fetch.Needed = s.effects.NotReady != nil
 }
 
 // manifestIsFresh reports whether the manifest is recent enough to conclude that a metric does not
 // exist. For Report, which a person may be waiting on, it must also have been fetched in this run.
 func (s *step) manifestIsFresh(observed bool) bool {
-	return within(time.Hour, s.Fetched, s.Now) && (observed || !s.Fetched.Before(s.run.Opened) || s.Now.Before(s.run.Opened))
+	return within(time.Hour, s.Fetched, s.now) && (observed || s.run.Fetched)
 }

@@ -11,8 +11,8 @@ const maxOutboxBytes = 8 << 20
 func (s *step) enqueue(entry Entry) {
 	s.Outbox = append(s.Outbox, entry)
 	size := 0
-	for _, queued := range s.Outbox {
-		size += len(queued.Sealed)
+	for i := range s.Outbox {
+		size += len(s.Outbox[i].Sealed)
 	}
 	for len(s.Outbox) > s.app.Outbox || size > maxOutboxBytes {
 		size -= len(s.Outbox[0].Sealed)
@@ -22,37 +22,25 @@ func (s *step) enqueue(entry Entry) {
 }
 
 // inTime reports whether the collector would still count a report.
-func (s *step) inTime(entry Entry) bool { return !s.Now.After(entry.Deadline) }
+func (s *step) inTime(entry Entry) bool { return !s.now.After(entry.Deadline) }
 
-// expireReports takes late reports out of the outbox, so call it only when the clock can be trusted.
-// A metric's latest report becomes overdue if it was never sent. The others are dropped.
-func (s *step) expireReports() {
+func (s *step) dropReports(cause error, drop func(Entry) bool) {
 	s.Outbox = slices.DeleteFunc(s.Outbox, func(entry Entry) bool {
-		if !s.inTime(entry) {
-			s.Overdue, s.ShortLived = append(s.Overdue, entry), true
+		if !drop(entry) {
+			return false
 		}
-		return !s.inTime(entry)
-	})
-	s.Overdue = slices.DeleteFunc(s.Overdue, func(entry Entry) bool {
-		lost := entry.Payload == nil || s.isReported(entry.Metric, entry.End)
-		if lost {
-			s.finish(entry, Dropped, ErrTooLate)
-		}
-		return lost
+		s.finish(entry, Dropped, cause)
+		return true
 	})
 }
 
-// SendStarted means that the device has connected to the edge, and asks for the reports to send. It erases their
-// payloads, because sealing a report again after the edge may have received it would count it twice and link the two.
+// SendStarted means that the device has connected to the edge, and asks for the reports to send.
 type SendStarted struct{}
 
 func (SendStarted) apply(s *step) error {
-	// The edge can time this step, so it must change the state whether or not anything was observed.
-	s.SendAttempts++
-	for i, entry := range s.Outbox {
+	for _, entry := range s.Outbox {
 		if s.inTime(entry) {
 			s.effects.Batch = append(s.effects.Batch, entry)
-			s.Outbox[i].Payload = nil
 		}
 	}
 	return nil
@@ -61,14 +49,14 @@ func (SendStarted) apply(s *step) error {
 // SendFinished is the result of sending a batch, or of failing to connect.
 type SendFinished struct {
 	Batch []Entry
-	// Acked has a flag for each report of the batch. Rejected has the positions of those that the edge will never take.
+	// Acked has a flag for each report of the batch. Rejected has the edge's reason for each position that it will never take.
 	Acked    []bool
-	Rejected []int
+	Rejected map[int]string
+	// EdgeTime is the time in the edge's answers, if they had one.
+	EdgeTime time.Time
 	Err      error
-	// Unsent means that no connection was made. Canceled means that the app gave up, which is not the edge's fault.
-	Unsent, Canceled bool
-	// Lingering means that Close was waiting for this send.
-	Lingering bool
+	// Canceled means that the app gave up, which is not the edge's fault.
+	Canceled bool
 }
 
 func (e SendFinished) apply(s *step) error {
@@ -79,33 +67,30 @@ func (e SendFinished) apply(s *step) error {
 	var remaining []Entry
 	for _, entry := range s.Outbox {
 		i, sent := positions[entry.ID]
-		switch {
-		case sent && slices.Contains(e.Rejected, i):
-			s.finish(entry, Dropped, ErrRejected)
+		switch reason, rejected := e.Rejected[i]; {
+		case sent && rejected:
+			s.finish(entry, Dropped, Errorf(ErrRejected, "%s", reason))
 		case sent && e.Acked[i]:
 			s.finish(entry, Acknowledged, nil)
-		case sent && e.Unsent:
-			remaining = append(remaining, e.Batch[i]) // This copy still has its payload.
 		default:
 			remaining = append(remaining, entry)
 		}
 	}
 	s.Outbox = remaining
 
+	if !e.EdgeTime.IsZero() && s.Consent == On {
+		s.checkClock(e.EdgeTime)
+		s.checkManifest()
+		s.submitDue()
+	}
 	if e.Err == nil {
-		s.ShortLived = s.ShortLived && e.Lingering
-		if s.Linger.Failures > 0 {
-			s.Linger = Retry{Next: s.Now.Add(time.Hour)}
-		}
+		s.Linger = Retry{}
 	}
 	switch {
 	case e.Err == nil || len(s.Outbox) == 0:
 		s.Send = Retry{}
 	case !e.Canceled:
 		s.backOff(&s.Send, e.Err)
-		if s.fetchIsDue() { // The same edge would fail a fetch too.
-			s.backOff(&s.Fetch, e.Err)
-		}
 	}
 	return e.Err
 }

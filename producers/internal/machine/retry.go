@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,10 +19,10 @@ const longestWait = 26 * time.Hour
 
 func (s *step) backOff(r *Retry, cause error) {
 	r.Failures++
-	r.Next, r.Cause = s.Now.Add(retries.DelayFrom(s.Rand, r.Failures, cause)), cause.Error()
+	r.Next, r.Cause = s.now.Add(retries.DelayFrom(s.Rand, r.Failures, cause)), cause.Error()
 }
 
-func (s *step) reached(t time.Time) bool { return !t.After(s.Now) || t.Sub(s.Now) > longestWait }
+func (s *step) reached(t time.Time) bool { return !t.After(s.now) || t.Sub(s.now) > longestWait }
 
 func (s *step) fetchIsDue() bool {
 	return s.Consent == On && (s.reached(s.Fetch.Next) || s.effects.Fetch.Needed && s.Fetch.Failures == 0)
@@ -36,21 +37,24 @@ func (s *step) plan() {
 		return
 	}
 	wakeAt := func(t time.Time) {
-		if t.After(s.Now) {
-			s.effects.Wait = min(s.effects.Wait, t.Sub(s.Now))
+		if t.After(s.now) {
+			s.effects.Wait = min(s.effects.Wait, t.Sub(s.now))
 		}
 	}
 	s.effects.Fetch.Due = s.fetchIsDue()
 	wakeAt(s.Fetch.Next)
 	if s.sendIsNeeded() {
 		s.effects.Send = Task{Needed: true, Due: s.reached(s.Send.Next)}
+		s.effects.FetchFirst = s.budgetRestsOnClock(0)
 		wakeAt(s.Send.Next)
 	}
 	for _, p := range s.Pending {
 		wakeAt(p.End)
 		wakeAt(p.Due)
 	}
-	if len(s.Outbox)+len(s.Overdue) > 0 || slices.ContainsFunc(s.Pending, func(p Pending) bool { return !p.Observed }) {
+	if slices.ContainsFunc(s.Pending, func(p Pending) bool { return !p.Observed }) {
+		s.effects.Blocked = cmp.Or(s.effects.NotReady, s.effects.OverBudget)
+	} else if len(s.Outbox) > 0 {
 		s.effects.Blocked = s.effects.NotReady
 	}
 }
@@ -59,19 +63,11 @@ func (s *step) plan() {
 type Close struct{}
 
 func (Close) apply(s *step) error {
-	s.moveLateValues()
 	// A pause longer than any that is planned means that the clock was set back.
-	paused := s.Now.Before(s.Linger.Next) && s.Linger.Next.Sub(s.Now) <= lingerPauses.Longest
-	if !s.app.MayLinger || paused {
-		return nil
-	}
-	waited := func(since time.Time) bool { return s.ShortLived || !within(time.Minute, since, s.Now) }
-	oldReport := slices.ContainsFunc(s.Outbox, func(e Entry) bool { return waited(e.At) })
-	oldValue := slices.ContainsFunc(s.Pending, func(p Pending) bool { return waited(p.At) })
-	canSend, canFetch := s.sendIsNeeded() && s.reached(s.Send.Next), s.effects.Fetch.Needed && s.fetchIsDue()
-	if canSend && oldReport || canFetch && (oldReport || oldValue) {
-		s.effects.Linger, s.ShortLived, s.Linger.Next = true, true, s.Now.Add(time.Hour)
-	}
+	paused := s.now.Before(s.Linger.Next) && s.Linger.Next.Sub(s.now) <= lingerPauses.Longest
+	canSend := s.sendIsNeeded() && s.reached(s.Send.Next)
+	canFetch := s.effects.Fetch.Needed && s.fetchIsDue() && len(s.Pending)+len(s.Outbox) > 0
+	s.effects.Linger = s.app.MayLinger && !paused && (canSend || canFetch)
 	return nil
 }
 
@@ -82,7 +78,7 @@ type LingerTimedOut struct{}
 func (LingerTimedOut) apply(s *step) error {
 	if s.sendIsNeeded() || s.effects.Fetch.Needed {
 		s.Linger.Failures++
-		s.Linger.Next = s.Now.Add(lingerPauses.DelayFrom(s.Rand, s.Linger.Failures, nil))
+		s.Linger.Next = s.now.Add(lingerPauses.DelayFrom(s.Rand, s.Linger.Failures, nil))
 	}
 	return nil
 }

@@ -12,68 +12,64 @@ type State struct {
 	// LastID numbers the values and reports of this device. It never leaves the device.
 	LastID uint64 `json:"last_id,omitempty"`
 	Ledger Ledger `json:"ledger,omitzero"`
+	Clock  Clock  `json:"clock,omitzero"`
 
 	// Serials has the highest manifest serial seen from each signer.
 	Serials map[string]uint64 `json:"serials,omitempty"`
 	Fetched time.Time         `json:"fetched,omitzero"`
 
-	// The lists are oldest first. Overdue has reports whose window closed before they were sent.
+	// The lists are oldest first. Entries never change once they are in one, so the store can keep them in a log.
 	Pending []Pending `json:"held,omitempty"`
-	Outbox  []Entry   `json:"outbox,omitempty"`
-	Overdue []Entry   `json:"overdue,omitempty"`
-	History []Entry   `json:"history,omitempty"`
+	Outbox  []Entry   `json:"-"`
+	History []Entry   `json:"-"`
+	// NextMetric is the metric whose value goes next, once the daily cap has room for it.
+	NextMetric string `json:"next_metric,omitempty"`
+	// Journals has the last generation of observations taken from each process's journal. The rules do not use it.
+	Journals map[string]uint64 `json:"journals,omitempty"`
 
 	Drops    map[Reason]int64 `json:"drops,omitempty"`
 	Replaced int64            `json:"replaced,omitempty"`
 
-	Fetch        Retry  `json:"fetch,omitzero"`
-	Send         Retry  `json:"send,omitzero"`
-	SendAttempts uint64 `json:"dispatches,omitempty"`
-	// ShortLived is set once the app has exited before it could send.
-	ShortLived bool `json:"brief,omitempty"`
+	Fetch Retry `json:"fetch,omitzero"`
+	Send  Retry `json:"send,omitzero"`
 	// Linger says when Close may next wait for the edge.
 	Linger Retry `json:"linger,omitzero"`
 }
 
 // Erase removes all that waits to be sent. The ledger and the history stay.
 func (s *State) Erase() {
-	s.Pending, s.Outbox, s.Overdue = nil, nil, nil
+	s.Pending, s.Outbox, s.NextMetric = nil, nil, ""
 	s.Fetch, s.Send = Retry{}, Retry{}
-}
-
-// Ledger is the privacy spent. No change of the clock takes a charge back.
-type Ledger struct {
-	// Latest is the time of the latest charge, and Today is the ε charged on that UTC day.
-	Latest   time.Time          `json:"latest,omitzero"`
-	Today    float64            `json:"today,omitempty"`
-	Accounts map[string]Account `json:"accounts,omitempty"`
-}
-
-// Account is one metric's part of the ledger, across its versions.
-type Account struct {
-	// Until is the end of the last window reported.
-	Until   time.Time `json:"until"`
-	Reports int64     `json:"reports"`
-	// Spent sums the ε of reports without memoization. Reserved sums the lifetime bounds of Memos.
-	Spent    float64           `json:"spent,omitempty"`
-	Reserved float64           `json:"reserved,omitempty"`
-	Memos    map[string][]byte `json:"memos,omitempty"`
 }
 
 // Pending is a true value that is not randomized yet. Users see it as "held".
 type Pending struct {
-	ID     uint64    `json:"id"`
-	Metric string    `json:"metric"`
-	At     time.Time `json:"at"`
-	Value  Value     `json:"value,omitzero"`
+	ID     uint64 `json:"id"`
+	Metric string `json:"metric"`
+	Value  Value  `json:"value,omitzero"`
+	// The value happened between At and Last. An observed one combines all observations of that time under Rule.
+	At   time.Time `json:"at"`
+	Last time.Time `json:"last"`
+	// Doubted means that the clock was behind or its offset unchecked. The value waits for the edge's next answer.
+	Doubted  bool `json:"doubted,omitempty"`
+	Observed bool `json:"observed,omitempty"`
+	Rule     Rule `json:"rule,omitempty"`
 
-	// An observed value combines all observations from Start to End under Rule, and is submitted
-	// at Due. These times are zero until a manifest has given the metric's window.
-	Observed bool      `json:"observed,omitempty"`
-	Rule     Rule      `json:"rule,omitempty"`
-	Start    time.Time `json:"start,omitzero"`
-	End      time.Time `json:"end,omitzero"`
-	Due      time.Time `json:"due,omitzero"`
+	// Start and End bound the value's window, and it is submitted at Due. They are zero until the window is known.
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
+	Due   time.Time `json:"due,omitzero"`
+}
+
+func (p Pending) covers(at time.Time) bool { return !at.Before(p.Start) && at.Before(p.End) }
+
+// add combines a later value with this one, whose time then includes at.
+func (p *Pending) add(value Value, at time.Time) {
+	Combine(p.Rule, &p.Value, &value)
+	if at.Before(p.At) {
+		p.At = at
+	}
+	p.Last = later(p.Last, at)
 }
 
 // Entry describes a pending value without the value itself.
@@ -89,13 +85,10 @@ type Entry struct {
 
 	Start    time.Time `json:"start,omitzero"`
 	End      time.Time `json:"end,omitzero"`
+	Charged  time.Time `json:"charged,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"`
 	Epsilon  float64   `json:"epsilon,omitempty"`
 	Sealed   []byte    `json:"sealed,omitempty"`
-	// Version and the randomized Payload let an overdue report be sealed again for another window.
-	// Payload is erased before the report is sent.
-	Version string `json:"version,omitempty"`
-	Payload []byte `json:"payload,omitempty"`
 
 	Outcome string `json:"outcome,omitempty"`
 	Reason  Reason `json:"reason,omitempty"`

@@ -6,19 +6,20 @@
 package machine
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/privacy"
 )
 
 const (
-	// Heartbeat is the longest time between steps, so a crash loses at most this much of the observations.
+	// Heartbeat is the longest time between steps.
 	Heartbeat = 30 * time.Second
 	// MaxHistory is the number of finished values and reports that the state remembers.
 	MaxHistory = 200
+	// LastSecond, in the year 9000, is the latest reading of a clock that a step takes, so that the state can store every time.
+	LastSecond = 221_845_392_000
 
 	day = 24 * time.Hour
 )
@@ -29,7 +30,8 @@ const Off, Local, On = "off", "local", "on"
 // App is what the app has chosen, from producers.Options. No manifest overrides it.
 type App struct {
 	Signer                             string
-	Caps                               struct{ Report, Daily, Lifetime, Delta float64 }
+	Caps                               policy.Caps
+	Pin                                *policy.Pin
 	Observed                           map[string]Rule
 	Longitudinal, Crowds, PublicLabels []string
 	SecondShuffler, ObliviousHTTP      bool
@@ -44,8 +46,14 @@ type SealFunc func(payload []byte) ([]byte, error)
 
 // Run is the part of the state that belongs to one process and is never stored.
 type Run struct {
-	// Awake is when the process started or last came back from being suspended.
-	Opened, Awake, LastStep time.Time
+	// These are readings of the device's clock. Awake is when the process started or last came back from being suspended.
+	Awake, LastStep time.Time
+	// FirstID is the first id given out since this process started or the clock last jumped.
+	FirstID uint64
+	// WasBehind means that the clock was known to be behind at the last step. ClockChecked means that the edge has answered in this run.
+	WasBehind, ClockChecked bool
+	// Fetched means that this run has fetched the manifest.
+	Fetched bool
 	// Unstored counts the values that were lost because the state could not be written.
 	Unstored int64
 }
@@ -53,11 +61,12 @@ type Run struct {
 // Input is an event, and all that the rules need to know of the outside world.
 type Input struct {
 	// Event is nil when only time has passed.
-	Event   Event
-	Now     time.Time
+	Event Event
+	// Reading is what the device's own clock says.
+	Reading time.Time
 	Consent string
-	// Observations has a value for each observed metric: all that it observed since the last step.
-	Observations map[string]Value
+	// Observations are all that no step has had yet, oldest first.
+	Observations []Observation
 	// Manifest is the newest manifest at hand whose signature is valid, or nil.
 	Manifest *config.Manifest
 	Rand     *privacy.Rand
@@ -72,16 +81,19 @@ type Task struct{ Needed, Due bool }
 // Effects say what the caller is to do after a step.
 type Effects struct {
 	Fetch, Send Task
+	// FetchFirst means that a send must follow a fetch, whose answer shows whether the clock was right to free its budget.
+	FetchFirst bool
 	// Wait is the time until the next step.
 	Wait time.Duration
 	// Err is the event's answer, such as the refusal of a [Report]. The state is stored all the same.
 	Err error
-	// NotReady says why no manifest can be used. Blocked is the same if it delays a value given to Report.
-	NotReady, Blocked error
+	// NotReady says why the manifest or the clock cannot be trusted. OverBudget says why values wait for the daily cap.
+	// Blocked is either of them, if it delays a value given to Report.
+	NotReady, OverBudget, Blocked error
 
-	// ID identifies the value of a [Report]. ReportedUntil is when its metric can next be reported.
-	ID            uint64
-	ReportedUntil time.Time
+	// ID identifies the value of a [Report]. After a refusal, ReportedFor is the time until its metric can next be reported.
+	ID          uint64
+	ReportedFor time.Duration
 	// Batch is the reports to send after [SendStarted].
 	Batch []Entry
 	// Save is a manifest that was accepted. Store it before the state.
@@ -97,10 +109,9 @@ type step struct {
 	app     *App
 	run     *Run
 	effects Effects
-	// manifest is nil unless both it and the clock can be trusted.
-	manifest *config.Manifest
-	// mayMove is set once the app has had the chance to report fresh values: see moveLateValues.
-	mayMove bool
+	// now is the corrected time. clockPutRight means that a clock which was behind has been set since the last step.
+	now           time.Time
+	clockPutRight bool
 	// failed means that the step must not be stored.
 	failed error
 }
@@ -114,15 +125,13 @@ func Step(app *App, run *Run, state *State, in Input) (Effects, error) {
 		s.effects.Err = in.Event.apply(s)
 	}
 	s.plan()
-	run.LastStep, run.Unstored = in.Now, 0
+	run.LastStep, run.WasBehind, run.Unstored = in.Reading, s.clockIsBehind(), 0
 	return s.effects, s.failed
 }
 
 // catchUp takes in the observations and submits the values that have fallen due.
 func (s *step) catchUp() {
-	if !within(2*Heartbeat, s.run.LastStep, s.Now) {
-		s.run.Awake = s.Now
-	}
+	s.readClock()
 	if s.run.Unstored > 0 {
 		s.Drops = put(s.Drops, ErrStorage, s.Drops[ErrStorage]+s.run.Unstored)
 	}
@@ -130,19 +139,15 @@ func (s *step) catchUp() {
 	case Off:
 		s.Erase()
 	case Local:
-		for _, metric := range slices.Sorted(maps.Keys(s.Observations)) {
-			if value := s.Observations[metric]; value.Kind != Nothing {
-				s.keepLocally(metric, s.app.Observed[metric], value)
+		for _, o := range s.Observations {
+			if o.Value.Kind != Nothing {
+				s.keepLocally(o.Metric, o.Rule, o.Value)
 			}
 		}
 	case On:
 		s.checkManifest()
 		s.addObservations()
-		if within(Heartbeat, s.run.Awake, s.Now) {
-			s.submitDue()
-		} else {
-			s.moveLateValues()
-		}
+		s.submitDue()
 	}
 }
 
@@ -153,7 +158,7 @@ func (s *step) newID() uint64 {
 
 // finish adds a value or report to the history. The cause is nil if it was acknowledged.
 func (s *step) finish(entry Entry, outcome string, cause error) {
-	entry.Sealed, entry.Payload, entry.Version, entry.Deadline = nil, nil, "", time.Time{}
+	entry.Sealed, entry.Charged, entry.Deadline = nil, time.Time{}, time.Time{}
 	entry.Outcome = outcome
 	if cause != nil {
 		entry.Reason, entry.Detail = splitError(cause)

@@ -100,12 +100,14 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 }
 
 // parse converts the value to a version's type. If it does not fit, parse returns the default and an error that says why.
-func (v Value) parse(version *config.Version) (x config.Value, err error) {
+func (v Value) parse(version *config.Version, rule Rule) (x config.Value, err error) {
 	switch textual := version.Type == config.TypeEnum || version.Type == config.TypeString; {
 	case v.Kind == Nothing:
 		x.None = true
 	case textual && v.Kind != Written:
 		x.Text = v.Plain()
+	case v.Kind == Flags && rule == Any && version.Type == config.TypeBoolean:
+		x, err = parseAnyTrue(version, v.Text)
 	case v.Kind == Bool && version.Type != config.TypeBoolean:
 		err = errors.New("the value is a boolean, and the metric is a " + version.Type)
 	default:
@@ -117,6 +119,16 @@ func (v Value) parse(version *config.Version) (x config.Value, err error) {
 	if given := v.dimensionMap(); given != nil {
 		maps.Insert(given, maps.All(x.Dimensions))
 		x.Dimensions = given
+	}
+	return x, err
+}
+
+// parseAnyTrue reads the words that Any has collected for a boolean. It fails only if none of them is a boolean.
+func parseAnyTrue(version *config.Version, words string) (x config.Value, err error) {
+	for word := range strings.SplitSeq(words, ",") {
+		if parsed, wordErr := version.Parse(word); x.Text == "" || parsed.Text == "true" {
+			x, err = parsed, wordErr
+		}
 	}
 	return x, err
 }
@@ -134,6 +146,9 @@ const (
 
 // Combine adds a later value to the one that is kept. If the rule does not apply to the two, the later one replaces it.
 func Combine(r Rule, kept, later *Value) {
+	if r != Latest && (later.Kind == Written || later.Kind == Text) {
+		later.readFor(r)
+	}
 	if later.Used > 0 {
 		kept.Dimensions, kept.Used = later.Dimensions, later.Used
 	}
@@ -143,8 +158,8 @@ func Combine(r Rule, kept, later *Value) {
 	case later.Kind == Nothing, numbers && r >= Sum && math.IsNaN(later.Number):
 	case same && r == Any && later.Kind == Bool:
 		kept.Text = max(kept.Text, later.Text) // "true" sorts after "false".
-	case same && r == Any && later.Kind == Flags:
-		kept.Text = union(kept.Text, later.Text)
+	case r == Any && (kept.Kind == Flags || kept.Kind == Bool) && (later.Kind == Flags || later.Kind == Bool):
+		kept.Kind, kept.Text = Flags, union(kept.Text, later.Text)
 	case numbers && r == Sum:
 		kept.Number += later.Number
 	case numbers && r == Max:
@@ -152,6 +167,26 @@ func Combine(r Rule, kept, later *Value) {
 	default:
 		kept.Kind, kept.Text, kept.Number = later.Kind, later.Text, later.Number
 	}
+}
+
+// readFor converts text to the kind that a rule combines. The metric's type may not be known yet,
+// so Any keeps each distinct word, which serves for booleans and for flags.
+func (v *Value) readFor(r Rule) {
+	text, dimensions, _ := strings.Cut(v.Text, ";")
+	for pair := range strings.SplitSeq(dimensions, ";") {
+		if name, value, found := strings.Cut(pair, "="); found {
+			v.SetDimension(strings.TrimSpace(name), strings.TrimSpace(value))
+		}
+	}
+	if r == Any {
+		v.Kind, v.Text = Flags, text
+		return
+	}
+	number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		number = math.NaN()
+	}
+	v.Kind, v.Text, v.Number = Number, "", number
 }
 
 // union joins two comma-separated lists of flags without repeating a flag.

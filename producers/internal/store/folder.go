@@ -1,7 +1,7 @@
 // Package store keeps a device's state in a folder that several processes can share.
 //
-// Begin with [Folder.Update]. The whole state is one file, replaced under a lock, so a charge, its
-// memoized answer and its sealed report are stored together or not at all.
+// Begin with [Folder.Update]. A change takes effect when the state file is replaced, under a lock,
+// so a charge, its memoized answer and its sealed report are stored together or not at all.
 package store
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/producers/internal/machine"
@@ -19,7 +20,6 @@ import (
 
 const (
 	stateFile    = "state"
-	consentFile  = "consent"
 	manifestFile = "manifest"
 	// If markerFile exists and the state file does not, the folder is damaged rather than new.
 	markerFile  = "in-use"
@@ -35,7 +35,7 @@ func (f Folder) path(name string) string { return filepath.Join(string(f), name)
 
 // Prepare creates the folder, and fails if it cannot be written.
 func (f Folder) Prepare() error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := makeFolder(string(f)); err != nil {
 		return err
 	}
 	probe, err := os.CreateTemp(string(f), "probe-")
@@ -45,44 +45,65 @@ func (f Folder) Prepare() error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// Read returns the state without waiting for writers. A folder that was never used has the zero State.
+// makeFolder creates a folder and its missing parents, each with the owner of the one above it.
+func makeFolder(path string) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := makeFolder(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	Folder(parent).keepOwner(filepath.Base(path))
+	return nil
+}
+
+// Read returns the state, usually without waiting for writers. A folder that was never used has the zero State.
 func (f Folder) Read() (*machine.State, error) {
-	stored, err := f.loadUnlocked()
-	if err != nil {
+	var cache Cache
+	if err := f.readUnlocked(func() error { return f.refresh(&cache) }); err != nil {
 		return nil, err
 	}
-	return decode(stored)
+	return &cache.state.State, nil
 }
 
-// Verify checks the state's format and checksum, which is much quicker than decoding it.
+// Verify checks the state file's format and checksum, which is much quicker than decoding it.
 func (f Folder) Verify() error {
-	stored, err := f.loadUnlocked()
-	if err == nil {
-		_, err = verify(stored)
-	}
-	return err
+	return f.readUnlocked(func() error {
+		data, err := f.load()
+		if err == nil {
+			_, _, err = verify(data)
+		}
+		return err
+	})
 }
 
-func (f Folder) loadUnlocked() ([]byte, error) {
-	if runtime.GOOS == "windows" { // Windows cannot replace a file while another process reads it.
-		if unlock, err := f.lockState(); err == nil {
-			defer unlock()
-		}
+// readUnlocked takes the lock only if read fails without it, as it can while a writer replaces the
+// log. On Windows it always does, because there a file cannot be replaced while it is being read.
+func (f Folder) readUnlocked(read func() error) error {
+	if runtime.GOOS != "windows" && read() == nil {
+		return nil
 	}
-	return f.load()
+	if unlock, err := f.lockState(); err == nil {
+		defer unlock()
+	}
+	return read()
 }
 
 func (f Folder) load() ([]byte, error) {
 	// The first write creates the state and then the marker, so checking the marker first avoids a race with it.
 	_, markerErr := os.Stat(f.path(markerFile))
-	stored, err := f.read(stateFile, maxSize)
+	data, err := f.read(stateFile, maxSize)
 	switch {
 	case !errors.Is(err, fs.ErrNotExist):
-		return stored, err
+		return data, err
 	case markerErr == nil:
 		return nil, ErrDamaged
 	}
-	return encode(new(machine.State))
+	return encode(new(stored))
 }
 
 func (f Folder) read(name string, limit int64) ([]byte, error) {
@@ -94,52 +115,107 @@ func (f Folder) read(name string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
+// Cache saves a process from decoding a state that it wrote itself. The zero value is empty.
+type Cache struct {
+	file  []byte
+	state *stored
+}
+
+func (f Folder) refresh(cache *Cache) error {
+	data, err := f.load()
+	if err != nil || bytes.Equal(data, cache.file) {
+		return err
+	}
+	s, err := decode(data)
+	if err == nil {
+		err = f.readLog(s)
+	}
+	if err == nil {
+		*cache = Cache{data, s}
+	}
+	return err
+}
+
 // Update calls change under the folder's lock. If change succeeds, Update writes its edits to the disk.
-func (f Folder) Update(change func(*machine.State) error) error {
+func (f Folder) Update(cache *Cache, change func(*machine.State) error) error {
 	unlock, err := f.lockState()
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return f.update(change)
+	return f.update(cache, change)
 }
 
-func (f Folder) update(change func(*machine.State) error) error {
+func (f Folder) update(cache *Cache, change func(*machine.State) error) error {
 	_ = os.Remove(f.path(scratchFile)) // A crash may have left true values in it.
-	before, err := f.load()
-	if err != nil {
+	if err := f.refresh(cache); err != nil {
 		return err
 	}
-	s, err := decode(before)
-	if err != nil {
+	before, s := cache.file, cache.state
+	*cache = Cache{} // It stays empty unless the edits reach the disk.
+	outbox, history := idsOf(s.Outbox), idsOf(s.History)
+	if err := change(&s.State); err != nil {
 		return err
 	}
-	if err := change(s); err != nil {
+	if err := f.writeLog(s, outbox, history); err != nil {
 		return err
 	}
 	after, err := encode(s)
-	if err != nil || bytes.Equal(before, after) {
+	if err != nil {
 		return err
 	}
-	if err := f.replace(stateFile, after); err != nil {
+	if !bytes.Equal(before, after) {
+		if err := f.replace(stateFile, after); err != nil {
+			return err
+		}
+		f.removeOldLog(s.Log)
+		if err := f.touch(markerFile); err != nil {
+			return err
+		}
+	}
+	*cache = Cache{after, s}
+	return nil
+}
+
+// create opens a file for reading and writing, and makes it if it is missing.
+func (f Folder) create(name string) (*os.File, error) {
+	file, err := os.OpenFile(f.path(name), os.O_RDWR|os.O_CREATE, 0o600)
+	if err == nil {
+		f.keepOwner(name)
+	}
+	return file, err
+}
+
+// touch makes an empty file, which needs no free space.
+func (f Folder) touch(name string) error {
+	file, err := f.create(name)
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(f.path(markerFile), nil, 0o600)
+	return file.Close()
+}
+
+// writeAt replaces all of a file from an offset on, and syncs it.
+func (f Folder) writeAt(name string, data []byte, offset int64) error {
+	file, err := f.create(name)
+	if err != nil {
+		return err
+	}
+	err = file.Truncate(offset)
+	if err == nil {
+		_, err = file.WriteAt(data, offset)
+	}
+	return errors.Join(err, syncIfPossible(file), file.Close())
 }
 
 // replace writes a file atomically: a crash leaves either the old content or the new.
 func (f Folder) replace(name string, data []byte) error {
-	scratch, err := os.OpenFile(f.path(scratchFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = scratch.Write(data)
-	err = errors.Join(err, scratch.Sync(), scratch.Close())
+	err := f.writeAt(scratchFile, data, 0)
 	if err == nil {
-		err = os.Rename(scratch.Name(), f.path(name))
+		err = os.Rename(f.path(scratchFile), f.path(name))
 	}
 	if err != nil {
-		_ = os.Remove(scratch.Name()) // The first error is the one to report.
+		_ = os.Remove(f.path(scratchFile)) // The first error is the one to report.
 		return err
 	}
 	return f.Sync()
@@ -154,49 +230,16 @@ func (f Folder) Sync() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(syncIfPossible(dir), dir.Close())
 }
 
-// Consent returns what [Folder.SetConsent] stored, or nothing.
-func (f Folder) Consent() (string, error) {
-	text, err := f.read(consentFile, 100)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return string(text), err
-}
-
-// SetConsent removes the stored consent, erases all that waits to be sent, and then stores text
-// unless it is empty. Removing a file works even on a full disk or with a damaged state.
-// It does nothing if same returns true for the stored consent.
-func (f Folder) SetConsent(text string, same func(stored string) bool) error {
-	unlock, err := f.lockState()
-	if errors.Is(err, fs.ErrNotExist) && text == "" {
+// syncIfPossible accepts that some network, FUSE and virtual machine mounts cannot sync. Any other failure may have lost data.
+func syncIfPossible(file *os.File) error {
+	err := file.Sync()
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EBADF) || errors.Is(err, fs.ErrPermission) {
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if stored, err := f.Consent(); err == nil && text != "" && same(stored) {
-		return nil
-	}
-	err = os.Remove(f.path(consentFile))
-	if err == nil {
-		err = f.Sync()
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	err = f.update(func(s *machine.State) error { s.Erase(); return nil })
-	if err != nil || text == "" {
-		return err
-	}
-	// This write is not synced, to keep the app's start fast. If a crash loses it, consent is off, which is safe.
-	if err := os.WriteFile(f.path(scratchFile), []byte(text), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(f.path(scratchFile), f.path(consentFile))
+	return err
 }
 
 // Manifest returns the signed manifest that was saved last.

@@ -19,7 +19,7 @@ const (
 
 // LockEdge lets one process at a time talk to the edge, so that they do not all send the outbox.
 func (f Folder) LockEdge(ctx context.Context) (unlock func(), err error) {
-	return lock(ctx, f.path(edgeLock), ctx.Err)
+	return f.lock(ctx, edgeLock, ctx.Err)
 }
 
 // lockState waits for the lock, and gives up if one process keeps it for lockTimeout. Each process
@@ -27,7 +27,7 @@ func (f Folder) LockEdge(ctx context.Context) (unlock func(), err error) {
 func (f Folder) lockState() (unlock func(), err error) {
 	path, since := f.path(stateLock), time.Now()
 	var touched time.Time
-	unlock, err = lock(context.Background(), path, func() error {
+	unlock, err = f.lock(context.Background(), stateLock, func() error {
 		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(touched) {
 			touched, since = info.ModTime(), time.Now()
 		}
@@ -43,11 +43,12 @@ func (f Folder) lockState() (unlock func(), err error) {
 }
 
 // lock takes a lock that the system releases if the process dies. It keeps trying until giveUp returns an error.
-func lock(ctx context.Context, path string, giveUp func() error) (unlock func(), err error) {
-	file := flock.New(path, flock.SetFlag(os.O_CREATE|os.O_RDWR))
+func (f Folder) lock(ctx context.Context, name string, giveUp func() error) (unlock func(), err error) {
+	file := flock.New(f.path(name), flock.SetFlag(os.O_CREATE|os.O_RDWR))
 	for poll := firstPoll; ; poll = min(2*poll, longestPoll) {
 		locked, err := file.TryLock()
 		if locked {
+			f.keepOwner(name)
 			return func() { file.Close() }, nil
 		}
 		if err == nil {

@@ -215,7 +215,7 @@ func TestASilentEdgeYieldsToTheContext(t *testing.T) {
 func TestHTTPRequestsAreBoundedAndIdentifyNobody(t *testing.T) {
 	edge := newEdge(t)
 	edge.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		if got := slices.Sorted(maps.Keys(r.Header)); !slices.Equal(got, []string{"Accept-Encoding", "Authorization", "Content-Length", "Content-Type"}) {
+		if got := slices.Sorted(maps.Keys(r.Header)); !slices.Equal(got, []string{"Accept", "Accept-Encoding", "Authorization", "Content-Length", "Content-Type", "User-Agent"}) || r.UserAgent() != "hushgram" {
 			t.Errorf("the headers are %v", got)
 		}
 		http.SetCookie(w, &http.Cookie{Name: "track", Value: "1"})

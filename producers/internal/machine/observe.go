@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Observation is what one metric observed over a short time, combined by its rule.
+type Observation struct {
+	Metric string
+	Rule   Rule
+	Value  Value
+	// At is a reading of the device's clock.
+	At time.Time
+	// Ran means that At is the time of a step, so that it does not depend on any observation.
+	Ran bool
+}
+
+// addObservations records that the app runs in the current window, and adds each observation to
+// its own window. Only steps start a window's value: if an observation could, the report would reveal it.
+func (s *step) addObservations() {
+	s.assignWindows()
+	at := func(o Observation) time.Time {
+		if s.clockPutRight && within(2*Heartbeat, o.At, s.run.LastStep) {
+			return s.now
+		}
+		return s.Clock.Corrected(o.At)
+	}
+	for _, o := range s.Observations {
+		if o.Ran {
+			s.noteRunning(o.Metric, o.Rule, at(o))
+		}
+	}
+	for _, metric := range slices.Sorted(maps.Keys(s.app.Observed)) {
+		s.noteRunning(metric, s.app.Observed[metric], s.now)
+	}
+	for _, o := range s.Observations {
+		if p := s.observedIn(o.Metric, at(o)); p != nil {
+			p.add(o.Value.validUTF8(), p.Last)
+		}
+	}
+}
+
+// observedIn finds a metric's pending value for the window at a time. Values without a window are kept apart by UTC day.
+func (s *step) observedIn(metric string, at time.Time) (found *Pending) {
+	for i := range s.Pending {
+		switch p := &s.Pending[i]; {
+		case !p.Observed || p.Metric != metric:
+		case p.covers(at):
+			return p
+		case p.Due.IsZero() && sameDay(p.At, at):
+			found = p
+		}
+	}
+	return found
+}
+
+// noteRunning makes sure that a metric has a pending value for the window at a time.
+func (s *step) noteRunning(metric string, rule Rule, at time.Time) {
+	if p := s.observedIn(metric, at); p != nil {
+		p.add(Value{}, at)
+		return
+	}
+	p := Pending{Metric: metric, Observed: true, Rule: rule, At: at, Last: at}
+	switch err := s.schedule(&p); {
+	case err == nil, errors.Is(err, errWait):
+		p.ID = s.newID()
+		s.addPending(p)
+	case errors.Is(err, ErrAlreadyReported), errors.Is(err, ErrTooLate): // Another process has dealt with this window.
+	default:
+		s.refuseOnce(p, err)
+	}
+}
+
+// refuseOnce records the refusal of an observed metric, unless it repeats the metric's last entry
+// in the history. Otherwise every step would add one.
+func (s *step) refuseOnce(p Pending, cause error) {
+	reason, _ := splitError(cause)
+	for _, entry := range slices.Backward(s.History) {
+		if entry.Metric == p.Metric {
+			if entry.Reason == reason {
+				return
+			}
+			break
+		}
+	}
+	p.ID = s.newID()
+	s.finish(p.Entry(), Refused, cause)
+}
