@@ -14,8 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/textfile"
 	"github.com/hushgram/hushgram/producers"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -30,7 +32,7 @@ type send struct {
 	timeout       time.Duration
 	options       producers.Options
 
-	via, manifestFile                          string
+	via, manifestFile, pinFile                 string
 	longitudinal, allowCrowd, allowPublicLabel bool
 }
 
@@ -66,12 +68,13 @@ published. The manifest then comes from a file, which ` + "`hushgram manifest`" 
 	flags.BoolVar(&s.newDevice, "new-device", false, "be a device that has never reported, and keep no state")
 	flags.Var(durationFlag(&s.timeout), "timeout", "how long to wait for the edge (default 10s)")
 	flags.Float64Var(&s.options.Caps.Report, "report-cap", producers.DefaultReportCap, "the most `ε` that the device spends on one report")
-	flags.Float64Var(&s.options.Caps.Daily, "daily-cap", producers.DefaultDailyCap, "the most `ε` that it spends in a day")
-	flags.Float64Var(&s.options.Caps.Lifetime, "lifetime-cap", producers.DefaultLifetimeCap, "the most `ε` that it ever spends on a longitudinal metric")
+	flags.Float64Var(&s.options.Caps.Daily, "daily-cap", producers.DefaultDailyCap, "the most `ε` that it spends in any 24 hours")
+	flags.Float64Var(&s.options.Caps.Lifetime, "lifetime-cap", producers.DefaultLifetimeCap, "the most `ε` that a metric's memoized answers ever reveal about an unchanging value")
 	flags.Float64Var(&s.options.Caps.Delta, "delta-cap", producers.DefaultDeltaCap, "the greatest `δ` that it accepts of a crowd")
 	flags.BoolVar(&s.allowCrowd, "allow-crowd", false, "allow METRIC to be a crowd, which has no local noise")
 	flags.BoolVar(&s.allowPublicLabel, "allow-public-label", false, "also allow it to be a crowd whose value the edge can learn")
 	flags.BoolVar(&s.longitudinal, "longitudinal", false, "refuse any version of METRIC that has no lifetime bound")
+	flags.StringVar(&s.pinFile, "pin", "", "refuse what this `file`, written by \"hushgram pin\", does not cover")
 	flags.StringVar(&s.via, "via", "", "`program` that publishes each sealed report, in place of a connection to the edge")
 	flags.StringVar(&s.manifestFile, "manifest", "", "the signed manifest's `file`, for --via")
 	cmd.MarkFlagsRequiredTogether("via", "manifest")
@@ -109,6 +112,12 @@ func (s *send) run(ctx context.Context, home system.Home) (err error) {
 	if s.options.Edge, err = s.edge(home); err != nil {
 		return err
 	}
+	if s.pinFile != "" {
+		s.options.Pin, err = textfile.ReadFile(s.pinFile, policy.MaxPinBytes)
+		if err != nil {
+			return err
+		}
+	}
 	if s.longitudinal {
 		s.options.Longitudinal = []string{s.metric}
 	}
@@ -124,15 +133,15 @@ func (s *send) run(ctx context.Context, home system.Home) (err error) {
 	case s.options.Dir == "":
 		s.options.Dir = home.Path(deviceState)
 	}
-	// Whoever types the command consents.
-	s.options.Signer, s.options.Consent, s.options.Linger = signer.String(), producers.On, -1
+	// Whoever types the command consents, in CI too.
+	s.options.Signer, s.options.Consent, s.options.AllowCI, s.options.Linger = signer.String(), producers.On, true, -1
 	device, err := producers.Open(s.options)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, device.Close()) }()
 	if device.Consent() != producers.On {
-		return errors.New("nothing was sent, because DO_NOT_TRACK is set; unset it to send")
+		return errors.New("nothing was sent, because DO_NOT_TRACK is set or this device's user has opted out; unset it, or use another --state")
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()

@@ -19,7 +19,7 @@ func (s *send) refused(cause error) error {
 		hint = "\nTo play many devices, pass --new-device each time, or use `hushgram simulate`"
 	case errors.Is(cause, producers.ErrOverCap), errors.Is(cause, producers.ErrOverBudget):
 		hint = "\nThe caps are --report-cap, --daily-cap, --lifetime-cap and --delta-cap"
-	case errors.Is(cause, producers.ErrNotAllowed) && !s.allowPublicLabel && !s.longitudinal:
+	case errors.Is(cause, producers.ErrNotAllowed) && !s.allowPublicLabel && !s.longitudinal && s.pinFile == "":
 		hint = "\nTo send the true value all the same, pass --allow-crowd, or --allow-public-label for a public label"
 	case errors.Is(cause, producers.ErrUnknownMetric):
 		hint = "\n`hushgram metrics` lists those that are published"

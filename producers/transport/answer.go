@@ -4,31 +4,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/report"
 )
 
-// edgeAnswer is the JSON of an acknowledgement or a refusal. An edge that is a plain JetStream
-// stream gives only Stream and Sequence, or Error.
-type edgeAnswer struct {
-	Stream   string `json:"stream"`
-	Sequence uint64 `json:"seq"`
-	Error    *struct {
-		Description string `json:"description"`
-	} `json:"error"`
-	// Reason and Retry are both set in the edge's own refusals, and in no page of a proxy.
-	Reason string `json:"reason"`
-	Retry  *bool  `json:"retry"`
-	// Time is the edge's time in Unix seconds.
-	Time int64 `json:"time"`
-}
+// edgeAnswer is an acknowledgement or a refusal. An edge that is a plain JetStream stream gives only Stream and Sequence, or Error.
+type edgeAnswer struct{ report.Answer }
 
 // parseAnswer returns the zero answer for anything but an edge's JSON.
 func parseAnswer(data []byte) (a edgeAnswer) {
-	if json.Unmarshal(data, &a) != nil {
+	if json.Unmarshal(data, &a.Answer) != nil {
 		return edgeAnswer{}
 	}
 	return a
 }
 
+// isRefusal reports whether the answer is the edge's own refusal. No page of a proxy has both of these fields.
 func (a edgeAnswer) isRefusal() bool { return a.Reason != "" && a.Retry != nil }
 
 // isFinal reports whether the edge will never take the report.
@@ -46,18 +37,25 @@ func (a edgeAnswer) explanation() string {
 	case a.Reason == "":
 		return fmt.Sprintf("%.200q", a.Error.Description)
 	}
-	return fmt.Sprintf("%.200q", a.Reason+": "+a.Error.Description)
+	return fmt.Sprintf("%.200q", string(a.Reason)+": "+a.Error.Description)
 }
 
+// notStored is the error for a refusal that may be retried.
 func (a edgeAnswer) notStored() error {
-	return fmt.Errorf("the edge did not store a report: %s", a.explanation())
+	err := fmt.Errorf("the edge did not store a report: %s", a.explanation())
+	if a.RetryAfter > 0 {
+		seconds := min(a.RetryAfter, int(maxRetryAfter/time.Second))
+		return fmt.Errorf("%w: %w", err, &BusyError{RetryAfter: time.Duration(seconds) * time.Second})
+	}
+	return err
 }
 
-func (a edgeAnswer) time() time.Time {
-	if a.Time <= 0 {
+// unixTime returns the zero time if the edge gave none.
+func unixTime(seconds int64) time.Time {
+	if seconds <= 0 {
 		return time.Time{}
 	}
-	return time.Unix(a.Time, 0)
+	return time.Unix(seconds, 0)
 }
 
 // noteTime passes on the time of an answer that is known to be the edge's own.

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -84,96 +82,6 @@ func (t *httpTransport) Manifest(ctx context.Context) ([]byte, error) {
 	return answer.body, nil
 }
 
-func (t *httpTransport) Send(ctx context.Context, reports [][]byte) ([]bool, error) {
-	u := upload{httpTransport: t, reports: reports, acked: make([]bool, len(reports)), rejected: map[int]string{}}
-	var err error
-	for from := 0; from < len(reports) && err == nil; {
-		to := from + fitRequest(reports[from:])
-		err = u.post(ctx, from, to)
-		from = to
-	}
-	err = cmp.Or(err, u.postponed)
-	if err != nil {
-		err = fmt.Errorf("send reports: %w", err)
-	}
-	return u.acked, withRejected(err, u.rejected)
-}
-
-// upload is one call of Send.
-type upload struct {
-	*httpTransport
-	reports  [][]byte
-	acked    []bool
-	rejected map[int]string
-	// postponed says why a report must be sent again, when that did not keep others from being sent.
-	postponed error
-}
-
-// post sends a range of the reports. It returns an error if sending more would be useless.
-func (u *upload) post(ctx context.Context, from, to int) error {
-	mediaType, body := encodeReports(u.reports[from:to])
-	answer, err := u.call(ctx, http.MethodPost, report.ReportsPath, mediaType, body)
-	if err != nil {
-		return err
-	}
-	tooLarge := answer.status == http.StatusRequestEntityTooLarge
-	switch refusal := parseAnswer(answer.body); {
-	case answer.status == http.StatusNoContent:
-		u.edge.noteTime(answer.date)
-		for i := from; i < to; i++ {
-			u.acked[i] = true
-		}
-	case !answer.blamesReports(refusal):
-		return answer.unexpected()
-	case to-from > 1: // Splitting the list in two isolates the bad reports, so that the others still get through.
-		middle := (from + to) / 2
-		if err := u.post(ctx, from, middle); err != nil {
-			return err
-		}
-		return u.post(ctx, middle, to)
-	case refusal.isFinal():
-		u.edge.noteTime(refusal.time())
-		u.rejected[from] = refusal.explanation()
-	case refusal.isRefusal():
-		u.edge.noteTime(refusal.time())
-		u.postponed = refusal.notStored()
-	case u.endToEnd, !hasRoute(body):
-		u.rejected[from] = malformed
-	case tooLarge:
-		u.postponed = answer.unexpected()
-	default: // A proxy or a firewall may have written this answer, so the report is kept.
-		return answer.unexpected()
-	}
-	return nil
-}
-
-func hasRoute(sealed []byte) bool {
-	_, err := report.ParseRoute(sealed)
-	return err == nil
-}
-
-// fitRequest returns how many of the reports go in one request, which is at least one.
-func fitRequest(reports [][]byte) int {
-	size := 0
-	for i, sealed := range reports {
-		size += lengthSize + len(sealed)
-		if i == maxRequestReports || i > 0 && size > maxRequestBytes {
-			return i
-		}
-	}
-	return len(reports)
-}
-
-func encodeReports(reports [][]byte) (mediaType string, body []byte) {
-	if len(reports) == 1 {
-		return report.MediaType, reports[0]
-	}
-	for _, sealed := range reports {
-		body = append(binary.BigEndian.AppendUint32(body, uint32(len(sealed))), sealed...)
-	}
-	return report.ListMediaType, body
-}
-
 type httpAnswer struct {
 	status     int
 	date       time.Time
@@ -181,15 +89,12 @@ type httpAnswer struct {
 	body       []byte
 }
 
-// blamesReports reports whether an answer may be about the reports themselves, and not the token, the path or the edge's health.
-func (a httpAnswer) blamesReports(refusal edgeAnswer) bool {
-	return slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge}, a.status) ||
-		refusal.isRefusal() && slices.Contains([]int{http.StatusConflict, http.StatusGone, http.StatusUnprocessableEntity, http.StatusTooEarly}, a.status)
-}
-
 func (a httpAnswer) unexpected() error {
 	if a.status == http.StatusUnauthorized || a.status == http.StatusForbidden {
 		return ErrUnauthorized
+	}
+	if refusal := parseAnswer(a.body); refusal.isRefusal() {
+		return fmt.Errorf("the edge answered %d: %s", a.status, refusal.explanation())
 	}
 	return fmt.Errorf("the edge or a proxy answered %d %s; check the edge's URL", a.status, http.StatusText(a.status))
 }
@@ -208,7 +113,8 @@ func (t *httpTransport) call(ctx context.Context, method, path, mediaType string
 			return answer, err
 		}
 		busy := &BusyError{RetryAfter: answer.retryAfter}
-		if attempt == busyRetries || busy.RetryAfter > longestPause {
+		// A refusal that names reports must reach the caller, so that the others can go.
+		if attempt == busyRetries || len(parseAnswer(answer.body).Refused) > 0 || busy.RetryAfter > longestPause {
 			return answer, busy
 		}
 		select {

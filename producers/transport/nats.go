@@ -55,7 +55,7 @@ func (t *natsTransport) Send(ctx context.Context, reports [][]byte) ([]bool, err
 			delete(waiting, i)
 			flightBytes -= len(reports[i])
 			answer := parseAnswer(reply.Data)
-			t.edge.noteTime(answer.time())
+			t.edge.noteTime(unixTime(answer.Time))
 			switch {
 			case answer.isAcknowledgement():
 				acked[i] = true
@@ -98,7 +98,8 @@ func (t *natsTransport) Manifest(ctx context.Context) ([]byte, error) {
 			case size >= 0 && whole != size:
 				return errors.New("it was replaced meanwhile; try again")
 			}
-			t.edge.noteTime(parseDate(reply.Header.Get("Date")))
+			seconds, _ := strconv.ParseInt(reply.Header.Get("Hushgram-Time"), 10, 64) // Zero means that the edge gives no time.
+			t.edge.noteTime(unixTime(seconds))
 			size, manifest = whole, append(manifest, reply.Data...)
 		}
 		return nil
