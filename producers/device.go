@@ -82,7 +82,7 @@ type Device struct {
 // it returns can still be used, and records nothing. It is nil unless the error is [ErrStorage],
 // in which case [Device.SetConsent] can still store an opt-out.
 func Open(options Options) (*Device, error) {
-	d, err := open(options, time.Now)
+	d, err := open(options, wallClock)
 	if err == nil {
 		d.start()
 	}

@@ -66,6 +66,7 @@ func TestEveryValueSendsOneReportOfOneLength(t *testing.T) {
 		for _, sealed := range w.Reports()[i*len(metrics):] {
 			lengths = append(lengths, len(sealed))
 		}
+		slices.Sort(lengths) // Values that wait together are sent in a random order.
 		if i == 0 {
 			first = lengths
 		}

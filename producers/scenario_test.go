@@ -125,8 +125,8 @@ var (
 		"up":               {},
 		"down":             {status: http.StatusBadGateway},
 		"stores_and_fails": {status: http.StatusBadGateway},
-		"rejects":          {http.StatusBadRequest, `{"error":{"code":400,"description":"closed"},"reason":"closed","retry":false}`, true},
-		"postpones":        {http.StatusBadRequest, `{"error":{"code":400,"description":"unknown"},"reason":"unknown_key","retry":true}`, true},
+		"rejects":          {http.StatusBadRequest, `{"error":{"code":400,"description":"closed"},"reason":"closed","retry":false,"time":TIME}`, true},
+		"postpones":        {http.StatusBadRequest, `{"error":{"code":400,"description":"unknown"},"reason":"unknown_key","retry":true,"time":TIME}`, true},
 		"proxy_400":        {status: http.StatusBadRequest, body: "<h1>Bad Request</h1>"},
 		"proxy_413":        {status: http.StatusRequestEntityTooLarge, body: "<h1>Too Large</h1>"},
 		"proxy_json":       {status: http.StatusBadRequest, body: `{"error":{"code":400},"reason":"policy","time":1}`},
@@ -351,7 +351,7 @@ func (r *runner) setEdge(to string) {
 			response.Header().Set("Date", r.now().Add(20*day).Format(http.TimeFormat))
 		}
 		response.WriteHeader(answer.status)
-		_, _ = io.WriteString(response, answer.body)
+		_, _ = io.WriteString(response, strings.Replace(answer.body, "TIME", fmt.Sprint(r.now().Truncate(time.Minute).Unix()), 1))
 		return true
 	})
 }

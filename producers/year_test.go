@@ -33,7 +33,8 @@ func TestAYearLeavesNoDeviceSilentAndNoCapExceeded(t *testing.T) {
 	w := newWorld(t, metrics...)
 	w.options.Observed = map[string]Rule{"used": Any}
 	r := &runner{world: w}
-	if inMemory, err := os.MkdirTemp("/dev/shm", "hushgram-"); err == nil { // Thousands of syncs would only test the disk.
+	//nolint:usetesting // Thousands of syncs would only test the disk, so the folder is in memory where that is possible.
+	if inMemory, err := os.MkdirTemp("/dev/shm", "hushgram-"); err == nil {
 		t.Cleanup(func() { os.RemoveAll(inMemory) })
 		w.options.Dir = inMemory
 	}

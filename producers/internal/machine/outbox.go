@@ -83,6 +83,10 @@ func (e SendFinished) apply(s *step) error {
 		s.checkManifest()
 		s.submitDue()
 	}
+	// The edge's own refusal may mean that the manifest is out of date, so the routine fetch comes early.
+	if e.Err != nil && !e.EdgeTime.IsZero() && s.Fetch.Failures == 0 && !within(time.Hour, s.Fetched, s.now) {
+		s.Fetch.Next = s.now
+	}
 	if e.Err == nil {
 		s.Linger = Retry{}
 	}

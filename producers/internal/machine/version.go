@@ -21,6 +21,7 @@ func (s *step) versionFor(p Pending) (*config.Version, error) {
 		return nil, errWait
 	}
 	if err == nil && (s.effects.NotReady != nil || p.Doubted) {
+		s.effects.Fetch.Needed = true
 		return nil, errWait
 	}
 	return v, err
