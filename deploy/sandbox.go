@@ -12,6 +12,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -81,7 +82,8 @@ func (s *Sandbox) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s.Key, _ = s.Manifest.SealingKey(time.Now())
-	return s.AwaitReady()
+	// Devices are off in CI, except those that trust this signer.
+	return errors.Join(os.Setenv(policy.SandboxVariable(s.SignerKey), "1"), s.AwaitReady())
 }
 
 // AnalystOptions say how to reach the sandbox with [streams.Dial].
@@ -92,10 +94,14 @@ func (s *Sandbox) AnalystOptions() (streams.Options, error) {
 }
 
 // Wait returns when the context has ended or a worker has failed, and the folder is deleted.
-func (s *Sandbox) Wait() error { return errors.Join(s.System.Wait(), os.RemoveAll(s.Home.Dir)) }
+func (s *Sandbox) Wait() error { return errors.Join(s.System.Wait(), s.cleanUp()) }
 
 // Stop lets the workers finish their current work, stops the servers and deletes the folder.
-func (s *Sandbox) Stop() error { return errors.Join(s.System.Stop(), os.RemoveAll(s.Home.Dir)) }
+func (s *Sandbox) Stop() error { return errors.Join(s.System.Stop(), s.cleanUp()) }
+
+func (s *Sandbox) cleanUp() error {
+	return errors.Join(os.Unsetenv(policy.SandboxVariable(s.SignerKey)), os.RemoveAll(s.Home.Dir))
+}
 
 // Finish ends a version's window early, and returns its final histogram.
 func (s *Sandbox) Finish(ctx context.Context, version *config.Version, window config.Window) (*histogram.Histogram, error) {

@@ -58,6 +58,7 @@ func expectFinal(t *testing.T, sandbox *deploy.Sandbox, version *config.Version,
 }
 
 func TestDevicesAndAFleetAreCountedByTheRealPipeline(t *testing.T) {
+	t.Setenv("CI", "true") // A device that trusts a sandbox works in CI too.
 	sandbox, version := startSandbox(t, exactMetric("walking", "running"))
 	for _, service := range []system.Service{system.Edge, system.WebSocket, system.HTTP} {
 		edge := edgeOf(t, sandbox, service)
@@ -91,7 +92,7 @@ func TestTheBackgroundSendsWithoutBeingAsked(t *testing.T) {
 	server := edge.ServeNATS(0, nil)
 	d, err := producers.Open(producers.Options{
 		Dir: t.TempDir(), Edge: producers.Edge{URL: server.ClientURL(), Token: edgetest.Token}, Signer: edge.Signer.Public().String(),
-		Consent: producers.On, Observed: map[string]producers.Rule{"used": producers.Any}, Caps: producers.Caps{Daily: 1000},
+		Consent: producers.On, AllowCI: true, Observed: map[string]producers.Rule{"used": producers.Any}, Caps: producers.Caps{Daily: 1000},
 	})
 	must(t, err)
 	defer d.Close()
