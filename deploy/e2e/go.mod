@@ -19,7 +19,10 @@ require (
 	gonum.org/v1/gonum v0.18.0
 )
 
-require github.com/prometheus/client_golang v1.25.0 // indirect
+require (
+	github.com/edsrzf/mmap-go v1.2.0 // indirect
+	github.com/prometheus/client_golang v1.25.0 // indirect
+)
 
 require (
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
