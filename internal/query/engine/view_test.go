@@ -146,6 +146,7 @@ func TestASubqueryNeverGetsAnotherDevicesEqualValue(t *testing.T) {
 	table := strings.NewReplacer("@", "(SELECT *, to_days(x) - to_hours(24 * x) AS i, (x - 1.5)::DOUBLE * 0 AS z FROM a) a")
 	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT z::TEXT) AS n FROM @
 SELECT id, j::TEXT AS m FROM @, unnest([i]) u(j)
+SELECT id, j::TEXT AS m, (SELECT i::TEXT) AS n FROM (FROM @) FULL JOIN (SELECT id FROM b) USING (id), unnest([i]) u(j)
 SELECT id, j FROM @ LEFT JOIN range(day(i)) u(j) ON true
 SELECT id, j FROM @, (VALUES (i::TEXT)) u(j)
 SELECT id FROM @ WHERE 1 IN (SELECT day(i))

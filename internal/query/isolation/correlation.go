@@ -70,7 +70,9 @@ func (s *scope) isUsedBy(n node) (used bool) {
 		known = append(known, c.Name, c.table)
 	}
 	for _, c := range s.columns {
-		known = append(known, s.tableAlias(c.table))
+		if names := c.reference.texts("column_names"); len(names) > 0 {
+			known = append(known, names[0]) // This is its table's generated alias.
+		}
 	}
 	n.walk(func(_ string, value any) {
 		e, _ := value.(map[string]any)
