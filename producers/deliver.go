@@ -158,7 +158,7 @@ func (c *connection) fetchManifest() error {
 		result.Signed, result.Err = c.edge.Manifest(c.ctx)
 	}
 	if result.Err == nil {
-		result.Manifest, result.Err = config.OpenManifest(result.Signed, c.signer)
+		result.Manifest, result.Err = config.OpenManifestOnDevice(result.Signed, c.signer)
 		if result.Err != nil {
 			result.Err = fmt.Errorf("%w: %w", ErrNoManifest, result.Err)
 		}

@@ -155,7 +155,7 @@ func (d *Device) storageError(err error) error {
 // manifest takes milliseconds to read.
 func (d *Device) loadManifest(serial uint64) *config.Manifest {
 	if d.loadedFor == nil && d.options.Manifest != nil {
-		bundled, err := config.OpenManifest(d.options.Manifest, d.signer)
+		bundled, err := config.OpenManifestOnDevice(d.options.Manifest, d.signer)
 		if err != nil {
 			d.bundleErr = fmt.Errorf("Options.Manifest: %w", err)
 		}
@@ -164,7 +164,7 @@ func (d *Device) loadManifest(serial uint64) *config.Manifest {
 	if (d.loadedFor == nil || *d.loadedFor != serial) && (d.manifest == nil || d.manifest.Serial < serial) {
 		// The saved copy is only a cache. If it is lost, the state's serial still keeps older manifests out.
 		signed, _ := d.folder.Manifest()
-		saved, err := config.OpenManifest(signed, d.signer)
+		saved, err := config.OpenManifestOnDevice(signed, d.signer)
 		if err == nil && (d.manifest == nil || saved.Serial >= d.manifest.Serial) {
 			d.manifest = saved
 		}
