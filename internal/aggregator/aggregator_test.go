@@ -15,8 +15,9 @@ import (
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/keystore"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/internal/testbed"
-	"github.com/hushgram/hushgram/producers/fleet"
+	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -87,11 +88,23 @@ func (r *rig) deliver(reports [][]byte) uint64 {
 
 // newReports returns sealed reports, and the counters that they add up to.
 func (r *rig) newReports(devices int64) ([][]byte, []int64) {
-	players, err := fleet.New(r.version, []fleet.Group{{Value: config.Value{Text: "a"}, Count: devices}})
+	shape, err := report.NewShape(r.version, r.window, r.key)
 	testbed.Check(r.t, err)
-	reports, sum, err := players.Seal(r.ctx, r.window, r.key)
+	item, err := r.version.Item(config.Value{Text: "a"})
 	testbed.Check(r.t, err)
-	return reports, sum.Counters
+	reports, counters := make([][]byte, devices), make([]int64, r.version.Mechanism.Counters())
+	for i := range reports {
+		payload, err := r.version.Mechanism.Randomize(privacy.NewRand(), item, new(privacy.Memo))
+		testbed.Check(r.t, err)
+		cells, err := r.version.Mechanism.Cells(nil, payload)
+		testbed.Check(r.t, err)
+		for _, cell := range cells {
+			counters[cell]++
+		}
+		reports[i], err = shape.Seal(payload)
+		testbed.Check(r.t, err)
+	}
+	return reports, counters
 }
 
 func (r *rig) deliverNew(devices int64) uint64 {

@@ -156,7 +156,7 @@ func (f *boltFile) transact(writable bool, act func(root *bolt.Bucket) error) er
 		}
 		f.noteDamage(err)
 		// A panic can leave bbolt's locks held, and then Close never returns.
-		go f.db.Close() //nolint:errcheck // The file is being discarded.
+		go f.db.Close()
 		f.db = nil
 	}
 	if err := f.create(nil); err != nil {
