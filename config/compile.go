@@ -42,6 +42,10 @@ func (m Metric) compile() (*Version, error) {
 	if v.Privacy, err = v.model().resolve(m, v); err != nil {
 		return nil, err
 	}
+	if err := m.Review.check(); err != nil {
+		return nil, err
+	}
+	v.Review = m.Review
 	stored, err := v.encode()
 	if err != nil {
 		return nil, err

@@ -84,6 +84,9 @@ func (crowdModel) terms(v *Version) terms {
 }
 
 func (crowdModel) declare(m Metric, d *Definition) error {
+	if m.Memoize != nil && *m.Memoize {
+		return fieldError("memoize", "a crowd has no memoized answer; remove this field")
+	}
 	if m.EpsilonInf != 0 {
 		return fieldError("epsilon_inf", "a crowd has no memoized answer; remove this field")
 	}

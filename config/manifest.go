@@ -16,6 +16,8 @@ type Manifest struct {
 	Expires  time.Time       `json:"expires"`
 	Versions []ListedVersion `json:"versions"` // oldest first
 	Keys     []ListedKey     `json:"keys"`
+	// Reviews has the purpose, owner and expiry of each metric that declares any.
+	Reviews map[string]Review `json:"reviews,omitempty"`
 }
 
 // ListedVersion is a version whose reports are accepted for windows that start no later than

@@ -39,6 +39,7 @@ const (
 type Metric struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description"`
+	Review      `yaml:",inline"`
 	// Type defaults to number when there are Buckets, to string for a crowd, and otherwise to enum.
 	Type string `yaml:"type"`
 
@@ -61,14 +62,16 @@ type Metric struct {
 	// Dimensions break a boolean, enum or number down. They are randomized together with the value.
 	Dimensions []Dimension `yaml:"dimensions"`
 
-	// Epsilon bounds what one report reveals. EpsilonInf makes the metric longitudinal, and bounds
-	// what any number of reports of one value reveal.
+	// Epsilon bounds what one report reveals. EpsilonInf bounds what any number of reports of an
+	// unchanging value reveal. With the mechanism auto it defaults to Epsilon + 1.
 	Epsilon    float64 `yaml:"epsilon"`
 	EpsilonInf float64 `yaml:"epsilon_inf"`
 	Mechanism  string  `yaml:"mechanism"`
-	// Devices is the expected size of the fleet. A longitudinal metric needs it.
+	// Memoize, if false, makes auto add fresh noise in every window.
+	Memoize *bool `yaml:"memoize"`
+	// Devices is the expected size of the fleet. The mechanisms loloha and dbitflip need it.
 	Devices int64 `yaml:"devices"`
-	// HashRange is the g of loloha: 0 for the most accurate, 2 for the least lifetime loss.
+	// HashRange is the g of loloha: 0 for the most accurate, 2 for the fewest memoized answers.
 	HashRange int `yaml:"hash_range"`
 	// Delta, MinCrowd and CrowdOptions belong to the crowd mechanism.
 	Delta        float64 `yaml:"delta"`

@@ -27,7 +27,7 @@ func numbered(n int) []string {
 func TestZeroFieldsTakeDefaults(t *testing.T) {
 	v := enum("activity", "walking", "running")
 	if v.Type != TypeEnum || v.Window != 24*time.Hour || v.Late != 48*time.Hour || v.MinBatch != 100 || v.Shards != 16 ||
-		v.Release != ReleaseLive || v.MechanismName() != "grr" || v.Cells() != 3 {
+		v.Release != ReleaseLive || v.MechanismName() != "l-grr" || v.Cells() != 3 {
 		t.Errorf("got %+v", v.Definition)
 	}
 	c := testbed.Must(Compile(Metric{Name: "crash", Mechanism: "crowd", Epsilon: 2, Delta: 1e-6}))
@@ -169,7 +169,7 @@ func TestFaultsNameTheirField(t *testing.T) {
 		{"release", Metric{Values: ab, Release: "soon"}},
 		{"release", Metric{Mechanism: "crowd", Delta: 1e-6, Release: ReleaseLive}},
 		{"mechanism", Metric{Values: ab, Mechanism: "magic"}},
-		{"devices", Metric{Values: ab, EpsilonInf: 4}},
+		{"devices", Metric{Values: ab, EpsilonInf: 4, Mechanism: "loloha"}},
 		{"delta", Metric{Values: ab, Delta: 1e-6}},
 		{"delta", Metric{Mechanism: "crowd"}},
 		{"buckets", Metric{Type: TypeNumber}},

@@ -79,22 +79,37 @@ func (localModel) resolve(m Metric, v *Version) (privacy.Params, error) {
 	if m.Devices < 0 {
 		return privacy.Params{}, fieldError("devices", "is %d; give the size of the fleet", m.Devices)
 	}
-	spec := v.Spec()
-	if m.EpsilonInf != 0 && !spec.Set { // Resolve refuses a longitudinal set, whatever its fleet
+	if m.EpsilonInf != 0 {
 		if err := privacy.CheckEpsilon("ε∞", m.EpsilonInf); err != nil {
 			return privacy.Params{}, &FieldError{"epsilon_inf", err}
 		}
-		if m.Devices == 0 {
-			return privacy.Params{}, fieldError("devices", "is missing; a longitudinal metric must declare the size of its fleet")
-		}
 	}
-	spec.Mechanism, spec.Epsilon, spec.EpsilonInf = cmp.Or(m.Mechanism, "auto"), m.Epsilon, m.EpsilonInf
-	spec.Devices, spec.HashRange = m.Devices, m.HashRange
-	params, err := privacy.Resolve(spec)
+	params, err := privacy.Resolve(m.WithPrivacy(v.Spec()))
 	if err != nil {
 		return params, &FieldError{"mechanism", err}
 	}
+	switch memoizes := params.EpsilonInf > 0; {
+	case m.Memoize != nil && *m.Memoize && !memoizes:
+		return params, fieldError("memoize", "is true, and %s at this ε adds fresh noise; choose auto and a lower ε, or set epsilon_inf", params.Mechanism)
+	case m.Memoize != nil && !*m.Memoize && memoizes:
+		return params, fieldError("memoize", "is false, and epsilon_inf asks for memoized answers; remove one of the two")
+	case m.Devices == 0 && params.NeedsDevices():
+		return params, fieldError("devices", "is missing; %s must know the size of the fleet", params.Mechanism)
+	}
 	return params, nil
+}
+
+// WithPrivacy adds the metric's privacy fields to the description of its items.
+func (m Metric) WithPrivacy(spec privacy.Spec) privacy.Spec {
+	spec.Mechanism, spec.Epsilon, spec.EpsilonInf = cmp.Or(m.Mechanism, "auto"), m.Epsilon, m.EpsilonInf
+	spec.Devices, spec.HashRange = m.Devices, m.HashRange
+	// With epsilon_inf and a fleet's size, auto has always meant loloha. Changing that would make
+	// the devices of existing projects draw new answers.
+	spec.Memoize = m.EpsilonInf == 0 || m.Devices == 0 && m.HashRange == 0
+	if m.Memoize != nil {
+		spec.Memoize = *m.Memoize
+	}
+	return spec
 }
 
 func (localModel) mechanism(v *Version) (*privacy.Mechanism, error) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -28,10 +29,13 @@ func (m *Manifest) next(now time.Time, edit func(*Manifest)) *Manifest {
 		Expires:  issued.Add(ManifestLifetime),
 		Versions: slices.Clone(m.Versions),
 		Keys:     slices.Clone(m.Keys),
+		Reviews:  m.Reviews,
 	}
 	edit(next)
 	for i, v := range next.Versions {
-		if v.Offered && v.Until.Before(next.Expires) {
+		if next.Reviews[v.Name].Expired(now) {
+			next.Versions[i].Offered = false
+		} else if v.Offered && v.Until.Before(next.Expires) {
 			next.Versions[i].Until = next.Expires
 		}
 	}
@@ -57,7 +61,14 @@ func (m *Manifest) WithVersions(now time.Time, versions []*Version) (*Manifest, 
 
 func (m *Manifest) declare(versions []*Version) (changed bool) {
 	declared := make(map[string]bool, len(versions))
+	reviews := map[string]Review{}
 	for _, v := range versions {
+		if v.Review != (Review{}) {
+			reviews[v.Name] = v.Review
+		}
+		if v.Review.Expired(m.Issued) {
+			continue
+		}
 		declared[v.Name] = true
 		if offered := m.Offered(v.Name); len(offered) > 0 && offered[0].Fingerprint == v.Fingerprint {
 			continue
@@ -73,6 +84,9 @@ func (m *Manifest) declare(versions []*Version) (changed bool) {
 		if v.Offered && !declared[v.Name] {
 			m.Versions[i].Offered, changed = false, true
 		}
+	}
+	if !maps.Equal(reviews, m.Reviews) {
+		m.Reviews, changed = reviews, true
 	}
 	return changed
 }
@@ -113,9 +127,11 @@ func (m *Manifest) Renew(now time.Time) *Manifest { return m.next(now, func(*Man
 const ClockSlack = 10 * time.Minute
 
 // NeedsRenewal reports whether a third of the manifest's life has passed, so that a device always
-// fetches one with 20 days left, or whether a wrong clock dated it in the future.
+// fetches one with 20 days left, or whether a wrong clock dated it in the future, or whether it
+// still offers a metric that has expired.
 func (m *Manifest) NeedsRenewal(now time.Time) bool {
-	return m.Expires.Sub(now) < ManifestLifetime*2/3 || m.Issued.Sub(now) > ClockSlack
+	expired := func(v ListedVersion) bool { return v.Offered && m.Reviews[v.Name].Expired(now) }
+	return m.Expires.Sub(now) < ManifestLifetime*2/3 || m.Issued.Sub(now) > ClockSlack || slices.ContainsFunc(m.Versions, expired)
 }
 
 // Without drops entries altogether, after which their reports are rejected.

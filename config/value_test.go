@@ -134,7 +134,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatal(err)
 			}
 			item := testbed.Must(v.Item(value))
-			if _, err := v.Mechanism.Randomize(rng, item, nil); err != nil {
+			if _, err := v.Mechanism.Randomize(rng, item, new(privacy.Memo)); err != nil {
 				t.Errorf("%s: %v", v.Name, err)
 			}
 			if again := testbed.Must(v.Item(stored)); again != item && utf8.ValidString(text) {

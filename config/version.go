@@ -65,6 +65,8 @@ type Version struct {
 	Definition
 	Fingerprint Fingerprint
 	Mechanism   *privacy.Mechanism // nil for a crowd
+	// Review is set by [Compile]. For a version in a manifest, read [Manifest.Reviews].
+	Review Review
 
 	// stored is the JSON that the fingerprint covers. Keeping the bytes, and never encoding them
 	// again, keeps fingerprints the same whichever release reads them.

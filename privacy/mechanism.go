@@ -236,12 +236,5 @@ func (m *Mechanism) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	return m.channel.Cells(dst, report)
 }
 
-// LifetimeEpsilon is what a device's ledger sets aside for a longitudinal mechanism,
-// and zero for any other. It is no bound on the loss: see [Mechanism.UnchangingEpsilon]
-// and [Mechanism.HistoryEpsilon].
-func (m *Mechanism) LifetimeEpsilon() float64 {
-	if m.repeated == nil {
-		return m.params.EpsilonInf
-	}
-	return float64(m.repeated.Inputs()) * m.params.EpsilonInf
-}
+// LifetimeEpsilon is what a device's ledger sets aside for one set of memoized answers.
+func (m *Mechanism) LifetimeEpsilon() float64 { return m.params.EpsilonInf }

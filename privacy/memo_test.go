@@ -69,7 +69,7 @@ func TestDailyReportsConvergeOnTheMemoizedAnswer(t *testing.T) {
 	}
 }
 
-func TestLossStopsAtTheLifetimeBound(t *testing.T) {
+func TestLossCountsEachMemoizedAnswerOnce(t *testing.T) {
 	for name, want := range map[string]float64{loloha: 6, lgrr: 54, rappor: 54, losue: 54, dbitflip: 4} {
 		m, rng, memo := mustNew(t, specFor(name, 1, 27)), seeded(1), new(Memo)
 		for i := range 3 * 27 {
@@ -77,8 +77,8 @@ func TestLossStopsAtTheLifetimeBound(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if m.LifetimeEpsilon() != want || m.Loss(memo) != want || !m.Longitudinal() || m.Reveals() == "" {
-			t.Errorf("%s: lost %v of %v, want %v", name, m.Loss(memo), m.LifetimeEpsilon(), want)
+		if m.Loss(memo) != want || !m.Longitudinal() || m.Reveals() == "" {
+			t.Errorf("%s: lost %v, want %v", name, m.Loss(memo), want)
 		}
 	}
 }

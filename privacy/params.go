@@ -80,6 +80,10 @@ func (p Params) Format() int {
 	return 1
 }
 
+// NeedsDevices reports whether each report names a choice that its device keeps for
+// life. [Resolve] checks that the fleet is large enough to hide it, if it knows Devices.
+func (p Params) NeedsDevices() bool { return p.Mechanism == loloha || p.Mechanism == dbitflip }
+
 func (p Params) addsSecondRound() bool {
 	return p.EpsilonInf != 0 && !slices.Contains(longitudinal, p.Mechanism)
 }

@@ -33,10 +33,14 @@ type Plan struct {
 	// shuffled together and come from honest, distinct senders.
 	ShuffledEpsilon float64 `json:"shuffled_epsilon"`
 	Delta           float64 `json:"delta"`
-	LifetimeEpsilon float64 `json:"lifetime_epsilon,omitempty"`
 	Reveals         string  `json:"reveals,omitempty"`
 	Warning         string  `json:"warning,omitempty"`
+
+	mechanism *Mechanism
 }
+
+// HistoryEpsilon is [Mechanism.HistoryEpsilon] for the planned mechanism.
+func (p Plan) HistoryEpsilon(reports int64) float64 { return p.mechanism.HistoryEpsilon(reports) }
 
 // Impossible is the error for a margin that no useful ε reaches. It gives the
 // best margin for this fleet, and the fleet that would reach the wanted one.
@@ -80,7 +84,7 @@ func PlanEpsilon(spec Spec, devices int64) (Plan, error) {
 		Margin: m.typicalMargin(n), WorstMargin: max(m.margin(0, n), m.margin(1, n)), Detectable: m.detectable(n),
 		PayloadBytes: m.ReportSize(), Counters: m.Counters(), Odds: math.Exp(p.Epsilon),
 		ShuffledEpsilon: ShuffledEpsilon(p.Epsilon, devices, DefaultDelta), Delta: DefaultDelta,
-		LifetimeEpsilon: m.LifetimeEpsilon(), Reveals: m.Reveals(),
+		Reveals: m.Reveals(), mechanism: m,
 	}
 	if p.IsMean() {
 		plan.Detectable = 0

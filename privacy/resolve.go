@@ -35,7 +35,7 @@ type Spec struct {
 	// must have 50 devices for each hash function.
 	Devices int64
 	// HashRange is loloha's prime number of buckets: zero for the most
-	// accurate, 2 for the least lifetime loss.
+	// accurate, 2 for the fewest memoized answers.
 	HashRange int
 }
 

@@ -70,7 +70,7 @@ variable: --edge-url is HUSHGRAM_EDGE_URL.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Try it:", []*cobra.Command{demoCommand(), simulateCommand(), planCommand()}},
+		{"Try it:", []*cobra.Command{demoCommand(), simulateCommand(), planCommand(), auditCommand()}},
 		{"Run it:", append([]*cobra.Command{initCommand(), serveCommand()}, partCommands()...)},
 		{"Report and read:", []*cobra.Command{sendCommand(), watchCommand(), exportCommand()}},
 		{"Change a running system:", []*cobra.Command{metricsCommand(), publishCommand(), retireCommand(), closeCommand(), manifestCommand(), keysCommand(), backupCommand(), restoreCommand()}},

@@ -131,6 +131,9 @@ func (p *plan) fromProject(project *project, names []string) error {
 // planDeclared plans a metric of hushgram.yaml, with the flags overriding its fields.
 func (p *plan) planDeclared(m config.Metric) (_ answer, err error) {
 	q, flags := p.question, p.question.Metric
+	if m.EpsilonInf != 0 && m.Devices == 0 && m.Memoize == nil {
+		m.Memoize = new(true) // --devices must not change which mechanism auto picks
+	}
 	m.Devices, m.Epsilon, m.Window = cmp.Or(flags.Devices, m.Devices), cmp.Or(flags.Epsilon, m.Epsilon), cmp.Or(flags.Window, m.Window)
 	switch {
 	case m.Mechanism == config.MechanismCrowd:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/numfmt"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/producers"
@@ -46,7 +47,7 @@ func (p *plan) print(answers []answer, wholeProject bool) error {
 		return render.Records(os.Stdout, p.format, answers...)
 	}
 	if wholeProject {
-		sections = append(sections, fmt.Sprintf("Over all metrics, a device spends at most ε = %.4g a day.\n", daily))
+		sections = append(sections, fmt.Sprintf("Over all metrics, a device spends at most ε = %.4g a day of its cap.\n", daily))
 	}
 	if daily > producers.DefaultDailyCap {
 		sections = append(sections, fmt.Sprintf("Warning: by default a device stops at ε = %g a day. Lower ε, lengthen a window, or raise the app's cap.\n", producers.DefaultDailyCap))
@@ -88,9 +89,12 @@ func (f *localPlan) describe() string {
 	}
 	line("Odds", "one report makes any value at most %s times as likely as before against another: a guess of 50%% rises to %s%% at most",
 		threeDigits(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
-	line("Spending", "at most ε = %.4g a day", f.DailyEpsilon)
-	if f.LifetimeEpsilon > 0 {
-		line("Lifetime", "at most ε = %.4g for ever while a device keeps its value, and %.4g however it changes", f.EpsilonInf, f.LifetimeEpsilon)
+	line("Spending", "at most ε = %.4g a day toward the device's cap", f.DailyEpsilon)
+	if f.EpsilonInf > 0 {
+		line("Over time", "at most ε = %g for a value that never changes, and that again after each edit of the metric's values or ε; at most %s in a year for one that changes",
+			f.EpsilonInf, numfmt.RoundUp(f.YearEpsilon))
+	} else {
+		line("Over time", "noise is fresh, so linked reports add up, to at most ε = %s in a year", numfmt.RoundUp(f.YearEpsilon))
 	}
 	if f.Reveals != "" {
 		line("Reveals", "%s", f.Reveals)
@@ -108,9 +112,6 @@ func (f *localPlan) describe() string {
 	}
 	if f.Epsilon > producers.DefaultReportCap {
 		line("Warning", "by default a device refuses a report above ε = %g", producers.DefaultReportCap)
-	}
-	if f.LifetimeEpsilon > producers.DefaultLifetimeCap {
-		line("Warning", "by default a device refuses a lifetime loss above ε = %g", producers.DefaultLifetimeCap)
 	}
 	return text.String()
 }

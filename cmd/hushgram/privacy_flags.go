@@ -18,10 +18,10 @@ import (
 func addPrivacy(cmd *cobra.Command, metric *config.Metric, epsilonUsage string) {
 	flags, mechanisms := cmd.Flags(), append(privacy.Mechanisms(), config.MechanismCrowd)
 	flags.Var(parsed(&metric.Epsilon, "E", parseEpsilon), "epsilon", epsilonUsage)
-	flags.Var(parsed(&metric.EpsilonInf, "E", parseEpsilon), "epsilon-inf", "what any number of reports of one value can reveal; makes the metric longitudinal")
+	flags.Var(parsed(&metric.EpsilonInf, "E", parseEpsilon), "epsilon-inf", "what any number of reports of an unchanging value can reveal")
 	flags.Var(parsed(&metric.Mechanism, "name", func(name string) (string, error) { return strings.ToLower(name), nil }),
 		"mechanism", "`name` of the mechanism: "+strings.Join(mechanisms, ", ")+" (default auto)")
-	flags.Var(countFlag(&metric.HashRange), "hash-range", "loloha's g: 2 for the least lifetime loss (default: the most accurate)")
+	flags.Var(countFlag(&metric.HashRange), "hash-range", "loloha's g: 2 for the fewest memoized answers (default: the most accurate)")
 	flags.Var(parsed(&metric.Delta, "D", parseDelta), "delta", "a crowd's δ (default 1e-6)")
 	flags.Var(countFlag(&metric.MinCrowd), "min-crowd", "the fewest reports of a value that must remain after a crowd's drop (default 5)")
 	flags.BoolVar(&metric.PublicLabel, "public-label", false, "let the edge learn a crowd's values, so that one stage does all")

@@ -215,7 +215,7 @@ func TestGuaranteeComesFromTheSmallestSet(t *testing.T) {
 		t.Errorf("one isolated report earns %q", text)
 	}
 	memoized := compile(config.Metric{Values: []string{"a", "b", "c"}, Epsilon: 1, EpsilonInf: 2, Mechanism: "loloha", HashRange: 2, Devices: 1e5})
-	if g := estimate(fleet{"a": 100}.on(memoized).report()).Guarantee; g.LifetimeEpsilon != 4 || !strings.Contains(g.String(), "any values within ε = 4") {
+	if g := estimate(fleet{"a": 100}.on(memoized).report()).Guarantee; g.EpsilonInf != 2 || !strings.Contains(g.String(), "unchanging value stay within ε = 2") || strings.Contains(g.String(), "any values") {
 		t.Errorf("got %q", g)
 	}
 }

@@ -41,7 +41,6 @@ func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
 	step, pool, longitudinal := int64(math.MaxInt64), int64(math.MaxInt64), true
 	for _, s := range sources {
 		g.Epsilon, g.EpsilonInf = max(g.Epsilon, s.Epsilon()), max(g.EpsilonInf, s.Privacy.EpsilonInf)
-		g.LifetimeEpsilon = max(g.LifetimeEpsilon, s.Mechanism.LifetimeEpsilon())
 		longitudinal = longitudinal && s.Mechanism.Longitudinal()
 		if reveals := s.Mechanism.Reveals(); !strings.Contains(g.Reveals, reveals) {
 			g.Reveals = strings.TrimSpace(g.Reveals + " " + reveals)
@@ -51,7 +50,7 @@ func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
 		}
 	}
 	if !longitudinal {
-		g.EpsilonInf, g.LifetimeEpsilon = 0, 0
+		g.EpsilonInf = 0
 	}
 	if step > 0 {
 		g.Analyst, g.Assumes = shuffled(g.Epsilon, step), assumedOfAnalysts

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/audit"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/internal/textfile"
 	"github.com/hushgram/hushgram/internal/yamlfile"
@@ -21,6 +22,7 @@ const MaxProjectBytes = 16 << 20
 type Project struct {
 	Metrics  []config.Metric
 	Settings config.Settings
+	Audit    audit.Limits
 	// Dir is the file's folder, where relative paths start.
 	Dir string
 
@@ -30,6 +32,7 @@ type Project struct {
 type projectFile struct {
 	Metrics  []metricEntry   `yaml:"metrics"`
 	Settings config.Settings `yaml:",inline"`
+	Audit    audit.Limits    `yaml:"audit"`
 }
 
 type metricEntry struct {
@@ -52,7 +55,7 @@ func Load(path string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Project{Settings: file.Settings, Dir: filepath.Dir(path), source: src}
+	p := &Project{Settings: file.Settings, Audit: file.Audit, Dir: filepath.Dir(path), source: src}
 	listed := 0
 	for i, entry := range file.Metrics {
 		m, err := p.complete(metricField(i), entry)

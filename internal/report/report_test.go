@@ -33,7 +33,7 @@ func seal(t testing.TB, shape *report.Shape, text string) (payload, sealed []byt
 	random := privacy.NewRand()
 	item, err := shape.Metric.Item(config.Value{Text: text})
 	testbed.Check(t, err)
-	payload, err = shape.Metric.Mechanism.Randomize(random, item, nil)
+	payload, err = shape.Metric.Mechanism.Randomize(random, item, new(privacy.Memo))
 	testbed.Check(t, err)
 	sealed, err = shape.Seal(payload)
 	testbed.Check(t, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/audit"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/privacy"
 )
@@ -37,8 +38,10 @@ type Forecast struct {
 	Release      string  `json:"release"`
 	MinBatch     int     `json:"min_batch"`
 	BatchEpsilon float64 `json:"batch_epsilon"`
-	// DailyEpsilon is the most that a device spends in one day.
+	// DailyEpsilon is the most that a device counts toward its daily cap.
 	DailyEpsilon float64 `json:"daily_epsilon"`
+	// YearEpsilon bounds what a year of linked reports reveals about a value that may change.
+	YearEpsilon float64 `json:"year_epsilon"`
 }
 
 // What a counter and a report's id take in Redis.
@@ -54,8 +57,7 @@ func (q Question) Answer() (Forecast, error) {
 	if q.Version != nil {
 		spec = q.Version.Spec()
 	}
-	spec.Mechanism, spec.Epsilon, spec.EpsilonInf, spec.HashRange = m.Mechanism, m.Epsilon, m.EpsilonInf, m.HashRange
-	plan, err := q.plan(spec)
+	plan, err := q.plan(m.WithPrivacy(spec))
 	if err != nil {
 		return Forecast{}, err
 	}
@@ -78,6 +80,7 @@ func (q Question) Answer() (Forecast, error) {
 		StoreBytes: m.Devices*idBytes + int64(plan.Counters)*counterBytes*int64(cmp.Or(m.Shards, config.DefaultShards)),
 		MinBatch:   minBatch, BatchEpsilon: privacy.ShuffledEpsilon(plan.Epsilon, isolated, plan.Delta),
 		DailyEpsilon: plan.Epsilon * windowsPerDay(m),
+		YearEpsilon:  plan.HistoryEpsilon(audit.WindowsPerYear(cmp.Or(m.Window, config.DefaultWindow))),
 	}, nil
 }
 

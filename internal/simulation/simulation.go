@@ -83,6 +83,9 @@ func New(counts []table.Count, options Options) (*Simulation, error) {
 	}
 	metric := fit(options.Metric, counts)
 	metric.Name, metric.Devices = cmp.Or(metric.Name, "simulation"), s.devices
+	if metric.Memoize == nil && metric.EpsilonInf == 0 {
+		metric.Memoize = new(false) // a table alone is played with fresh noise
+	}
 	metric.Window, metric.Late = stepWindow, time.Duration(options.windows())*stepWindow+timeToRun
 	var err error
 	s.version, err = config.Compile(metric)
@@ -151,7 +154,7 @@ func (s *Simulation) Run(ctx context.Context, emit func(*histogram.Histogram) er
 // eachStep calls play for every step of every trial, with the number of reports made before it.
 func (s *Simulation) eachStep(play func(devices *fleet.Fleet, window config.Window, before int64) error) error {
 	newFleet := fleet.New
-	if s.options.Metric.EpsilonInf != 0 {
+	if s.version.Longitudinal() {
 		newFleet = fleet.NewLongitudinal
 	}
 	windows := s.options.windows()
@@ -175,7 +178,7 @@ func (s *Simulation) eachStep(play func(devices *fleet.Fleet, window config.Wind
 // lossAt is the mean lifetime loss after a window, or nil for a fleet that reports once and keeps no memo.
 func (s *Simulation) lossAt(devices *fleet.Fleet, before int64) *float64 {
 	switch {
-	case s.options.Metric.EpsilonInf != 0:
+	case s.version.Longitudinal():
 		return new(devices.MeanLoss())
 	case s.options.Steps > 1:
 		step := before/s.devices%int64(s.options.Steps) + 1

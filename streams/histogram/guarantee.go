@@ -16,10 +16,9 @@ type Guarantee struct {
 	// Epsilon is local, and rests on nobody's honesty. For a crowd it is central, at Delta, and
 	// is for adding or removing one report.
 	Epsilon float64 `json:"epsilon"`
-	// EpsilonInf and LifetimeEpsilon bound all reports of one value and of any values, under one
-	// version. They are set only if every version is longitudinal.
-	EpsilonInf      float64 `json:"epsilon_inf,omitempty"`
-	LifetimeEpsilon float64 `json:"lifetime_epsilon,omitempty"`
+	// EpsilonInf bounds all reports of an unchanging value, under one dictionary and mechanism. It is
+	// set only if every version memoizes.
+	EpsilonInf float64 `json:"epsilon_inf,omitempty"`
 	// Reveals says what reports disclose beyond these bounds.
 	Reveals string `json:"reveals,omitempty"`
 	// Analyst and Collector are what shuffling adds against each, where that is known.
@@ -77,8 +76,8 @@ func (g *Guarantee) String() string {
 	sentences := []string{fmt.Sprintf("Whoever sees it, one report shifts the odds between any two values by at most %s to 1 (local ε = %g).",
 		numfmt.RoundUp(math.Exp(g.Epsilon)), g.Epsilon)}
 	if g.EpsilonInf > 0 {
-		sentences = append(sentences, fmt.Sprintf("All of a device's reports of one value stay within ε = %g, and of any values within ε = %s.",
-			g.EpsilonInf, numfmt.RoundUp(g.LifetimeEpsilon)))
+		sentences = append(sentences, fmt.Sprintf("All of a device's reports of an unchanging value stay within ε = %g. Each edit of the metric's values or ε adds that again.",
+			g.EpsilonInf))
 	} else {
 		sentences = append(sentences, "Each further report of a device adds to that.")
 	}

@@ -28,3 +28,26 @@ func TestReleasedSendReportsBesideADefinitionThatItCannotRead(t *testing.T) {
 	p.today.closeWindow("activity").expect(t, 1, map[string]int{"walking": 1})
 	p.today.closeWindow("newer").expect(t, 1, map[string]int{"a": 1})
 }
+
+// Today's program memoizes the same declaration, in a format that the release cannot read.
+func TestReleasedSendKeepsReportingAfterAnUpgradeMemoizesItsMetric(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.init(p.released, "")
+	p.declare("  - {<<: *exact, name: search, type: string, epsilon: 4}\n")
+	p.serve(p.released)()
+	p.serve(p.today)
+	p.today.run("publish")
+	p.released.run(send("search", "shoes", "--new-device")...)
+	p.today.run(send("search", "shoes", "--new-device")...)
+
+	offered := 0
+	for _, version := range records[struct{ Metric, State string }](p.today, "metrics") {
+		if version.Metric == "search" && version.State != "retired" {
+			offered++
+		}
+	}
+	if result := p.today.closeWindow("search"); offered != 2 || result.Reports != 2 {
+		t.Errorf("%d versions are offered and %d reports were counted, want 2 of each", offered, result.Reports)
+	}
+}

@@ -85,7 +85,7 @@ func (l distribution) again(r Repeated) distribution {
 			}
 			return r.again.exact(to, from)
 		}
-		length, keep, flips := r.Inputs(), r.(repeatedBits).keep.chance(), bits.OnesCount(uint(from^to))
+		length, keep, flips := r.(repeatedBits).permanent.values, r.(repeatedBits).keep.chance(), bits.OnesCount(uint(from^to))
 		if to>>length != 0 {
 			return 0
 		}

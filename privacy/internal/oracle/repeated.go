@@ -18,8 +18,6 @@ type Memory interface {
 // one-report oracle, which therefore counts and decodes it.
 type Repeated interface {
 	Randomize(rng *rand.Rand, memory Memory, value int, report []byte)
-	// Inputs counts the different answers that a device may come to memoize.
-	Inputs() int
 	// Questions counts the permanent choices that reports disclose.
 	Questions() int
 	// SecondEpsilon is the ε of the second round alone.
@@ -55,7 +53,6 @@ type repeatedAnswer struct {
 	again     response
 }
 
-func (r repeatedAnswer) Inputs() int    { return r.again.answers }
 func (r repeatedAnswer) Questions() int { return r.permanent.questions() }
 
 func (r repeatedAnswer) SecondEpsilon() float64 {
@@ -75,7 +72,6 @@ type repeatedBits struct {
 	keep      coin
 }
 
-func (r repeatedBits) Inputs() int  { return r.permanent.values }
 func (repeatedBits) Questions() int { return 1 }
 
 // SecondEpsilon counts every bit, since two memoized answers may differ in all of them.

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hushgram/hushgram/internal/audit"
+	"github.com/hushgram/hushgram/internal/render"
+	"github.com/hushgram/hushgram/producers"
+)
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Say what the project collects, and what that can reveal",
+		Long: `Print one page for a privacy review of hushgram.yaml: each metric's purpose, owner
+and expiry, what its reports can reveal over time, and who learns what. With
+--check it fails if a metric has expired or passes a limit under "audit:".`,
+		Example: `  hushgram audit
+  hushgram audit --format markdown > PRIVACY.md
+  hushgram audit --check`,
+	}
+	var format render.Format
+	var check bool
+	project := addProject(cmd, only())
+	cmd.Flags().Var(parsed(&format, "format", parseAuditFormat), "format", "table, json, markdown or csv")
+	offer(cmd, "format", string(render.Table), string(render.JSON), string(render.Markdown), string(render.CSV))
+	cmd.Flags().BoolVar(&check, "check", false, "fail if a metric has expired or a limit is passed")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		file, err := project.declared()
+		if err != nil {
+			return err
+		}
+		_, content, err := project.open()
+		if err != nil {
+			return err
+		}
+		settings := file.home.Settings
+		report := audit.New(file.versions, audit.Deployment{
+			Apart: settings.GatewayOnly || settings.EdgeURL != "" && settings.CoreURL != "",
+			Caps:  audit.Caps{Report: producers.DefaultReportCap, Daily: producers.DefaultDailyCap, Lifetime: producers.DefaultLifetimeCap, Delta: producers.DefaultDeltaCap},
+		}, time.Now())
+		if err := render.Audit(os.Stdout, format, report); err != nil {
+			return err
+		}
+		if faults := report.Check(content.Audit); check && len(faults) > 0 {
+			return fmt.Errorf("the audit failed; change the metrics, or the limits under `audit:` in %s\n%s", project.path(), strings.Join(faults, "\n"))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func parseAuditFormat(name string) (render.Format, error) {
+	if strings.EqualFold(name, string(render.Markdown)) || strings.EqualFold(name, "md") {
+		return render.Markdown, nil
+	}
+	format, err := render.ParseFormat(name)
+	if err != nil {
+		return "", errors.New("use table, json, markdown or csv")
+	}
+	return format, nil
+}
