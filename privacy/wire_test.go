@@ -61,8 +61,22 @@ func TestStoredMemoGivesTheSameAnswers(t *testing.T) {
 	}
 }
 
-// The payloads are the check values of docs/mechanisms.md, worked out from its
-// text by a separate program.
+// These are the check values of docs/mechanisms.md. At ε = 20, one report in 50 million is another.
+func TestDocumentedPayloadsOfAMean(t *testing.T) {
+	m, rng, seen := build(Params{Mechanism: piecewise, Epsilon: 20, Values: 3, Levels: 5}), seeded(1), map[string]bool{}
+	for range 50 {
+		report, err := m.Randomize(rng, Item{Index: 1, Fraction: 0.75}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		seen[hex.EncodeToString(report)] = true
+	}
+	if len(seen) != 2 || !seen["09"] || !seen["0a"] {
+		t.Errorf("got %v", seen)
+	}
+}
+
+// The payloads are the check values of docs/mechanisms.md, worked out from its text.
 func TestDocumentedPayloadsSupportTheirValue(t *testing.T) {
 	for _, c := range []struct {
 		params   Params
@@ -76,6 +90,8 @@ func TestDocumentedPayloadsSupportTheirValue(t *testing.T) {
 		{Params{Mechanism: hcms, Rows: 8, Width: 1024, Seed: 7}, Item{Text: "café"}, []string{"00000002", "000304b1", "000707ff"}},
 		{Params{Mechanism: ss, Values: 300, Subset: 2}, Item{Index: 257}, []string{"00050101", "0101012b"}},
 		{Params{Mechanism: oue, Values: 12}, Item{Index: 9}, []string{"0002", "810a"}},
+		{Params{Mechanism: privset, Values: 12, Padding: 2, Subset: 3}, Item{Index: 9}, []string{"0302", "0032"}},
+		{Params{Mechanism: privset, Values: 300, Padding: 4, Subset: 2}, Item{Index: 257}, []string{"00050101", "0101012f"}},
 	} {
 		c.params.Epsilon = 1
 		m, err := New(c.params)
