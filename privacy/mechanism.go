@@ -235,6 +235,3 @@ func (m *Mechanism) Cells(dst []uint32, report []byte) ([]uint32, error) {
 	}
 	return m.channel.Cells(dst, report)
 }
-
-// LifetimeEpsilon is what a device's ledger sets aside for one set of memoized answers.
-func (m *Mechanism) LifetimeEpsilon() float64 { return m.params.EpsilonInf }

@@ -35,7 +35,7 @@ func TestTheSameInputsGiveTheSameStatesAndEffects(t *testing.T) {
 	}
 	manifest := httpedge.New(t, start, metrics...).Manifest()
 	app := &App{Observed: map[string]Rule{"a": Any, "b": Any, "c": Any}, Outbox: 5, MayLinger: true}
-	app.Caps.Report, app.Caps.Daily = 1, 2
+	app.Caps.Report, app.Caps.Daily, app.Caps.Lifetime = 1, 2, 2
 	app.Sealer = func(*config.Version, config.Window, config.PublicKey) (SealFunc, error) {
 		return func(payload []byte) ([]byte, error) { return payload, nil }, nil
 	}
