@@ -70,9 +70,9 @@ func TestAScanSeesEveryMessageWhateverItsSenderWrote(t *testing.T) {
 	conn := connect(t, bus.Sizing{})
 	var messages []*nats.Msg
 	for i := range 9000 {
-		messages = append(messages, &nats.Msg{Subject: fmt.Sprintf("reports.a.b.%d", i%1000/999), Data: make([]byte, 1500)})
+		messages = append(messages, &nats.Msg{Subject: fmt.Sprintf("intake.reports.a.b.%d", i%1000/999), Data: make([]byte, 1500)})
 	}
-	messages[5] = &nats.Msg{Subject: "reports.a.b.0", Header: nats.Header{"Status": {"404"}, "Nats-Sequence": {"99999"}}}
+	messages[5] = &nats.Msg{Subject: "intake.reports.a.b.0", Header: nats.Header{"Status": {"404"}, "Nats-Sequence": {"99999"}}}
 	for group := range slices.Chunk(messages, 500) {
 		testbed.Check(t, conn.Store(t.Context(), group))
 	}
@@ -88,7 +88,7 @@ func TestAScanSeesEveryMessageWhateverItsSenderWrote(t *testing.T) {
 
 func TestDiscardingAWildcardSubjectSparesTheRest(t *testing.T) {
 	conn := connect(t, bus.Sizing{})
-	testbed.Check(t, conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c"}, {Subject: "reports.*.*.*"}, {Subject: "reports.x.y.z"}}))
+	testbed.Check(t, conn.Store(t.Context(), []*nats.Msg{{Subject: "intake.reports.a.b.c"}, {Subject: "intake.reports.*.*.*"}, {Subject: "intake.reports.x.y.z"}}))
 	reports := conn.Stream(bus.ReportsStream)
 	if removed, err := reports.Discard(t.Context(), []string{"reports.*.*.*", "reports.x.y.z"}, 3); err != nil || len(removed) != 2 {
 		t.Fatalf("removed %v (%v)", removed, err)
@@ -101,7 +101,7 @@ func TestDiscardingAWildcardSubjectSparesTheRest(t *testing.T) {
 func TestAFullStreamRefusesTheNewAndKeepsTheOld(t *testing.T) {
 	conn := connect(t, bus.Sizing{MaxBytes: 4096})
 	var stored uint64
-	for stored < 100 && conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c", Data: make([]byte, 100)}}) == nil {
+	for stored < 100 && conn.Store(t.Context(), []*nats.Msg{{Subject: "intake.reports.a.b.c", Data: make([]byte, 100)}}) == nil {
 		stored++
 	}
 	if state, _ := conn.Stream(bus.ReportsStream).State(t.Context(), ">"); stored == 100 || state.Counts["reports.a.b.c"] != stored {

@@ -119,7 +119,7 @@ func (c *Conn) Close() { c.NATS.Close() }
 
 // Store publishes messages to their streams, and returns once every one is acknowledged.
 func (c *Conn) Store(ctx context.Context, messages []*nats.Msg) error {
-	err := c.store(ctx, messages)
+	_, err := c.storeEach(ctx, messages)
 	if err == nil {
 		c.lastFailure.Store(nil)
 	} else if !errors.Is(err, context.Canceled) {
@@ -142,25 +142,28 @@ func (c *Conn) Refusal() error {
 	return nil
 }
 
-func (c *Conn) store(ctx context.Context, messages []*nats.Msg) error {
+// storeEach returns the sequence of each message.
+func (c *Conn) storeEach(ctx context.Context, messages []*nats.Msg) ([]uint64, error) {
 	acks := make([]jetstream.PubAckFuture, len(messages))
 	for i, message := range messages {
 		var err error
 		acks[i], err = c.JetStream.PublishMsgAsync(message, jetstream.WithStallWait(RequestTimeout))
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	for _, ack := range acks {
+	sequences := make([]uint64, len(messages))
+	for i, ack := range acks {
 		select {
-		case <-ack.Ok():
+		case stored := <-ack.Ok():
+			sequences[i] = stored.Sequence
 		case err := <-ack.Err():
-			return err
+			return nil, err
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
-	return nil
+	return sequences, nil
 }
 
 func redact(urls string) string {

@@ -12,8 +12,8 @@ import (
 // Range selects the oldest messages of a stream.
 type Range struct {
 	Filter string
-	// Through is the last sequence of interest.
-	Through uint64
+	// The sequences of interest are those above After, up to and including Through.
+	After, Through uint64
 	// NoData leaves the payloads out.
 	NoData bool
 }
@@ -32,6 +32,8 @@ const (
 func (s Stream) Scan(ctx context.Context, within Range, yield func(Message) bool) error {
 	consumer, err := s.conn.JetStream.CreateConsumer(ctx, s.name, jetstream.ConsumerConfig{
 		FilterSubject:     within.Filter,
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       within.After + 1,
 		AckPolicy:         jetstream.AckNonePolicy,
 		HeadersOnly:       within.NoData,
 		MemoryStorage:     true,

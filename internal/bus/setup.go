@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -43,7 +44,9 @@ type Sizing struct {
 
 // SetUpEdge creates or updates the streams that relays work on.
 func (c *Conn) SetUpEdge(ctx context.Context, sizing Sizing) error {
-	reports := queue(ReportsStream, report.Subjects, sizing)
+	reports := queue(ReportsStream, intakePrefix+">", sizing)
+	reports.SubjectTransform = &jetstream.SubjectTransformConfig{Source: intakePrefix + ">", Destination: ">"}
+	reports.AllowAtomicPublish = true
 	reports.MaxMsgSize = report.MaxSize + 1024
 	return c.setUp(ctx, documentStream(ClaimsStream, sizing), reports)
 }
@@ -84,6 +87,7 @@ func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error 
 	current, stored := stream.CachedInfo().Config, stream.CachedInfo().State.Bytes
 	next := current
 	next.Subjects, next.RePublish, next.AllowDirect = wanted.Subjects, wanted.RePublish, false
+	next.SubjectTransform, next.AllowAtomicPublish = wanted.SubjectTransform, wanted.AllowAtomicPublish
 	next.Retention, next.Discard, next.MaxAge, next.MaxMsgs = wanted.Retention, wanted.Discard, 0, unlimited
 	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, unlimited)
 	next.MaxMsgSize = max(cmp.Or(wanted.MaxMsgSize, unlimited), current.MaxMsgSize)
@@ -100,8 +104,16 @@ func (c *Conn) update(ctx context.Context, wanted jetstream.StreamConfig) error 
 	}
 	_, err = c.JetStream.UpdateStream(ctx, next)
 	// A server whose free disk has shrunk refuses even an update that asks for nothing more.
-	if hasCode(err, errCodeNoStorage) && next.MaxBytes == current.MaxBytes && next.Replicas == current.Replicas {
+	if !hasCode(err, errCodeNoStorage) || next.MaxBytes != current.MaxBytes || next.Replicas != current.Replicas {
+		return err
+	}
+	if slices.Equal(next.Subjects, current.Subjects) {
 		return nil
+	}
+	// Without its new subjects the stream is of no use, so it gives up room that it no longer has.
+	for hasCode(err, errCodeNoStorage) && uint64(next.MaxBytes/2) > stored {
+		next.MaxBytes /= 2
+		_, err = c.JetStream.UpdateStream(ctx, next)
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func TestSetUpRemovesLimitsThatWouldDropReports(t *testing.T) {
 func TestAStreamIsNotShrunkBelowItsContent(t *testing.T) {
 	conn := connect(t, bus.Sizing{})
 	for range 10 {
-		testbed.Check(t, conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c", Data: make([]byte, 1000)}}))
+		testbed.Check(t, conn.Store(t.Context(), []*nats.Msg{{Subject: "intake.reports.a.b.c", Data: make([]byte, 1000)}}))
 	}
 	if err := conn.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 4096}); err == nil || !strings.Contains(err.Error(), "max_stream_gb") {
 		t.Errorf("shrinking gave %v", err)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -39,12 +40,16 @@ type StreamState struct {
 	Counts map[string]uint64
 	// Fullness is the share of its size limit that the stream uses.
 	Fullness float64
-	// Paged says that there were too many subjects for one answer, so some may be missing.
+	// Paged says that there were too many subjects for one answer, so the counts are not all of one moment.
 	Paged bool
+	// Partial says that Counts may lack a subject that had messages all the while.
+	Partial bool
 	// Replicated says that the stream has several copies.
 	Replicated bool
 	// Losses lists the known damage to the stream.
 	Losses []Loss
+	// Metadata is that of the stream's configuration.
+	Metadata map[string]string
 
 	// leaderSince changes whenever a replicated stream gets a new leader. It is zero for other streams.
 	leaderSince time.Time
@@ -59,6 +64,7 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 	type response struct {
 		Time  time.Time `json:"ts"`
 		Total int       `json:"total"`
+		Limit int       `json:"limit"`
 		State struct {
 			Last     uint64            `json:"last_seq"`
 			Bytes    int64             `json:"bytes"`
@@ -71,6 +77,7 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 		Cluster jetstream.ClusterInfo `json:"cluster"`
 	}
 	state := StreamState{Counts: map[string]uint64{}}
+	var lastSubject string
 	for offset := 0; ; {
 		page, err := call[response](ctx, s, "INFO", request{Filter: filter, Offset: offset})
 		if err != nil {
@@ -80,7 +87,7 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 			return StreamState{}, fmt.Errorf("stream %s has no leader that a majority follows; check that most of its NATS servers run", s.name)
 		}
 		if offset == 0 {
-			state.Losses = s.losses(page.Config.Metadata)
+			state.Metadata, state.Losses = page.Config.Metadata, s.losses(page.Config.Metadata)
 			state.Replicated = len(page.Cluster.Replicas) > 0
 			if state.Replicated {
 				state.leaderSince = *page.Cluster.LeaderSince
@@ -92,10 +99,18 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 		}
 		state.Paged = offset > 0
 		maps.Copy(state.Counts, page.State.Subjects)
-		offset += len(page.State.Subjects)
-		if offset >= page.Total || len(page.State.Subjects) == 0 {
+		if offset == 0 && page.Total <= page.Limit {
 			return state, nil
 		}
+		// Subjects move between pages as others come and go. Pages are sorted, so if each overlaps the last, none was skipped.
+		subjects := slices.Sorted(maps.Keys(page.State.Subjects))
+		if offset > 0 && (len(subjects) == 0 || subjects[0] > lastSubject) {
+			state.Partial = true
+		}
+		if offset+page.Limit >= page.Total || len(subjects) == 0 {
+			return state, nil
+		}
+		offset, lastSubject = offset+page.Limit-page.Limit/10, subjects[len(subjects)-1]
 	}
 }
 
@@ -176,20 +191,55 @@ func (s Stream) Discard(ctx context.Context, subjects []string, through uint64) 
 		}
 		return len(unwanted) < maxDiscards
 	})
-	type request struct {
-		Sequence uint64 `json:"seq"`
-		NoErase  bool   `json:"no_erase"`
-	}
 	if err != nil {
 		return removed, err
 	}
 	for _, message := range unwanted {
-		if _, err := call[struct{}](ctx, s, "MSG.DELETE", request{Sequence: message.Sequence, NoErase: true}); err != nil {
+		if err := s.deleteOne(ctx, message.Sequence); err != nil {
 			return removed, err
 		}
 		removed[message.Subject]++
 	}
 	return removed, nil
+}
+
+// Delete removes messages that are listed in order, and counts them, also when it fails. If wholeSubjects says that
+// their subjects hold nothing worth keeping, it purges those that an API request can name, which is much faster.
+func (s Stream) Delete(ctx context.Context, messages []Message, wholeSubjects bool) (removed uint64, err error) {
+	purged := map[string]bool{}
+	for _, message := range messages {
+		count := uint64(1)
+		switch {
+		case purged[message.Subject]:
+			continue
+		case wholeSubjects && utf8.ValidString(message.Subject) && !HasWildcard(message.Subject):
+			purged[message.Subject] = true
+			count, err = s.purge(ctx, message.Subject, AnyRevision)
+		default:
+			err = s.deleteOne(ctx, message.Sequence)
+		}
+		if err != nil {
+			return removed, err
+		}
+		removed += count
+	}
+	return removed, nil
+}
+
+// deleteOne succeeds if another worker has deleted the message first.
+func (s Stream) deleteOne(ctx context.Context, sequence uint64) error {
+	type request struct {
+		Sequence uint64 `json:"seq"`
+		NoErase  bool   `json:"no_erase"`
+	}
+	_, err := call[struct{}](ctx, s, "MSG.DELETE", request{Sequence: sequence, NoErase: true})
+	if err == nil {
+		return nil
+	}
+	if _, getErr := s.At(ctx, sequence); errors.Is(getErr, ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // HasWildcard reports whether a subject would match others when used as a filter.

@@ -16,6 +16,8 @@ type extent struct {
 	First    uint64 `json:"first"`
 	Through  uint64 `json:"through"`
 	Messages uint64 `json:"messages"`
+	// Reports, if not zero, ends the extent inside its last bundle, after so many distinct reports.
+	Reports int `json:"reports,omitempty"`
 }
 
 func (e *extent) extend(message bus.Message) {

@@ -68,7 +68,7 @@ func (r crowdForwarder) advance(ctx context.Context, pool pool, edge bus.StreamS
 	if err := r.claims.Remove(ctx, pool.subject, bus.AnyRevision); err != nil {
 		return err
 	}
-	return r.reports.Purge(ctx, pool.subject, edge.Last)
+	return r.reports.Purge(ctx, pool.filter, edge.Last)
 }
 
 // handOver is the first stage: it opens the outer layer, blinds the crowd ids, removes copies and

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/internal/bus"
 )
 
 const (
@@ -17,10 +16,6 @@ const (
 	longestWait  = 10 * time.Second
 
 	failureDelay = time.Second
-	// Junk is removed a little at a time, so that a flood of subjects cannot starve the pools.
-	junkPerPoll = 256
-	// Junk on a subject with wildcards can be found only by reading the stream through.
-	wildcardDelay = 30 * time.Second
 )
 
 // dispatch starts work on every pool that may be due. It waits for free slots until ctx
@@ -51,39 +46,9 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 		start(pool.subject, func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
 	}
 
-	var plain, wild []junk
-	for _, junk := range current.junk {
-		if bus.HasWildcard(junk.subject) {
-			wild = append(wild, junk)
-		} else {
-			plain = append(plain, junk)
-		}
+	if len(current.junk) > 0 {
+		start("junk", func() (time.Duration, error) { return 0, r.purgeJunk(draining, current.junk, current.Last) })
 	}
-	if len(plain) > 0 {
-		start("junk", func() (time.Duration, error) { return 0, r.discard(draining, plain, current.Last) })
-	}
-	if len(wild) > 0 {
-		start("wildcards", func() (time.Duration, error) { return wildcardDelay, r.discard(draining, wild, current.Last) })
-	}
-}
-
-func (r *Relay) discard(ctx context.Context, found []junk, through uint64) error {
-	found = found[:min(len(found), junkPerPoll)]
-	var subjects []string
-	for _, junk := range found {
-		if !junk.opens.IsZero() {
-			// The window may only seem to lie ahead, because the edge's clock has gone back.
-			if oldest, err := r.reports.Next(ctx, junk.subject, 0); err != nil || !oldest.Time.Before(junk.opens) {
-				continue
-			}
-		}
-		subjects = append(subjects, junk.subject)
-	}
-	removed, err := r.reports.Discard(ctx, subjects, through)
-	for _, junk := range found {
-		r.meters.reject(junk.reason, removed[junk.subject])
-	}
-	return err
 }
 
 // jobSet limits how many jobs run at once, and allows only one for each key.

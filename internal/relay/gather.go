@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
@@ -22,6 +25,8 @@ type gathered struct {
 	byShard  [][][]byte
 	reports  int
 	rejected map[report.Reason]uint64
+	// surplus is the rest of the bundle in which the extent ends.
+	surplus [][]byte
 }
 
 // shuffleSize is how many reports to shuffle at once. A backlog is cut into equal parts, so
@@ -36,39 +41,73 @@ func (p pool) shuffleSize() int {
 }
 
 // gatherNext reads the next reports to shuffle. Of an open pool it takes a whole multiple of
-// min_batch, because 103 of 200 reports would leave 97 to wait until the window closes.
+// min_batch, because taking 103 of 200 reports would leave 97 to wait until the window closes.
 func (r *Relay) gatherNext(ctx context.Context, pool pool, through uint64) (gathered, error) {
-	if pool.closed {
-		return r.gather(ctx, pool, through, pool.shuffleSize())
-	}
+	limit := pool.shuffleSize()
 	wholeBatches := func(reports int) int { return reports - reports%pool.Metric.MinBatch }
-	found, err := r.gather(ctx, pool, through, wholeBatches(min(pool.shuffleSize(), int(pool.waiting))))
-	if whole := wholeBatches(found.reports); err == nil && whole > 0 && whole < found.reports {
-		// Some of the waiting messages were copies or garbage.
-		return r.gather(ctx, pool, through, whole)
+	if !pool.closed {
+		limit = wholeBatches(min(limit, int(pool.waiting)))
 	}
-	return found, err
+	found, err := r.gather(ctx, pool, through, limit)
+	if whole := wholeBatches(found.reports); err == nil && !pool.closed && whole > 0 && whole < found.reports {
+		// Some of the waiting reports were duplicates or junk.
+		found, err = r.gather(ctx, pool, through, whole)
+	}
+	if err != nil || len(found.surplus) == 0 || !pool.closed && r.putBack(ctx, pool, found.surplus) {
+		return found, err
+	}
+	for _, sealed := range found.surplus {
+		_, shard, _ := pool.Check(sealed) // It has passed this check already.
+		found.byShard[shard] = append(found.byShard[shard], sealed)
+	}
+	found.reports, found.Reports, found.surplus = found.reports+len(found.surplus), 0, nil
+	return found, nil
 }
 
-// gather reads a pool from its oldest message, up to a sequence or a number of reports.
+// putBack stores reports again as a new bundle, since only whole bundles can be purged. It reports
+// whether that bundle is sure to count. If not, the reports go with this shuffle, and at worst the
+// new bundle is late or holds duplicates.
+func (r *Relay) putBack(ctx context.Context, pool pool, reports [][]byte) bool {
+	sequences, err := r.edge.StoreBundles(ctx, []*nats.Msg{bus.NewBundle(pool.Route, len(reports), slices.Concat(reports...))})
+	if err != nil {
+		return false
+	}
+	stored, err := r.reports.At(ctx, sequences[0])
+	if err != nil || stored.Time.After(pool.deadline) || stored.Time.Before(pool.opens) {
+		return false
+	}
+	_, err = r.claims.Peek(ctx, bus.CutoffKey(bus.MetricWindowOf(pool.Metric, pool.Window)))
+	return errors.Is(err, bus.ErrNotFound)
+}
+
+// gather reads a pool from its oldest bundle, up to a sequence or a number of reports.
 func (r *Relay) gather(ctx context.Context, pool pool, through uint64, limit int) (gathered, error) {
 	found := gathered{byShard: make([][][]byte, pool.Metric.Shards), rejected: map[report.Reason]uint64{}}
 	latest := make(map[report.ID][]byte, min(pool.waiting, uint64(pool.shuffleSize())))
-	err := r.reports.Scan(ctx, bus.Range{Filter: pool.subject, Through: through}, func(message bus.Message) bool {
-		found.extend(message)
-		id, shard, err := pool.check(message)
+	add := func(sealed []byte) error {
+		id, shard, err := pool.Check(sealed)
+		if err != nil {
+			return err
+		}
 		// Only an exact copy is dropped: the relay cannot tell a corrupted copy from the original.
-		if err == nil && bytes.Equal(latest[id], message.Data) {
-			err = report.Duplicate
+		if bytes.Equal(latest[id], sealed) {
+			found.rejected[report.Duplicate]++
+			return nil
 		}
-		if reason, rejected := errors.AsType[report.Reason](err); rejected {
-			found.rejected[reason]++
-			return true
+		latest[id] = sealed
+		if found.reports == limit {
+			found.Reports, found.surplus = limit, append(found.surplus, sealed)
+			return nil
 		}
-		latest[id] = message.Data
-		found.byShard[shard] = append(found.byShard[shard], message.Data)
+		found.byShard[shard] = append(found.byShard[shard], sealed)
 		found.reports++
-		return found.reports < limit
+		return nil
+	}
+	var failure error
+	err := r.reports.Scan(ctx, bus.Range{Filter: pool.filter, Through: through}, func(bundle bus.Message) bool {
+		found.extend(bundle)
+		failure = pool.unpack(bundle, found.rejected, add)
+		return failure == nil && found.reports < limit
 	})
-	return found, err
+	return found, errors.Join(err, failure)
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -65,7 +66,7 @@ func (r *Relay) forwardInMemory(ctx context.Context, pool pool, edge bus.StreamS
 	if err != nil {
 		return 0, err
 	}
-	if err := r.reports.Purge(ctx, pool.subject, claim.pinned.Through); err != nil {
+	if err := r.reports.Purge(ctx, pool.filter, claim.pinned.Through); err != nil {
 		return 0, err
 	}
 	r.meters.countPool(found.reports, found.rejected)
@@ -75,18 +76,18 @@ func (r *Relay) forwardInMemory(ctx context.Context, pool pool, edge bus.StreamS
 // gatherAgain reads the extent that an earlier attempt pinned. It returns nothing if that attempt
 // has begun to purge, because the core then has all of it.
 func (r *Relay) gatherAgain(ctx context.Context, pool pool, pinned extent) (gathered, error) {
-	found, err := r.gather(ctx, pool, pinned.Through, math.MaxInt)
+	found, err := r.gather(ctx, pool, pinned.Through, cmp.Or(pinned.Reports, math.MaxInt))
 	if err != nil || found.extent == pinned {
 		return found, err
 	}
-	oldest, err := r.reports.Next(ctx, pool.subject, 0)
+	oldest, err := r.reports.Next(ctx, pool.filter, 0)
 	if errors.Is(err, bus.ErrNotFound) || err == nil && oldest.Sequence > pinned.First {
 		return gathered{}, nil
 	}
 	return gathered{}, errors.Join(errors.New("the edge gave only part of a pool"), err)
 }
 
-// shuffle control each shard's reports at random. A report's shard is a hash of its own
+// shuffle orders each shard's reports at random. A report's shard is a hash of its own
 // bytes, so this is the same as shuffling the pool and then splitting it.
 func (r *Relay) shuffle(pool pool, found gathered) []*nats.Msg {
 	batch := bus.Batch{Pool: r.claimedPool(found.reports)}

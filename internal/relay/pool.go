@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -13,8 +14,10 @@ import (
 type pool struct {
 	*report.Shape
 	forwarder
-	subject string
-	waiting uint64
+	// subject names the pool in claims, and filter matches its bundles.
+	subject, filter string
+	// waiting is the number of reports, and messages the number of bundles that hold them.
+	waiting, messages uint64
 	// A report counts if it arrived between opens and deadline, by the edge's clock.
 	opens, deadline time.Time
 	// closed says that the deadline has passed, so the pool is forwarded whatever its size.
@@ -38,7 +41,7 @@ func (r *Relay) forwarderFor(metric *config.Version) forwarder {
 
 // forwardIfReady forwards a closed pool at once, and an open one when its oldest report has waited long enough.
 func (r *Relay) forwardIfReady(ctx context.Context, pool pool, edge bus.StreamState, wait time.Duration) (time.Duration, error) {
-	oldest, err := r.reports.Next(ctx, pool.subject, 0)
+	oldest, err := r.reports.Next(ctx, pool.filter, 0)
 	switch {
 	case err != nil:
 		return 0, ignore(err, bus.ErrNotFound)
@@ -51,13 +54,30 @@ func (r *Relay) forwardIfReady(ctx context.Context, pool pool, edge bus.StreamSt
 	return pool.forward(ctx, pool, edge)
 }
 
-// check judges a report by when it reached the edge, never by when a relay read it.
-func (p pool) check(message bus.Message) (report.ID, int, error) {
-	switch {
-	case message.Time.After(p.deadline):
-		return report.ID{}, 0, report.Late
-	case message.Time.Before(p.opens):
-		return report.ID{}, 0, report.UnlistedWindow
+// unpack passes each well-formed, timely report of a bundle to use, and counts the others in rejected.
+// It judges them by when they reached the edge, never by when a relay read them.
+func (p pool) unpack(bundle bus.Message, rejected map[report.Reason]uint64, use func(sealed []byte) error) error {
+	_, count, err := bus.ParseBundle(bundle.Subject)
+	if err != nil {
+		return err
 	}
-	return p.Check(message.Data)
+	switch {
+	case bundle.Time.After(p.deadline):
+		rejected[report.Late] += uint64(count)
+	case bundle.Time.Before(p.opens):
+		rejected[report.UnlistedWindow] += uint64(count)
+	case len(bundle.Data) != count*p.Size:
+		rejected[report.Malformed] += uint64(count)
+	default:
+		for sealed := range slices.Chunk(bundle.Data, p.Size) {
+			if p.Matches(sealed) != nil {
+				rejected[report.Misrouted]++
+				continue
+			}
+			if err := use(sealed); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -45,6 +45,7 @@ type Options struct {
 // Relay is one worker.
 type Relay struct {
 	edge, core *bus.Conn
+	signer     config.SignerKey
 	source     string
 	apart      bool
 	firstStage FirstStage
@@ -61,7 +62,8 @@ type Relay struct {
 	// Only the polling loop uses these.
 	cutoffs       map[bus.MetricWindow]time.Time
 	lastWatermark bus.Watermark
-	served        newestSerial
+	// hasUnchecked says that the stream may hold junk that the first release stored.
+	hasUnchecked bool
 
 	jobs          jobSet
 	wholePoolLock sync.Mutex
@@ -81,7 +83,7 @@ func New(options Options) *Relay {
 		control:    bus.NewControl(options.Core, options.Signer),
 		reports:    options.Edge.Stream(bus.ReportsStream),
 		claims:     options.Edge.Documents(bus.ClaimsStream),
-		served:     newestSerial{edge: options.Edge, signer: options.Signer},
+		signer:     options.Signer,
 		jobs:       newJobSet(min(2*runtime.GOMAXPROCS(0), 8)),
 	}
 	_ = relay.recordError(errors.New("the relay is starting"))
@@ -91,12 +93,6 @@ func New(options Options) *Relay {
 // Run relays until the context ends, then finishes the pools that it has started. It survives any outage
 // of the edge or the core.
 func (r *Relay) Run(ctx context.Context) error {
-	stopServing, err := r.serveManifest()
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
 	draining, cancel := bus.Draining(ctx, drainGrace)
 	defer cancel()
 	var forwarding sync.WaitGroup
@@ -105,10 +101,17 @@ func (r *Relay) Run(ctx context.Context) error {
 	edgeIsSetUp := false
 	bus.Repeat(ctx, r.log, "relay reports", pollInterval, func(ctx context.Context) error {
 		if !edgeIsSetUp {
-			if err := r.edge.SetUpEdge(ctx, r.sizing); err != nil {
+			if err := r.setUp(ctx); err != nil {
 				return r.recordError(err)
 			}
 			edgeIsSetUp = true
+		}
+		if r.hasUnchecked {
+			if err := r.removeUnchecked(ctx); err != nil {
+				edgeIsSetUp = !bus.IsMissingStream(err)
+				return r.recordError(err)
+			}
+			r.hasUnchecked = false
 		}
 		current, err := r.takeSnapshot(ctx)
 		if err != nil {
@@ -119,6 +122,14 @@ func (r *Relay) Run(ctx context.Context) error {
 		return r.recordError(r.publishWatermark(ctx, current))
 	})
 	return nil
+}
+
+func (r *Relay) setUp(ctx context.Context) error {
+	if err := r.edge.SetUpEdge(ctx, r.sizing); err != nil {
+		return err
+	}
+	r.hasUnchecked = true
+	return r.loadCutoffs(ctx)
 }
 
 // Ready returns nil while the relay can reach both sides, has a manifest, and the core takes its batches.

@@ -10,9 +10,6 @@ import (
 	"github.com/hushgram/hushgram/internal/report"
 )
 
-// clockSkew is how long before its window a report may arrive, for devices whose clocks run fast.
-const clockSkew = time.Hour
-
 // snapshot is the state of the edge at one moment.
 type snapshot struct {
 	bus.StreamState
@@ -26,70 +23,79 @@ type snapshot struct {
 	blocked error
 }
 
-// junk is the messages on a subject that the manifest does not list.
-type junk struct {
-	subject string
-	reason  report.Reason
-	// opens is set for a window that lies ahead. Its reports are junk only if they came before then.
-	opens time.Time
-}
-
 // takeSnapshot counts what waits at the edge. It reads the manifest after the stream's state, so that
 // no report is judged by a manifest older than the one that its device used.
 func (r *Relay) takeSnapshot(ctx context.Context) (snapshot, error) {
-	state, err := r.reports.State(ctx, report.Subjects)
+	state, err := r.reports.State(ctx, bus.BundleSubjects)
 	if err != nil {
 		return snapshot{}, err
 	}
+	backlogs, newer := r.countBacklogs(state)
 	control, err := r.control.Refresh(ctx)
 	// Reports pile up while the core is away, so the gauge uses the last known manifest.
 	if known := r.control.Known(); known != nil {
-		r.meters.waiting.Set(float64(r.countWaiting(state, known.Manifest)))
+		r.meters.waiting.Set(float64(r.countWaiting(backlogs, known.Manifest)))
 	}
 	if err != nil {
 		return snapshot{}, err
 	}
-	if err := r.setCutoffs(ctx, control.Closing); err != nil {
+	if err := r.setCutoffs(ctx, control.Closing, state.Replicated); err != nil {
 		return snapshot{}, err
 	}
 
-	current := snapshot{StreamState: state, closedOnly: control.ClosedOnly}
+	current := snapshot{StreamState: state, closedOnly: control.ClosedOnly, blocked: newer}
 	for _, window := range control.Closing {
 		if state.Time.After(r.cutoffs[window]) {
 			current.closed = append(current.closed, window)
 		}
 	}
-	for subject, waiting := range state.Counts {
-		pool, err := r.poolOn(subject, control.Manifest, state.Time)
+	for route, waiting := range backlogs {
+		pool, err := r.poolOf(route, control.Manifest, state.Time)
 		if reason, rejected := errors.AsType[report.Reason](err); rejected {
-			current.junk = append(current.junk, junk{subject: subject, reason: reason, opens: pool.opens})
+			current.junk = append(current.junk, junk{route: route, reports: waiting.reports, reason: reason, opens: pool.opens})
 			continue
 		}
 		if err != nil {
 			return snapshot{}, err
 		}
-		pool.waiting = waiting
+		pool.waiting, pool.messages = waiting.reports, waiting.messages
 		current.pools = append(current.pools, pool)
 	}
 	r.keepUnlisted(ctx, &current, control.Manifest)
 	return current, nil
 }
 
-func (r *Relay) countWaiting(state bus.StreamState, manifest *config.Manifest) (total uint64) {
-	for subject, waiting := range state.Counts {
-		route, _ := report.ParseSubject(subject)
+// backlog is what waits on one route.
+type backlog struct{ reports, messages uint64 }
+
+// countBacklogs adds up the bundles of each route. Its error is that of a bundle in a newer format.
+func (r *Relay) countBacklogs(state bus.StreamState) (backlogs map[report.Route]backlog, newer error) {
+	backlogs = map[report.Route]backlog{}
+	for subject, messages := range state.Counts {
+		route, count, err := bus.ParseBundle(subject)
+		switch {
+		case errors.Is(err, report.Misrouted):
+			r.hasUnchecked = true
+		case err != nil:
+			newer = err
+		default:
+			sum := backlogs[route]
+			backlogs[route] = backlog{reports: sum.reports + messages*uint64(count), messages: sum.messages + messages}
+		}
+	}
+	return backlogs, newer
+}
+
+func (r *Relay) countWaiting(backlogs map[report.Route]backlog, manifest *config.Manifest) (total uint64) {
+	for route, waiting := range backlogs {
 		if listed, ok := manifest.Version(route.Version); !ok || r.forwarderFor(listed.Version).exposesCounts() {
-			total += waiting
+			total += waiting.reports
 		}
 	}
 	return total
 }
 
-func (r *Relay) poolOn(subject string, manifest *config.Manifest, now time.Time) (pool, error) {
-	route, ok := report.ParseSubject(subject)
-	if !ok {
-		return pool{}, report.Misrouted
-	}
+func (r *Relay) poolOf(route report.Route, manifest *config.Manifest, now time.Time) (pool, error) {
 	shape, err := report.Admit(manifest, route)
 	if err != nil {
 		return pool{}, err
@@ -97,7 +103,7 @@ func (r *Relay) poolOn(subject string, manifest *config.Manifest, now time.Time)
 	if shape.Metric.IsCrowd() && r.source == bus.GatewaySource {
 		return pool{}, report.Misrouted // only the edge can open a crowd's outer layer
 	}
-	opens := shape.Metric.Start(route.Window).Add(-clockSkew)
+	opens := report.Opens(shape.Metric, route.Window)
 	if now.Before(opens) {
 		return pool{opens: opens}, report.UnlistedWindow
 	}
@@ -105,36 +111,8 @@ func (r *Relay) poolOn(subject string, manifest *config.Manifest, now time.Time)
 	if cutoff, early := r.cutoffs[bus.MetricWindowOf(shape.Metric, route.Window)]; early && cutoff.Before(deadline) {
 		deadline = cutoff
 	}
-	return pool{Shape: shape, forwarder: r.forwarderFor(shape.Metric), subject: subject, opens: opens, deadline: deadline, closed: now.After(deadline)}, nil
+	return pool{
+		Shape: shape, forwarder: r.forwarderFor(shape.Metric), subject: route.Subject(), filter: bus.PoolFilter(route),
+		opens: opens, deadline: deadline, closed: now.After(deadline),
+	}, nil
 }
-
-// setCutoffs gives each window that the collector closed early a deadline on the edge's clock. That is
-// the time of a create-only record, so all relays agree on it.
-func (r *Relay) setCutoffs(ctx context.Context, closing []bus.MetricWindow) error {
-	cutoffs := make(map[bus.MetricWindow]time.Time, len(closing))
-	for _, window := range closing {
-		if cutoff, known := r.cutoffs[window]; known {
-			cutoffs[window] = cutoff
-			continue
-		}
-		if _, err := bus.PutRecord(ctx, r.claims, cutoffKey(window), 0, window); err != nil && !errors.Is(err, bus.ErrConflict) {
-			return err
-		}
-		record, err := r.claims.Peek(ctx, cutoffKey(window))
-		if err != nil {
-			return err
-		}
-		cutoffs[window] = record.Time
-	}
-	for window := range r.cutoffs {
-		if _, needed := cutoffs[window]; !needed {
-			if err := r.claims.Remove(ctx, cutoffKey(window), bus.AnyRevision); err != nil {
-				return err
-			}
-		}
-	}
-	r.cutoffs = cutoffs
-	return nil
-}
-
-func cutoffKey(window bus.MetricWindow) string { return "cutoff." + window.Key() }

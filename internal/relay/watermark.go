@@ -9,25 +9,21 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
-const (
-	watermarkInterval = time.Second
-	// settleTime covers a report that a cluster has timestamped and not yet stored.
-	settleTime = 2 * time.Second
-)
+const watermarkInterval = time.Second
 
 // publishWatermark tells the collector which windows the edge has finished with. Reports leave the
 // edge's stream only after the core has acknowledged them, so the core has whatever the snapshot lacks.
 func (r *Relay) publishWatermark(ctx context.Context, current snapshot) error {
-	if current.Paged || current.blocked != nil {
+	if current.Partial || current.blocked != nil {
 		return current.blocked
 	}
-	mark := bus.Watermark{Time: current.Time.Add(-settleTime), Closed: current.closed, Losses: current.Losses}
+	mark := bus.Watermark{Time: current.Time.Add(-bus.SettleTime), Closed: current.closed, Losses: current.Losses}
 	for _, pool := range current.pools {
 		if !pool.closed {
 			continue
 		}
 		// Late reports must not hold a window open, however many keep coming.
-		oldest, err := r.reports.Next(ctx, pool.subject, 0)
+		oldest, err := r.reports.Next(ctx, pool.filter, 0)
 		if err != nil && !errors.Is(err, bus.ErrNotFound) {
 			return err
 		}

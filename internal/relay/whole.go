@@ -56,7 +56,7 @@ func (r *Relay) forwardOnDisk(ctx context.Context, pool pool, edge bus.StreamSta
 // returns true, the reports are purged from the edge.
 func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamState, work func(context.Context, wholePool) (done bool, err error)) error {
 	// A cluster may have timestamped a report in time and not yet stored it.
-	if edge.Replicated && edge.Time.Sub(pool.deadline) < settleTime {
+	if edge.Replicated && edge.Time.Sub(pool.deadline) < bus.SettleTime {
 		return nil
 	}
 	// Only one runs at a time, because it uses every core and live pools must not starve.
@@ -70,7 +70,7 @@ func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamSta
 	}
 	whole := wholePool{pool: pool, reports: stash.NewTape(pool.Size), digest: sha256.New(), rejected: map[report.Reason]uint64{}}
 	defer whole.reports.Close()
-	through, expected := edge.Last, pool.waiting
+	through, expected := edge.Last, pool.messages
 	if claim.pinned != (extent{}) {
 		through, expected = claim.pinned.Through, claim.pinned.Messages
 	}
@@ -79,7 +79,7 @@ func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamSta
 	}
 	if whole.Messages < expected {
 		// Either another relay has finished with the extent, or this read was incomplete.
-		oldest, err := r.reports.Next(ctx, pool.subject, 0)
+		oldest, err := r.reports.Next(ctx, pool.filter, 0)
 		if errors.Is(err, bus.ErrNotFound) || err == nil && oldest.Sequence > through {
 			return claim.release(ctx)
 		}
@@ -96,7 +96,7 @@ func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamSta
 	if err != nil || !done {
 		return err
 	}
-	if err := r.reports.Purge(ctx, pool.subject, whole.Through); err != nil {
+	if err := r.reports.Purge(ctx, pool.filter, whole.Through); err != nil {
 		return err
 	}
 	return claim.release(ctx)
@@ -104,15 +104,12 @@ func (r *Relay) withWholePool(ctx context.Context, pool pool, edge bus.StreamSta
 
 func (r *Relay) readWhole(ctx context.Context, whole *wholePool, through uint64) error {
 	var failure error
-	err := r.reports.Scan(ctx, bus.Range{Filter: whole.subject, Through: through}, func(message bus.Message) bool {
-		whole.extend(message)
-		_, _, err := whole.check(message)
-		if reason, rejected := errors.AsType[report.Reason](err); rejected {
-			whole.rejected[reason]++
-			return true
-		}
-		whole.digest.Write(message.Data)
-		failure = whole.reports.Append(message.Data)
+	err := r.reports.Scan(ctx, bus.Range{Filter: whole.filter, Through: through}, func(bundle bus.Message) bool {
+		whole.extend(bundle)
+		failure = whole.unpack(bundle, whole.rejected, func(sealed []byte) error {
+			whole.digest.Write(sealed)
+			return whole.reports.Append(sealed)
+		})
 		return failure == nil
 	})
 	return errors.Join(err, failure)

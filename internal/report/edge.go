@@ -21,6 +21,8 @@ const (
 	ManifestSubject = "manifest"
 	// ManifestSizeHeader gives the size of the whole manifest in such an answer.
 	ManifestSizeHeader = "Hushgram-Size"
+	// TimeHeader gives [Answer.Time] in such an answer.
+	TimeHeader = "Hushgram-Time"
 )
 
 // What a device and an ingress agree on over HTTP.

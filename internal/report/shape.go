@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"encoding/binary"
+	"time"
 
 	"github.com/cloudflare/circl/hpke"
 
@@ -20,6 +21,8 @@ const (
 	UnknownKey     Reason = "unknown_key"
 	UnlistedWindow Reason = "unlisted_window"
 	Late           Reason = "late"
+	Early          Reason = "early"
+	Closed         Reason = "closed"
 	Duplicate      Reason = "duplicate"
 	Undecryptable  Reason = "undecryptable"
 	OutOfRange     Reason = "out_of_range"
@@ -89,13 +92,29 @@ func Admit(manifest *config.Manifest, route Route) (*Shape, error) {
 	return NewShape(metric.Version, route.Window, key.PublicKey)
 }
 
-// Check returns a report's ID and shard if it has this shape. Its error is a [Reason].
-func (s *Shape) Check(sealed []byte) (ID, int, error) {
+// clockSkew is how long before its window a report may arrive, for devices whose clocks run fast.
+const clockSkew = time.Hour
+
+// Opens is the earliest time at which a window's report may reach the edge.
+func Opens(metric *config.Version, window config.Window) time.Time {
+	return metric.Start(window).Add(-clockSkew)
+}
+
+// Matches returns nil if a report has this shape, and otherwise a [Reason].
+func (s *Shape) Matches(sealed []byte) error {
 	if len(sealed) != s.Size {
-		return ID{}, 0, Malformed
+		return Malformed
 	}
 	if !bytes.HasPrefix(sealed, s.header) {
-		return ID{}, 0, Misrouted
+		return Misrouted
+	}
+	return nil
+}
+
+// Check returns a report's ID and shard if it has this shape. Its error is a [Reason].
+func (s *Shape) Check(sealed []byte) (ID, int, error) {
+	if err := s.Matches(sealed); err != nil {
+		return ID{}, 0, err
 	}
 	id, shard := identify(s.enc(sealed), s.Metric.Shards)
 	return id, shard, nil

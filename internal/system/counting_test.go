@@ -51,13 +51,15 @@ func TestBadReportsAreCountedByReasonAndSpoilNothing(t *testing.T) {
 			sameEnc := bytes.Clone(reports[1])
 			sameEnc[len(sameEnc)-1]++
 
-			p.sendTo(p.subject(), slices.Concat(cut, [][]byte{sameEnc, spoilt(reports[0]), outOfRange, yesterdays[0]}, reports)...)
-			p.sendTo("reports.*.*.*", reports[0])
-			p.sendTo("reports.what.is.this", reports[0])
+			p.expect(report.Malformed, p.subject(), cut...)
+			p.expect(report.Misrouted, p.subject(), yesterdays[0])
+			p.expect(report.Misrouted, "reports.*.*.*", reports[0])
+			p.expect(report.Misrouted, "reports.what.is.this", reports[0])
+			p.send(slices.Concat([][]byte{sameEnc, spoilt(reports[0]), outOfRange}, reports))
 			final := p.finishExactly(sent)
 
-			p.awaitMeter(relayRejected, report.Malformed, float64(len(cut)))
-			p.awaitMeter(relayRejected, report.Misrouted, 3)
+			p.awaitMeter(intakeRefused, report.Malformed, float64(len(cut)))
+			p.awaitMeter(intakeRefused, report.Misrouted, 3)
 			if final.Rejected[string(report.Undecryptable)] != 2 || final.Rejected[string(report.OutOfRange)] != 1 {
 				t.Errorf("the result lists as rejected: %v", final.Rejected)
 			}
@@ -72,7 +74,7 @@ func TestADeviceWithOtherParametersIsRejected(t *testing.T) {
 	louder.Epsilon, wider.Values = 4, append(slices.Clone(activity.Values), "cycling")
 	for _, metric := range []config.Metric{louder, wider} {
 		reports, _ := p.sealAs(compile(t, metric), p.window, p.Key, 5)
-		p.send(reports)
+		p.sendRefused(report.UnknownMetric, reports)
 		// Claiming the right fingerprint does not help: it is bound into the ciphertext.
 		copy(reports[0][2:], p.version.Fingerprint[:])
 		p.send(reports[:1])
@@ -80,13 +82,13 @@ func TestADeviceWithOtherParametersIsRejected(t *testing.T) {
 	stranger, err := keystore.GenerateKey(9, config.X25519)
 	testbed.Check(t, err)
 	reports, _ := p.sealAs(p.version, p.window, stranger.Public(), 3)
-	p.send(reports)
+	p.sendRefused(report.UnknownKey, reports)
 
 	reports, sent := p.seal(100)
 	p.send(reports)
 	p.finishExactly(sent)
-	p.awaitMeter(relayRejected, report.UnknownMetric, 10)
-	p.awaitMeter(relayRejected, report.UnknownKey, 3)
+	p.awaitMeter(intakeRefused, report.UnknownMetric, 10)
+	p.awaitMeter(intakeRefused, report.UnknownKey, 3)
 	p.awaitMeter(aggregatorRejected, report.Undecryptable, 2)
 }
 
@@ -142,9 +144,8 @@ func TestAFastClockCountsAndAFarFutureDoesNot(t *testing.T) {
 	p := startPipeline(t, minutely, options)
 	for _, future := range []time.Time{time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().Add(24 * time.Hour)} {
 		reports, _ := p.sealAs(p.version, p.version.WindowAt(future), p.Key, 100)
-		p.send(reports)
+		p.sendRefused(report.Early, reports)
 	}
-	p.awaitMeter(relayRejected, report.UnlistedWindow, 200)
 	if keys, batches := client.DBSize(p.ctx).Val(), p.countBySubject(p.core(), bus.BatchesStream); keys != 0 || len(batches) != 0 {
 		t.Fatalf("reports from the future made %d keys and the batches %v", keys, batches)
 	}
@@ -165,8 +166,7 @@ func TestAFinalResultNeverMoves(t *testing.T) {
 	testbed.Eventually(t, "the core is empty", func() bool { return len(p.countBySubject(core, bus.BatchesStream)) == 0 })
 
 	late, _ := p.seal(3)
-	p.send(late)
-	p.awaitMeter(relayRejected, report.Late, 3)
+	p.sendRefused(report.Closed, late)
 	shard := bus.Shard{Metric: p.version.Name, Version: p.version.Fingerprint, Window: p.window}
 	testbed.Check(t, core.Store(p.ctx, []*nats.Msg{{Subject: shard.Subject(), Data: bus.Batch{Reports: late}.Encode()[0]}}))
 	p.awaitMeter(aggregatorRejected, report.Late, 3)
@@ -202,7 +202,10 @@ func TestALongerLatePeriodDoesNotReopenAFinalWindow(t *testing.T) {
 	testbed.Check(t, core.Documents(bus.ResultsStream).Remove(p.ctx, bus.LiveKey(window.Metric, window.Period()), bus.AnyRevision))
 	testbed.Check(t, core.Documents(bus.ControlStream).Remove(p.ctx, bus.CloseKey(window.Metric, window.Period()), bus.AnyRevision))
 	edge := p.edge()
-	testbed.Eventually(t, "the edge forgets its cutoff", func() bool { return len(p.countBySubject(edge, bus.ClaimsStream)) == 0 })
+	testbed.Eventually(t, "the edge forgets its cutoff", func() bool {
+		records, err := edge.EdgeRecords(p.ctx, p.SignerKey)
+		return err == nil && len(records.Closed) == 0
+	})
 
 	longer := activity
 	longer.Late = 100 * time.Hour

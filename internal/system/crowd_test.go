@@ -83,7 +83,7 @@ func TestOnlyCrowdsReachTheCollector(t *testing.T) {
 			spoilt[len(spoilt)-1]++
 			p.sendTo(p.subject(), slices.Concat(
 				p.sealCrowd("common-crash", 20), p.sealCrowd("rare-crash", 4), p.sealCrowd(crowd.Blank, 12),
-				slices.Repeat(p.sealCrowd("replayed-crash", 1), 1000), [][]byte{spoilt, []byte("junk")})...)
+				slices.Repeat(p.sealCrowd("replayed-crash", 1), 1000), [][]byte{spoilt})...)
 			p.checkMeters()
 
 			h, found := p.found()
@@ -97,7 +97,7 @@ func TestOnlyCrowdsReachTheCollector(t *testing.T) {
 				t.Error("the collector's files and the logs hold more or less than the value found")
 			}
 			testbed.Eventually(t, "the edge is empty", func() bool {
-				state, err := p.edge().Stream(bus.ReportsStream).State(p.ctx, report.Subjects)
+				state, err := p.edge().Stream(bus.ReportsStream).State(p.ctx, bus.BundleSubjects)
 				return err == nil && len(state.Counts) == 0
 			})
 		})

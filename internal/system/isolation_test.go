@@ -68,8 +68,8 @@ func TestAPoolWaitsUntilItIsACrowdAndIsThenShuffled(t *testing.T) {
 	unsharded.Shards = 1
 	p := startPipeline(t, unsharded, deploy.SandboxOptions{})
 	reports, _ := p.seal(100)
-	// Copies and scraps make no crowd.
-	p.sendTo(p.subject(), slices.Concat(reports[:99], reports[:50], [][]byte{[]byte("scrap")})...)
+	// Copies make no crowd.
+	p.sendTo(p.subject(), slices.Concat(reports[:99], reports[:50])...)
 	p.awaitRelay()
 	core := p.core()
 	if batches := p.countBySubject(core, bus.BatchesStream); len(batches) > 0 {
@@ -141,11 +141,16 @@ func TestADeviceCanDoNothingButReportAndFetchTheManifest(t *testing.T) {
 	testbed.Check(t, err)
 	_, err = config.OpenManifest(manifest.Data, p.SignerKey)
 	testbed.Check(t, err)
-	p.sendTo(p.subject(), []byte("x"))
-	if stored := p.countBySubject(edge, bus.ReportsStream); !maps.Equal(stored, map[string]uint64{p.subject(): uint64(len(replies) + 1)}) {
+	p.expect(report.Malformed, p.subject(), []byte("x"))
+	if refused := p.meter(intakeRefused, ""); refused != float64(len(replies)+1) {
+		t.Errorf("%v messages reached the intake, so an answer came back as a report", refused)
+	}
+	if stored := p.countBySubject(edge, bus.ReportsStream); len(stored) > 0 {
 		t.Errorf("replies were stored as reports: %v", stored)
 	}
-	if claims, results, batches := p.countBySubject(edge, bus.ClaimsStream), p.countBySubject(core, bus.ResultsStream), p.countBySubject(core, bus.BatchesStream); len(claims)+len(results)+len(batches) > 0 {
+	claims := p.countBySubject(edge, bus.ClaimsStream)
+	maps.DeleteFunc(claims, func(subject string, _ uint64) bool { return strings.HasPrefix(subject, "claims.manifest.") })
+	if results, batches := p.countBySubject(core, bus.ResultsStream), p.countBySubject(core, bus.BatchesStream); len(claims)+len(results)+len(batches) > 0 {
 		t.Errorf("replies were stored: %v %v %v", claims, results, batches)
 	}
 

@@ -3,7 +3,11 @@ package system_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -121,23 +125,51 @@ func (p *pipeline) core() *bus.Conn {
 	return p.operator(p.Home.CoreURL(), bus.CollectorUser, system.CollectorToken)
 }
 
-// sendTo publishes any bytes as a device, and waits for each acknowledgement.
-func (p *pipeline) sendTo(subject string, messages ...[]byte) {
-	device := p.device("a name of sufficient length")
+// offer publishes any bytes as a device, and returns the answers in order.
+func (p *pipeline) offer(subject string, messages ...[]byte) []report.Answer {
+	device := p.device(rand.Text())
 	defer device.Close()
-	for _, message := range messages {
-		ack, err := device.RequestWithContext(p.ctx, subject, message)
+	inbox := device.NewInbox() + "."
+	replies, err := device.SubscribeSync(inbox + "*")
+	testbed.Check(p.t, err)
+	for i, message := range messages {
+		testbed.Check(p.t, device.PublishRequest(subject, inbox+strconv.Itoa(i), message))
+	}
+	answers := make([]report.Answer, len(messages))
+	for range messages {
+		reply, err := replies.NextMsgWithContext(p.ctx)
 		testbed.Check(p.t, err)
-		if !strings.Contains(string(ack.Data), `"seq"`) || strings.Contains(string(ack.Data), "error") {
-			p.t.Fatalf("the edge answered %s", ack.Data)
+		i, err := strconv.Atoi(strings.TrimPrefix(reply.Subject, inbox))
+		testbed.Check(p.t, errors.Join(err, json.Unmarshal(reply.Data, &answers[i])))
+	}
+	return answers
+}
+
+// expect requires that each message is refused for a reason or, if that is empty, acknowledged.
+func (p *pipeline) expect(reason report.Reason, subject string, messages ...[]byte) {
+	p.t.Helper()
+	for _, answer := range p.offer(subject, messages...) {
+		if acked := answer.Sequence > 0 && answer.Error == nil; answer.Reason != reason || acked != (reason == "") {
+			p.t.Fatalf("the edge answered %+v, %+v; want the reason %q", answer, answer.Error, reason)
 		}
 	}
 }
 
+func (p *pipeline) sendTo(subject string, messages ...[]byte) {
+	p.t.Helper()
+	p.expect("", subject, messages...)
+}
+
 func (p *pipeline) send(reports [][]byte) {
+	p.t.Helper()
+	p.sendRefused("", reports)
+}
+
+func (p *pipeline) sendRefused(reason report.Reason, reports [][]byte) {
+	p.t.Helper()
 	route, err := report.ParseRoute(reports[0])
 	testbed.Check(p.t, err)
-	p.sendTo(route.Subject(), reports...)
+	p.expect(reason, route.Subject(), reports...)
 }
 
 func (p *pipeline) finish() *histogram.Histogram {
@@ -193,6 +225,7 @@ func (p *pipeline) awaitMeter(name string, reason report.Reason, want float64) {
 }
 
 const (
+	intakeRefused      = "intake_refused_reports_total"
 	relayRejected      = "relay_rejected_reports_total"
 	aggregatorRejected = "aggregator_rejected_reports_total"
 	merged             = "aggregator_merged_reports_total"

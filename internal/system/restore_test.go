@@ -101,6 +101,15 @@ func (a *apart) rotate() config.PublicKey {
 	return fresh
 }
 
+// awaitEdgeManifest waits until devices can get the core's manifest from the edge.
+func (a *apart) awaitEdgeManifest() {
+	edge, serial := a.edge(), a.manifest().Serial
+	testbed.Eventually(a.t, "the edge has the manifest", func() bool {
+		records, err := edge.EdgeRecords(a.ctx, a.SignerKey)
+		return err == nil && records.Serial >= serial
+	})
+}
+
 func (a *apart) backUp() string {
 	file := filepath.Join(a.t.TempDir(), "backup.tar.gz")
 	testbed.Check(a.t, a.home.WriteBackup(a.ctx, file, zerolog.Nop()))
@@ -132,6 +141,7 @@ func TestReportsUnderAKeyAndAVersionNewerThanTheBackupCount(t *testing.T) {
 	testbed.Check(t, err)
 
 	// The edge and its relay run throughout.
+	a.awaitEdgeManifest()
 	a.loseCore()
 	waiting, duringOutage := a.sealAs(a.version, a.window, fresh, 120)
 	a.send(waiting)
@@ -261,9 +271,7 @@ func TestReportsWaitAtTheEdgeWhileTheCoreHasAnOlderManifest(t *testing.T) {
 	a.startCore()
 	a.startAggregator()
 	fresh := a.rotate()
-	// To reject this, the relay has to read the new manifest.
-	a.sendTo("reports.not.a.route", []byte("junk"))
-	a.awaitMeter(relayRejected, "", 1)
+	a.awaitEdgeManifest()
 
 	a.loseCore()
 	testbed.Check(t, a.System.Stop())

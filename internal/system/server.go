@@ -92,12 +92,6 @@ func (s *System) startEdge() error {
 		// The server has written the port that it chose into its options.
 		s.listening(MQTT, "mqtt://"+listener{host: options.MQTT.Host, port: options.MQTT.Port}.address())
 	}
-
-	// Start the gate before the streams: without a gate a device waits for seconds, but without a stream it fails at once.
-	if err := s.startGate(); err != nil {
-		return err
-	}
-	// Devices can then report even if no relay has run yet.
 	edge, err := s.connectEdge(bus.RelayUser, EdgeRelayToken)
 	if err != nil {
 		return err

@@ -90,12 +90,13 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 	}{
 		{true, home.Settings.Check},
 		{roles.Core, s.startCore},
-		{roles.Edge, s.startEdge},
 		{roles.Aggregators > 0, s.startAggregators},
 		{roles.Shuffler, s.startShuffler},
+		// The edge starts once the manifest is published, so that its first device gets the new one.
+		{roles.Edge, s.startEdge},
+		{roles.Edge || roles.Relays > 0, s.startIntake},
+		{roles.Edge || roles.Relays > 0 && home.Settings.Gate, s.startGate},
 		{roles.Relays > 0, s.startRelays},
-		{roles.Relays > 0 && !roles.Edge && home.Settings.Gate, s.startGate},
-		{roles.Relays > 0 && home.Settings.HTTPListen != "", s.serveIngress},
 		{roles.Aggregators > 0, s.startGateway},
 		{roles.Edge || roles.Relays > 0, s.monitorEdge},
 		{roles.Core || roles.Aggregators > 0, s.monitorCore},

@@ -15,6 +15,7 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/relay"
 	"github.com/hushgram/hushgram/internal/relay/ingress"
+	"github.com/hushgram/hushgram/internal/relay/intake"
 )
 
 const gatewayPollInterval = 5 * time.Second
@@ -27,21 +28,6 @@ func (s *System) PageLink() string {
 		return ""
 	}
 	return s.URL(Page) + "/#token=" + url.QueryEscape(token)
-}
-
-func (s *System) serveIngress() error {
-	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
-	token, tokenErr := s.Home.Secret(EdgeDeviceToken)
-	edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
-	core, coreErr := s.ConnectCore(bus.RelayUser, EdgeCoreToken)
-	if err := cmp.Or(signerErr, tokenErr, edgeErr, coreErr); err != nil {
-		return err
-	}
-	handler := ingress.New(ingress.Options{
-		Edge: edge, Core: core, Signer: signer, Token: token, RateLimit: s.Home.Settings.RateLimit, Log: s.log, Registry: s.registry(string(HTTP)),
-	})
-	s.run(handler)
-	return s.serveHTTP(HTTP, s.Home.Settings.HTTPListen, handler)
 }
 
 // startGateway serves the gateway if it has an address. Its reports wait in streams of the
@@ -67,16 +53,16 @@ func (s *System) startGateway() error {
 	}
 	perSecond := cmp.Or(settings.RateLimit, ingress.DefaultRateLimit)
 	// Until the relay's watermark is on the core, a window could become final without these reports.
-	target := ingress.New(ingress.Options{
-		Edge: core, Core: core, Signer: signer, Accepting: gatewayRelay.Ready, RefuseCrowds: true,
-		RateLimit: perSecond, Log: s.log, Registry: registry,
+	in := intake.New(intake.Options{
+		Edge: core, Core: core, Signer: signer, Accepting: gatewayRelay.Ready, RefuseCrowds: true, Sizing: s.Home.sizing(), Log: s.log, Registry: registry,
 	})
+	target := ingress.NewHTTP(ingress.HTTPOptions{Intake: in, RateLimit: perSecond, Registry: registry})
 	handler, err := gateway.New(gateway.Options{Keys: keys, Target: target, RateLimit: perSecond, Registry: registry})
 	if err != nil {
 		return err
 	}
 	s.run(gatewayRelay)
-	s.run(target)
+	s.run(in)
 	return s.serveHTTP(Gateway, settings.GatewayListen, handler)
 }
 

@@ -27,13 +27,13 @@ func TestALeaderThatWasFrozenIsNotBelieved(t *testing.T) {
 	// The request waits in its socket, and is among the first things that it reads.
 	time.AfterFunc(200*time.Millisecond, tr.Edge.Servers[behind].Resume)
 	reports := conn.Stream(bus.ReportsStream)
-	state, err := reports.State(tr.ctx, report.Subjects)
+	state, err := reports.State(tr.ctx, bus.BundleSubjects)
 	if err == nil && state.Last < uint64(len(tr.reports)) && reports.Confirm(tr.ctx, state) == nil {
 		t.Fatalf("the state shows %d of %d acknowledged reports", state.Last, len(tr.reports))
 	}
 
 	tr.until("the state is whole, and confirmed", func() error {
-		state, err := reports.State(tr.ctx, report.Subjects)
+		state, err := reports.State(tr.ctx, bus.BundleSubjects)
 		if err == nil && state.Last < uint64(len(tr.reports)) {
 			err = fmt.Errorf("it shows %d reports", state.Last)
 		}
@@ -63,7 +63,7 @@ func storeWithout(tr *trial, absent int) {
 	tr.until("two servers store the reports", func() error {
 		var messages []*nats.Msg
 		for _, sealed := range tr.reports {
-			messages = append(messages, &nats.Msg{Subject: route.Subject(), Data: sealed})
+			messages = append(messages, bus.NewBundle(route, 1, sealed))
 		}
 		return conn.Store(tr.ctx, messages)
 	})

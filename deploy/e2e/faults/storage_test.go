@@ -121,7 +121,7 @@ func TestDamageAtTheEdgeReachesTheWatermark(t *testing.T) {
 	tr := newTrial(t, 20, rig.Options{Serve: true})
 	testbed.Check(t, tr.send(tr.reports, 0))
 	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
-	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "bundle1-")
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
 	window := bus.MetricWindowOf(tr.version, tr.window)
@@ -168,7 +168,7 @@ func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
 	// A server that has just started has no block in its cache.
 	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	tr.restart(tr.Serve)
-	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "reports.")
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "bundle1-")
 	_, err := tr.Authority.Close(tr.ctx, tr.version.Name, tr.version.Start(tr.window))
 	testbed.Check(t, err)
 	tr.until("serve has ended", func() error {

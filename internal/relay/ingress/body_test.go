@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"testing"
 
-	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -15,16 +14,13 @@ func FuzzList(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		messages, refused := parseReports(report.ListMediaType, body)
+		reports, refusal := splitBody(report.ListMediaType, body)
 		var again []byte
-		for _, message := range messages {
-			again = append(binary.BigEndian.AppendUint32(again, uint32(len(message.Data))), message.Data...)
-			if _, ok := report.ParseSubject(message.Subject); !ok || bus.HasWildcard(message.Subject) {
-				t.Errorf("the subject is %q", message.Subject)
-			}
+		for _, sealed := range reports {
+			again = append(binary.BigEndian.AppendUint32(again, uint32(len(sealed))), sealed...)
 		}
-		if refused == nil && !bytes.Equal(again, body) || refused != nil && len(messages) > 0 {
-			t.Errorf("%x was read as %x, %v", body, again, refused)
+		if refusal == nil && !bytes.Equal(again, body) || refusal != nil && len(reports) > 0 {
+			t.Errorf("%x was read as %x, %v", body, again, refusal)
 		}
 	})
 }

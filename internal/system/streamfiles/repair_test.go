@@ -53,7 +53,7 @@ const stored = 80
 func storedEdge(t *testing.T) string {
 	e := start(t, t.TempDir())
 	for number := range stored {
-		message := &nats.Msg{Subject: "reports.a.b.c", Data: payload(number)}
+		message := &nats.Msg{Subject: "intake.reports.a.b.c", Data: payload(number)}
 		if number%2 == 1 {
 			message.Header = nats.Header{"Name": {"value"}}
 		}
@@ -121,7 +121,7 @@ func repairAndRead(t *testing.T, dir string) outcome {
 	testbed.Check(t, err)
 	// This fails if NATS itself found something to cut.
 	testbed.Check(t, reports.Confirm(t.Context(), got.StreamState))
-	testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: "reports.a.b.c"}}))
+	testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: "intake.reports.a.b.c"}}))
 	return got
 }
 
@@ -218,7 +218,7 @@ func TestPurgesAndCrashesAreNotDamage(t *testing.T) {
 			testbed.Check(t, reports.Purge(t.Context(), subject, bus.AnyRevision))
 			if random.IntN(3) > 0 {
 				for range random.IntN(50) {
-					testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: subject, Data: payload(0)}}))
+					testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: "intake." + subject, Data: payload(0)}}))
 				}
 			}
 		}

@@ -1,0 +1,56 @@
+package system
+
+import (
+	"cmp"
+
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/relay/ingress"
+	"github.com/hushgram/hushgram/internal/relay/intake"
+)
+
+// startIntake runs this process's intake and its ways in. An edge without a relay has one too, so
+// that devices can report to it. That one contacts the core only if the settings name it.
+func (s *System) startIntake() error {
+	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
+	edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+	devices, devicesErr := s.connectEdge(ingress.NATSUser, EdgeRelayToken)
+	if err := cmp.Or(signerErr, edgeErr, devicesErr); err != nil {
+		return err
+	}
+	options := intake.Options{Edge: edge, Signer: signer, Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry("intake")}
+	if s.roles.Relays > 0 || s.Home.Settings.CoreURL != "" {
+		core, err := s.ConnectCore(bus.RelayUser, EdgeCoreToken)
+		if err != nil {
+			return err
+		}
+		options.Core = core
+	}
+	in := intake.New(options)
+	s.workers.Go(func() error { return in.Run(s.ctx) })
+	// An edge must be ready before any relay has brought it a manifest.
+	if s.roles.Relays > 0 {
+		s.checks = append(s.checks, in.Ready)
+	}
+
+	// Reports also arrive in the relay's account: from MQTT, and from all devices if a stock server
+	// has the first release's edge.conf.
+	byNATS := ingress.NewNATS(in)
+	if err := cmp.Or(byNATS.Serve(s.ctx, devices.NATS), byNATS.Serve(s.ctx, edge.NATS)); err != nil {
+		return err
+	}
+	// The gate starts next, and the devices that it admits must find the subscriptions.
+	if s.edge != nil {
+		if err := cmp.Or(devices.NATS.Flush(), edge.NATS.Flush()); err != nil {
+			return err
+		}
+	}
+	if s.roles.Relays == 0 || s.Home.Settings.HTTPListen == "" {
+		return nil
+	}
+	token, err := s.Home.Secret(EdgeDeviceToken)
+	if err != nil {
+		return err
+	}
+	byHTTP := ingress.NewHTTP(ingress.HTTPOptions{Intake: in, Token: token, RateLimit: s.Home.Settings.RateLimit, Registry: s.registry(string(HTTP))})
+	return s.serveHTTP(HTTP, s.Home.Settings.HTTPListen, byHTTP)
+}
