@@ -45,7 +45,7 @@ tasks:
       - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram)"
 
   bench:
-    desc: Measure the cost of a report beside its peers (`-- scale`, `-- soak`, `-- --format json`)
+    desc: Measure the cost of a report beside its peers (`-- latency`, `-- scale`, `-- soak`, `-- --format json`)
     deps: [tools]
     cmds: ["go -C deploy/e2e run ./bench {{.CLI_ARGS}}"]
 

@@ -26,10 +26,12 @@ groups:
         expr: |
           sum(rate(hushgram_relay_rejected_reports_total{reason!="duplicate"}[15m]))
           > 0.05 * sum(rate(hushgram_relay_forwarded_reports_total[15m])) + 1
+          or sum(rate(hushgram_intake_refused_reports_total[15m]))
+          > 0.05 * sum(rate(hushgram_intake_stored_reports_total[15m])) + 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Relays drop over 5% of reports. The reason label says why.
+          summary: Relays refuse or drop over 5% of reports. The reason label says why.
   - name: hushgram-collector
     rules:
       - alert: HushgramNoAggregator

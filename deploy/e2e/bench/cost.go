@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,26 +56,18 @@ func throughPipeline(ctx context.Context, l *load, options rig.Options) (row, er
 }
 
 func compareCosts(ctx context.Context, chosen options) ([]row, error) {
-	trials := slices.DeleteFunc([]trial{ohttpTrial(), prioTrial(3), prioTrial(1000), prioTrial(100_000)},
-		func(t trial) bool { return !chosen.only.MatchString(t.name) })
+	trials := []trial{ohttpTrial(), prioTrial(3), prioTrial(1000), prioTrial(100_000)}
 	for _, size := range []struct{ metrics, values int }{{1, 3}, {1, 1000}, {1, 100_000}, {200, 3}, {200, 1000}} {
-		var sealed *load
-		for _, fsync := range []string{"no fsync", "fsync"} {
-			name := fmt.Sprintf("Hushgram, %d × %d values, %s", size.metrics, size.values, fsync)
-			if !chosen.only.MatchString(name) {
-				continue
-			}
-			if sealed == nil {
-				var err error
-				if sealed, err = newLoad(ctx, size.metrics, size.values, chosen.reports); err != nil {
-					return nil, err
-				}
-				defer sealed.remove()
-			}
-			trials = append(trials, trial{name: name, run: func(ctx context.Context) (row, error) {
-				return throughPipeline(ctx, sealed, rig.Options{Relays: 1, Aggregators: 1, NoFsync: fsync != "fsync"})
-			}})
-		}
+		trials = append(trials, trial{name: fmt.Sprintf("Hushgram, %d × %d values", size.metrics, size.values), run: func(ctx context.Context) (row, error) {
+			return withLoad(ctx, size.metrics, size.values, chosen.reports, func(l *load) (row, error) {
+				return throughPipeline(ctx, l, rig.Options{Relays: 1, Aggregators: 1})
+			})
+		}})
 	}
-	return interleave(ctx, trials, chosen.rounds)
+	for _, way := range []string{"HTTPS", "NATS over TLS"} {
+		trials = append(trials, trial{name: "Hushgram, a connection each, " + way, run: func(ctx context.Context) (row, error) {
+			return withLoad(ctx, 1, 1000, chosen.reports/20, func(l *load) (row, error) { return throughOwnConnections(ctx, l, way == "HTTPS") })
+		}})
+	}
+	return interleave(ctx, chosen.matching(trials), chosen.rounds)
 }

@@ -57,6 +57,16 @@ func newLoad(ctx context.Context, metrics, values, reports int) (*load, error) {
 	return l, nil
 }
 
+// withLoad runs a measurement on a new load, and then removes that.
+func withLoad(ctx context.Context, metrics, values, reports int, measure func(*load) (row, error)) (row, error) {
+	l, err := newLoad(ctx, metrics, values, reports)
+	if err != nil {
+		return row{}, err
+	}
+	defer l.remove()
+	return measure(l)
+}
+
 func longTail(names []string, devices int) []fleet.Group {
 	groups := make([]fleet.Group, len(names))
 	for i, name := range names {

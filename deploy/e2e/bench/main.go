@@ -1,7 +1,7 @@
 // Command bench measures what a report costs, with every server a process of its own, beside a
 // bare HPKE open, an Oblivious HTTP stack and Prio3. It needs Linux and a quiet machine.
 //
-//	bench [flags] [cost | scale | soak]
+//	bench [flags] [cost | latency | scale | soak]
 package main
 
 import (
@@ -13,11 +13,16 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 )
 
 type options struct {
 	reports, rounds int
 	only            *regexp.Regexp
+}
+
+func (o options) matching(trials []trial) []trial {
+	return slices.DeleteFunc(trials, func(t trial) bool { return !o.only.MatchString(t.name) })
 }
 
 func main() {
@@ -42,12 +47,14 @@ func main() {
 	switch cmp.Or(flag.Arg(0), "cost") {
 	case "cost":
 		rows, err = compareCosts(ctx, chosen)
+	case "latency":
+		rows, err = compareLatencies(ctx, chosen)
 	case "scale":
 		rows, err = compareWorkers(ctx, chosen)
 	case "soak":
 		rows, err = soak(ctx, cmp.Or(*reports, 10_000_000))
 	default:
-		err = fmt.Errorf("there is no benchmark %q; choose cost, scale or soak", flag.Arg(0))
+		err = fmt.Errorf("there is no benchmark %q; choose cost, latency, scale or soak", flag.Arg(0))
 	}
 	exit(errors.Join(err, write(os.Stdout, *format, rows)))
 }

@@ -24,6 +24,7 @@ type row struct {
 	PerSecond   float64            `json:"reports_per_second,omitempty"`
 	ReportBytes int                `json:"report_bytes,omitempty"`
 	PeakMB      map[string]float64 `json:"peak_mb,omitempty"`
+	AckMillis   map[string]float64 `json:"acknowledgement_ms,omitempty"`
 	RedisBytes  float64            `json:"redis_bytes_per_report,omitempty"`
 }
 
@@ -83,9 +84,9 @@ func write(w io.Writer, format string, rows []row) error {
 		return text
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "case\tCPU µs\t× open\treports/s\tbytes\tRedis bytes\tCPU µs by process\tpeak MB")
+	fmt.Fprintln(table, "case\tCPU µs\t× open\treports/s\tbytes\tRedis bytes\tCPU µs by process\tpeak MB\tacknowledgement ms")
 	for _, r := range rows {
-		fmt.Fprintf(table, "%s\t%.1f\t%.2f\t%.0f\t%d\t%.1f\t%s\t%s\n", r.Case, r.CPU, r.Opens, r.PerSecond, r.ReportBytes, r.RedisBytes, list(r.Parts), list(r.PeakMB))
+		fmt.Fprintf(table, "%s\t%.1f\t%.2f\t%.0f\t%d\t%.1f\t%s\t%s\t%s\n", r.Case, r.CPU, r.Opens, r.PerSecond, r.ReportBytes, r.RedisBytes, list(r.Parts), list(r.PeakMB), list(r.AckMillis))
 	}
 	return table.Flush()
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
-	"github.com/hushgram/hushgram/producers/fleet"
 )
 
 func compareWorkers(ctx context.Context, chosen options) ([]row, error) {
@@ -26,15 +24,15 @@ func compareWorkers(ctx context.Context, chosen options) ([]row, error) {
 	}
 	for _, workers := range []int{1, 2, 4, 8} {
 		trials = append(trials, trial{name: fmt.Sprintf("%d relays and %[1]d aggregators", workers), run: func(ctx context.Context) (row, error) {
-			return throughPipeline(ctx, sealed, rig.Options{Relays: workers, Aggregators: workers, NoFsync: true})
+			return throughPipeline(ctx, sealed, rig.Options{Relays: workers, Aggregators: workers})
 		}})
 	}
-	return interleave(ctx, slices.DeleteFunc(trials, func(t trial) bool { return !chosen.only.MatchString(t.name) }), chosen.rounds)
+	return interleave(ctx, chosen.matching(trials), chosen.rounds)
 }
 
 // drainBacklog lets all reports reach the core while the aggregators are paused, and measures from their waking.
 func drainBacklog(ctx context.Context, l *load, aggregators int) (row, error) {
-	running, err := rig.Start(ctx, rig.Options{Project: l.project, Relays: 1, Aggregators: aggregators, NoFsync: true, Env: []string{"GOMAXPROCS=1"}})
+	running, err := rig.Start(ctx, rig.Options{Project: l.project, Relays: 1, Aggregators: aggregators, Env: []string{"GOMAXPROCS=1"}})
 	if err != nil {
 		return row{}, err
 	}
@@ -82,39 +80,27 @@ func soak(ctx context.Context, reports int) ([]row, error) {
 	var trials []trial
 	for _, size := range []int{reports / 10, reports} {
 		trials = append(trials, trial{name: fmt.Sprintf("%d reports, all waiting", size), run: func(ctx context.Context) (row, error) {
-			sealed, err := newLoad(ctx, 1, 1000, size)
-			if err != nil {
-				return row{}, err
-			}
-			defer sealed.remove()
-			return afterOutage(ctx, sealed)
+			return withLoad(ctx, 1, 1000, size, func(l *load) (row, error) { return afterOutage(ctx, l) })
 		}})
 	}
 	return interleave(ctx, trials, 1)
 }
 
 func afterOutage(ctx context.Context, l *load) (row, error) {
-	running, err := rig.Start(ctx, rig.Options{Project: l.project, Relays: 1, Aggregators: 1, NoFsync: true})
+	running, err := rig.Start(ctx, rig.Options{Project: l.project, Relays: 1, Aggregators: 1})
 	if err != nil {
 		return row{}, err
 	}
 	defer running.Close()
 	spent := newMeter(running)
-	// The relay admits the device, so the connection comes first.
-	edge, err := running.Device(ctx)
-	if err != nil {
-		return row{}, err
-	}
-	if _, err := edge.Manifest(ctx); err != nil {
-		return row{}, err
-	}
-	relay, aggregator := running.Relays[0], running.Aggregators[0]
-	relay.Pause()
+	// Without the core, the relay takes reports and cannot forward them.
+	core, aggregator := running.Core.Servers[0], running.Aggregators[0]
 	aggregator.Pause()
-	if err := fleet.Send(ctx, edge, l.reports, fleet.Options{}); err != nil {
+	core.Pause()
+	if err := l.send(ctx, running); err != nil {
 		return row{}, err
 	}
-	relay.Resume()
+	core.Resume()
 	if err := awaitTotal(ctx, running.Relays, "hushgram_relay_forwarded_reports_total", l); err != nil {
 		return row{}, err
 	}

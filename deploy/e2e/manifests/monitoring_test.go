@@ -96,7 +96,10 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 		testbed.Check(t, err)
 	}
 	// A series with a reason exists only after the first rejection.
-	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{}.Subject())
+	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, bus.NewBundle(report.Route{}, 1, nil).Subject)
+	sender := testbed.Must(home.Connect(bus.Endpoint{URL: byName.Replace(edge.URL(system.Edge)), User: bus.RelayUser}, system.EdgeRelayToken))
+	defer sender.Close()
+	testbed.Must(sender.NATS.RequestWithContext(t.Context(), report.Route{}.Subject(), []byte("junk")))
 	store(collector.URL(system.Core), bus.CollectorUser, system.CollectorToken, bus.Shard{Metric: "on"}.Subject())
 
 	sides := map[string]side{"edge": edge, "collector": collector}
@@ -122,6 +125,6 @@ func TestAlertsAndProbesMatchWhatEachSideServes(t *testing.T) {
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 0`)
 	testbed.Check(t, collector.Stop())
 	edge.await("hushgram_ready 0")
-	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, report.Route{Version: version.Fingerprint, Window: version.WindowAt(time.Now()), Key: 1}.Subject())
+	store(edge.URL(system.Edge), bus.RelayUser, system.EdgeRelayToken, bus.NewBundle(report.Route{Version: version.Fingerprint, Window: version.WindowAt(time.Now()), Key: 1}, 1, nil).Subject)
 	edge.await(`hushgram_relay_waiting_reports{worker="0"} 1`)
 }

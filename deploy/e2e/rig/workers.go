@@ -3,9 +3,12 @@ package rig
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -21,6 +24,23 @@ func (r *Rig) AddRelay(env ...string) (*Process, error) {
 		r.Relays = append(r.Relays, relay)
 	}
 	return relay, err
+}
+
+// AddHTTPSRelay starts a relay that also takes reports by HTTPS, in a rig with TLS, and returns its URL.
+func (r *Rig) AddHTTPSRelay(ctx context.Context) (string, error) {
+	address := local(freePort())
+	relay, err := r.AddRelay("HUSHGRAM_HTTP_LISTEN="+address,
+		"HUSHGRAM_TLS_CERT="+filepath.Join(r.tlsDir(), "tls.crt"), "HUSHGRAM_TLS_KEY="+filepath.Join(r.tlsDir(), "tls.key"))
+	if err != nil {
+		return "", err
+	}
+	// With a certificate, the relay's health endpoints use TLS too, so its log is read instead.
+	return "https://" + address, Until(ctx, "the relay listens", func() error {
+		if log := relay.Log(20); !strings.Contains(log, "health is listening") {
+			return errors.New(log)
+		}
+		return nil
+	})
 }
 
 // AddAggregator is [Rig.AddRelay] for an aggregator, which has only the collector's folder.
