@@ -42,7 +42,8 @@ func ReadBalance(d *spec.Dataset) (Balance, error) {
 }
 
 // Quote says which of some queries have been paid for already, and fails unless
-// the budget can pay for all the others. It spends nothing.
+// the budget can pay for all the others and the first rows of their tables can be read.
+// It spends nothing.
 func (d *Dataset) Quote(ctx context.Context, queries []*Query) (paid []bool, err error) {
 	wanted := make([]ledger.Entry, len(queries))
 	for i, q := range queries {
@@ -52,5 +53,15 @@ func (d *Dataset) Quote(ctx context.Context, queries []*Query) (paid []bool, err
 		}
 		wanted[i] = q.entry(snapshot)
 	}
-	return ledgerOf(d.Spec).Quote(wanted)
+	return d.quote(ctx, queries, wanted)
+}
+
+func (d *Dataset) quote(ctx context.Context, queries []*Query, wanted []ledger.Entry) (paid []bool, err error) {
+	paid, err = ledgerOf(d.Spec).Quote(wanted)
+	for i := 0; err == nil && i < len(queries); i++ {
+		if !paid[i] {
+			err = queries[i].statement.TryTables(ctx)
+		}
+	}
+	return paid, err
 }

@@ -4,7 +4,7 @@
 // Begin with [Open], check a query with [Dataset.Prepare], and answer it with
 // [Query.Release], which does these things in this order:
 //
-//  1. It charges the data set's ledger, on disk.
+//  1. It tries the first rows of each table, and then charges the data set's ledger, on disk.
 //  2. DuckDB reduces the rows to integer totals, with each device's part clipped.
 //  3. It adds noise to every total, and keeps the groups with enough noisy devices.
 //  4. It stores the noisy totals in the ledger, and computes the table from them alone.
@@ -99,6 +99,9 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 		return Release{}, err
 	}
 	charges := ledgerOf(q.dataset.Spec)
+	if _, err := q.dataset.quote(ctx, []*Query{q}, []ledger.Entry{q.entry(snapshot)}); err != nil {
+		return Release{}, err
+	}
 	receipt, err := charges.Charge(q.entry(snapshot))
 	if err != nil {
 		return Release{}, err

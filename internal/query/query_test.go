@@ -292,14 +292,14 @@ func TestAFailingRowIsNeitherShownNorFoundByFilters(t *testing.T) {
 }
 
 func TestAReleaseThatFailedIsPaidForOnceUntilTheDataChanges(t *testing.T) {
-	events := "id,os,x\n" + fleet(50, "linux")
+	events := "id,os,x\n" + strings.Repeat(fleet(50, "linux"), 1000) // The first rows are tried at no cost.
 	s := newSite(t, eventsTable, events+"7,SECRET,1,2,3\n")
 	for range 2 {
 		if _, err := s.release("events", countByOS); err == nil || strings.Contains(err.Error(), "SECRET") || len(s.charges()) != 1 {
 			t.Fatalf("got %v, and the charges %+v", err, s.charges())
 		}
 	}
-	if findings, _ := s.open().Check(t.Context()); !strings.Contains(fmt.Sprint(findings), "line 52 does not match") {
+	if findings, _ := s.open().Check(t.Context()); !strings.Contains(fmt.Sprint(findings), "line 50002: the row has 5 cells") {
 		t.Errorf("check gave %v", findings)
 	}
 	s.write("events.csv", events)
@@ -316,7 +316,15 @@ func TestEachSpellingOfACellHasOneReadingOrIsRefused(t *testing.T) {
 		{"date", "", "4 Jan 2027", "2027-01-04, 2;"},
 		{"date", "", "04-Jan-27", "2027-01-04, 2;"},
 		{"date", "", `"January 4, 2027"`, "2027-01-04, 2;"},
-		{"date", "", "unknown", ", 2;"},
+		{"date", "", "unknown", "no cell of os"},
+		{"number", "", "$12.50", "12.5, 2;"},
+		{"date", "", "Jan 1 2000", "2000-01-01, 2;"},
+		{"date", "", "02/01/27", "set date_format"},
+		{"date", `date_format: "%d/%m/%Y"`, "02/01/27", "2027-01-02, 2;"},
+		{"timestamp", "", "2027-06-01 12:00:00 BST", "line 2: a time ends in an abbreviation"},
+		{"timestamp", "", "2027-01-01T23:30:00-02:00", "2027-01-02 01:30:00, 2;"},
+		{"date", "", "2027-01-01T23:30:00-02:00", "2027-01-02, 2;"},
+		{"boolean", "", "Yes", "true, 2;"},
 		{"date", "", "46391", "a bare number"},
 		{"timestamp", "", "1799020800", "a bare number"},
 		{"date", `date_format: "%Y%m%d"`, "20270104", "2027-01-04, 2;"},

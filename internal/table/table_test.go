@@ -3,6 +3,7 @@ package table
 import (
 	"bytes"
 	"encoding/csv"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -127,6 +128,63 @@ func TestListsLoseNoValue(t *testing.T) {
 	}
 }
 
+func TestListsInOtherFormsGiveTheRightListOrAMessage(t *testing.T) {
+	const right = "[linux mac]"
+	for _, c := range [][3]string{
+		{"f.csv", "linux,1\nmac,2\n", right},
+		{"f.csv", "linux,Linux\nmac,Apple\n", "line 1 may be the header or the first value"},
+		{"systems.csv", "system,maker\nlinux,many\nmac,Apple\n", right},
+		{"f.txt", "linux\t1\nmac\t2\n", "several values"},
+		{"f.json", "[\n  \"linux\",\n  \"mac\"\n]\n", right},
+		{"f.txt", `["linux", "mac"]`, right},
+		{"f.txt", `['linux', 'mac']`, "JSON array"},
+		{"f.csv", `["linux", "mac"]`, "JSON"},
+		{"f.txt", "linux, mac\n", "several values"},
+		{"f.csv", "linux,mac\n", "single line"},
+		{"f.txt", "- linux\n- mac\n", "a bullet"},
+		{"f.csv", "name,size\n(text),(GB)\nlinux,1\nmac,2\n", "line 2 may hold units"},
+		{"f.csv", "name,size\ntext,GB\nlinux,1\nmac,2\n", "line 2 may hold units"},
+		{"f.txt", "linux\n# from the survey\nmac\n", "line 2 may be a comment"},
+		{"f.csv", "# from the survey\nlinux\nmac\n", right},
+		{"f.csv", "linux\n# from the survey\nmac\n", "may be a comment"},
+	} {
+		if got := fmt.Sprint(ReadList(save(t, c[0], c[1]))); !strings.Contains(got, c[2]) {
+			t.Errorf("%q gave %s", c, got)
+		}
+	}
+}
+
+func TestOptionsAndFormatsOfATableToSimulate(t *testing.T) {
+	const right = "[{café 2}]"
+	for _, c := range []struct {
+		options                     Options
+		name, content, column, want string
+	}{
+		{Options{Encoding: "windows-1252"}, "f.csv", "os\ncaf\xe9\ncaf\xe9\n", "", right},
+		{Options{NoHeader: true}, "f.csv", "1;café\n2;café\n", "2", right},
+		{Options{}, "f.csv", "café,1\ncafé,2\n", "", "--no-header"},
+		{Options{}, "f.jsonl", `{"os":"café"}` + "\n" + `{"id":2,"os":"café"}`, "os", right},
+		{Options{}, "f.csv", "\"Fleet, by\nsystem\"\nos,\"free\nspace\"\ncafé,0.1\ncafé,0.2\nTotal,0.3\n", "", right},
+		{Options{}, "f.csv", "os,load\ncafé,1\ncafé,2\nTotal,1.5\n", "", "line 4 may be a row of totals"},
+		{Options{}, "f.csv", "os\n\"café\ncafé\n", "", "line 2: a quote is not closed"},
+	} {
+		if got := fmt.Sprint(c.options.ReadCounts(save(t, c.name, c.content), c.column, "")); !strings.Contains(got, c.want) {
+			t.Errorf("%+v gave %s", c, got)
+		}
+	}
+}
+
+// A line ending or a quoted cell may fall across the blocks in which a file is read.
+func TestALargeFileLosesNoRow(t *testing.T) {
+	const rows = 60_000
+	for padding := range 3 {
+		content := "value,note" + strings.Repeat(" ", padding) + "\r\n" + strings.Repeat("\"a\r\nb\",\r\nc,\r\n", rows)
+		if got, err := ReadCounts(save(t, "f.csv", content), "value", ""); err != nil || !slices.Equal(got, []Count{{"a\nb", rows}, {"c", rows}}) {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}
+
 func TestWrittenTablesReadBack(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		var file bytes.Buffer
@@ -175,8 +233,16 @@ func FuzzTable(f *testing.F) {
 		if counted {
 			countColumn = "count"
 		}
-		for _, read := range []func(*text) ([]Count, error){readLines, readFirstColumn, countsOf("", countColumn)} {
-			counts, _ := read(newText(strings.NewReader(content)))
+		for _, name := range []string{"f.csv", "f.jsonl", "f.txt"} {
+			path := save(t, name, content)
+			_, _ = ReadList(path)
+			if r, err := Open(path, Options{Private: true, Wanted: []string{"value"}}); err == nil {
+				for err == nil {
+					_, err = r.Next(len(r.Header))
+				}
+				r.Close()
+			}
+			counts, _ := ReadCounts(path, "", countColumn)
 			seen := map[string]bool{}
 			for _, c := range counts {
 				if seen[c.Value] || c.Count < 0 || !utf8.ValidString(c.Value) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -46,8 +47,12 @@ func (e *Engine) check(ctx context.Context, f *Finding) error {
 	if err := e.db.QueryRowContext(ctx, everything).Scan(&f.Rows, &checksum); err != nil {
 		return diagnose(ctx, err)
 	}
-	for column, query := range r.unreadable {
-		counts["cells of "+column+" do not have its type, and count as missing"] = query
+	if r.statement == nil {
+		for _, c := range r.scans[0].cells {
+			if c.converted != "" {
+				counts["cells of "+c.Name+" do not have its type, and count as missing"] = fmt.Sprintf("SELECT count(%s) - count(%s) FROM %s", c.raw, c.converted, r.scans[0].from)
+			}
+		}
 	}
 	for _, problem := range slices.Sorted(maps.Keys(counts)) {
 		var count int64
@@ -59,4 +64,47 @@ func (e *Engine) check(ctx context.Context, f *Finding) error {
 		}
 	}
 	return nil
+}
+
+// trialRows is how many rows of each table are read before a release is charged.
+const trialRows = 10_000
+
+// TryTables reads the first rows of the tables behind a statement, so that a file
+// in the wrong form is refused before it costs anything. It runs no view and no
+// filter, so whether it fails is the same for every query of the same columns.
+func (s *Statement) TryTables(ctx context.Context) error {
+	for _, source := range s.view.relation.scans {
+		used := slices.DeleteFunc(slices.Clone(source.cells), func(c cell) bool {
+			return !s.used[identifier(c.Name)] && indexOf(s.view.relation.named, c.Name) < 0
+		})
+		empty, err := s.view.db.emptyColumns(ctx, fmt.Sprintf("(FROM %s LIMIT %d)", source.from, trialRows), used)
+		if err == nil { // Only a column that starts without a value is read to its end.
+			empty, err = s.view.db.emptyColumns(ctx, source.from, empty)
+		}
+		if err != nil {
+			return redact(ctx, err)
+		}
+		if len(empty) > 0 {
+			return fmt.Errorf("%w: no cell of %s holds a value of its type; fill it, correct the type, set date_format, or convert the column in a view", ErrRead, empty[0].Name)
+		}
+	}
+	return nil
+}
+
+// emptyColumns reads some columns, and returns the converted ones that have no value.
+func (db *Database) emptyColumns(ctx context.Context, from string, cells []cell) (empty []cell, err error) {
+	if len(cells) == 0 {
+		return nil, nil
+	}
+	counts := mapped(cells, func(c cell) string { return "count(" + cmp.Or(c.converted, c.raw) + ")" })
+	var found []any
+	if err := db.QueryRowContext(ctx, "SELECT [count(*), "+commas(counts)+"] FROM "+from).Scan(&found); err != nil {
+		return nil, err
+	}
+	for i, c := range cells {
+		if c.converted != "" && found[0] != int64(0) && found[i+1] == int64(0) {
+			empty = append(empty, c)
+		}
+	}
+	return empty, nil
 }

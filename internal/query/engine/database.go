@@ -9,12 +9,14 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // DefaultMemory leaves room within 4 GB for what DuckDB does not count.
@@ -24,6 +26,10 @@ const DefaultMemory = "3GB"
 type Database struct {
 	*sql.DB
 	scratch string
+	// functions counts the Go functions that have been registered.
+	functions int
+	// scans holds every *textScan as a key, so that Close can close its file.
+	scans sync.Map
 }
 
 // Start starts a database that spills to disk above a size such as "3GB".
@@ -49,7 +55,11 @@ func Start(ctx context.Context, memory string) (*Database, error) {
 
 // Close stops the database and removes what it spilled.
 func (db *Database) Close() error {
-	return errors.Join(db.DB.Close(), os.RemoveAll(db.scratch))
+	err := errors.Join(db.DB.Close(), os.RemoveAll(db.scratch))
+	for scan := range db.scans.Range {
+		err = errors.Join(err, scan.(*textScan).close())
+	}
+	return err
 }
 
 // each runs a query and calls scan on every row, until it returns an error.
@@ -92,30 +102,26 @@ func brief(err error) string {
 // quote a row, so it is never passed on.
 var ErrRead = errors.New("the data could not be read")
 
-const notUTF8 = "is not UTF-8; save the file as CSV in UTF-8"
+// showableMark encloses the part of a DuckDB error that this program wrote, and
+// that quotes no cell. It is random, so that no cell can imitate it.
+var showableMark = rand.Text()
 
-// faults pairs parts of DuckDB's messages with fixed texts for them.
-var faults = []struct{ sign, cause string }{
-	{"Invalid unicode", "a line " + notUTF8},
-	{"CSV Error on Line", "a line does not match the header; give it as many cells and close its quotes, or remove it"},
-	{"CSV Parser state machine", "a line has a stray carriage return, or text after a closing quote; save the file again as CSV"},
-	{ambiguousNumber, ambiguousNumber},
-	{ambiguousDate, ambiguousDate},
-	{numericDate, numericDate},
+func markShowable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%[1]s%[2]w%[1]s", showableMark, err)
 }
 
-// cause names the kind of a fault in a file, or is empty.
-func cause(err error) string {
-	for _, fault := range faults {
-		if strings.Contains(err.Error(), fault.sign) {
-			return fault.cause
-		}
+// showable returns the marked part of an error, or "".
+func showable(err error) string {
+	if parts := strings.Split(err.Error(), showableMark); len(parts) > 2 {
+		return parts[1]
 	}
 	return ""
 }
 
-// redact replaces an error from reading rows with one that is the same
-// whichever row caused it.
+// redact replaces an error from reading rows with one that quotes no cell.
 func redact(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
@@ -124,27 +130,19 @@ func redact(ctx context.Context, err error) error {
 		return ctx.Err()
 	case strings.HasPrefix(err.Error(), "Out of Memory"):
 		return fmt.Errorf("%w within the memory limit; raise --memory, or free space in the temporary folder", ErrRead)
+	case showable(err) != "":
+		return fmt.Errorf("%w: %s", ErrRead, showable(err))
 	}
-	return fmt.Errorf("%w: %s. Its owner can learn more from `hushgram-query check`", ErrRead, cmp.Or(cause(err), "a file is damaged, or a view failed"))
+	return fmt.Errorf("%w: a file is damaged, or a view failed. Its owner can learn more from `hushgram-query check`", ErrRead)
 }
 
-var (
-	csvLine    = regexp.MustCompile(`^[A-Za-z ]+: CSV Error on Line: (\d+)`)
-	errorClass = regexp.MustCompile(`^[A-Za-z ]+ Error`)
-)
+var errorClass = regexp.MustCompile(`^[A-Za-z ]+ Error`)
 
-// diagnose tells the owner where reading failed, still without the row.
+// diagnose is like [redact], but also tells the owner the class of DuckDB's error.
 func diagnose(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil {
-		return redact(ctx, err)
+	if ctx.Err() != nil || showable(err) != "" {
+		return cmp.Or(ctx.Err(), errors.New(showable(err)))
 	}
-	text := cause(err)
-	if text == "" {
-		return fmt.Errorf("DuckDB stopped with %q; replace a damaged file, and in a view use TRY_CAST or TRY(...) around what can fail",
-			errorClass.FindString(err.Error()))
-	}
-	if line := csvLine.FindStringSubmatch(err.Error()); line != nil {
-		text = strings.Replace(text, "a line", "line "+line[1], 1)
-	}
-	return errors.New(text)
+	return fmt.Errorf("DuckDB stopped with %q; replace a damaged file, and in a view use TRY_CAST or TRY(...) around what can fail",
+		errorClass.FindString(err.Error()))
 }

@@ -35,12 +35,16 @@ type relation struct {
 	statement *isolation.Statement
 	// doubtful is set when the names of columns may be the cells of a row.
 	doubtful bool
+	// sparse is set on JSON lines whose objects differ in their keys, so that one device could add a column.
+	sparse bool
 	// inputs names the tables and views that a view reads, directly or through other views.
 	inputs []string
-	// untrimmed is set when text may come from a file other than CSV.
+	// untrimmed is set when text may come from a Parquet or DuckDB file.
 	untrimmed bool
-	// unreadable counts, for each converted column, the cells that do not convert.
-	unreadable map[string]string
+	// named lists the names that a view, and those that it reads, use for columns.
+	named []string
+	// scans holds how each table behind the relation is read.
+	scans []scan
 }
 
 // Open prepares a data set. Tables and views are created when first used.

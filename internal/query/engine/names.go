@@ -13,13 +13,13 @@ import (
 // a row pass for one. While that is in doubt, the only column names shown are
 // those that the owner wrote in the data set file.
 
-const confirmHeader = "to confirm a CSV file's header and see its names, list another of its columns under the table's types"
+const confirmHeader = "to confirm a file's header and see its names, list another of its columns under the table's types"
 
 // writtenNames lists every column name in the data set file.
 func (e *Engine) writtenNames(ctx context.Context) []string {
 	names := append(e.dataset.Devices(), e.viewColumns(ctx)...)
 	for _, table := range e.dataset.Tables {
-		names = slices.AppendSeq(names, maps.Keys(table.Types))
+		names = slices.AppendSeq(append(names, table.Columns...), maps.Keys(table.Types))
 	}
 	return append(names, e.aliases...)
 }
@@ -36,17 +36,21 @@ func (e *Engine) viewColumns(ctx context.Context) []string {
 	return slices.Clip(e.namedInViews)
 }
 
-// describe lists the columns of a relation, and marks the names that may be cells.
+// describe lists the columns of a relation.
 func (e *Engine) describe(ctx context.Context, from string, r *relation) (Columns, error) {
 	columns, err := e.db.describe(ctx, from)
+	return e.withhold(ctx, columns, r), err
+}
+
+// withhold marks the names that may be cells.
+func (e *Engine) withhold(ctx context.Context, columns Columns, r *relation) Columns {
 	if r.doubtful {
 		written := e.writtenNames(ctx)
 		for i, c := range columns {
-			_, isWritten := find(written, c.Name)
-			columns[i].withheld = !isWritten
+			columns[i].withheld = indexOf(written, c.Name) < 0
 		}
 	}
-	return columns, err
+	return columns
 }
 
 // Shown returns the columns with only such names as may be printed.

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hushgram/hushgram/internal/query/spec"
+	"github.com/hushgram/hushgram/internal/table"
 )
 
 const walSuffix = ".wal"
@@ -24,98 +24,160 @@ func escapePattern(path string) string { return wildcard.ReplaceAllString(path, 
 
 // A scan is SQL that reads a table's files.
 type scan struct {
-	from string
-	// text is set when cells are raw text, and semicolons when that parts them.
-	text, semicolons bool
-	// doubtful is set when a row may have been taken for the header.
-	doubtful bool
-	// collated is set when text may be compared otherwise than byte by byte.
-	collated bool
+	from  string
+	cells []cell
+}
+
+// A cell is one column of a scan.
+type cell struct {
+	Column
+	// raw is SQL for the column as it is stored, and converted for it in its declared type, if it has one.
+	raw, converted string
 }
 
 func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error) {
-	table, at := e.dataset.Tables[name], e.dataset.At("tables", name)
-	r := &relation{files: e.files[name], unreadable: map[string]string{}}
+	settings, at := e.dataset.Tables[name], e.dataset.At("tables", name)
+	r := &relation{files: e.files[name]}
 	source, err := e.scan(ctx, name, r)
 	if err != nil {
-		return nil, at.At("file").Wrap(err)
+		return nil, err
 	}
-	r.untrimmed, r.doubtful = !source.text, source.doubtful
-	columns, err := e.describe(ctx, source.from, r)
-	if err != nil { // DuckDB's message may quote a part of the file.
-		return nil, at.At("file").Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
+	selected := mapped(source.cells, func(c cell) string { return cmp.Or(c.converted, c.raw) + " AS " + identifier(c.Name) })
+	definition := []string{settings.Decimal, settings.DateFormat, settings.Table}
+	for _, declared := range slices.Sorted(maps.Keys(settings.Types)) {
+		i := slices.IndexFunc(source.cells, func(c cell) bool { return strings.EqualFold(c.Name, declared) })
+		definition = append(definition, source.cells[i].Name, string(settings.Types[declared]))
 	}
-	cells := map[string]string{}
-	for _, c := range columns {
-		cells[c.Name] = source.cell(c)
+	// A ledger identifies a table by its definition, so later settings count only when they are set.
+	if settings.Encoding != "" || settings.Columns != nil || settings.RowPerDevice {
+		definition = append(definition, fmt.Sprintf("%q %q %t %t", settings.Encoding, settings.Columns, settings.NoHeader(), settings.RowPerDevice))
 	}
-	definition := []string{table.Decimal, table.DateFormat, table.Table}
-	for _, declared := range slices.Sorted(maps.Keys(table.Types)) {
-		c, err := columns.find(declared)
-		if err != nil {
-			return nil, at.At("types", declared).Wrap(err)
-		}
-		cell := cells[c.Name]
-		if table.Types[declared] == spec.Number { // Its parser drops spaces itself, and faster.
-			cells[c.Name] = identifier(c.Name)
-		}
-		cells[c.Name] = conversion{table, source.semicolons}.apply(cells[c.Name], c.Type, table.Types[declared])
-		r.unreadable[c.Name] = fmt.Sprintf("SELECT count(%s) - count(%s) FROM %s", cell, cells[c.Name], source.from)
-		definition = append(definition, c.Name, string(table.Types[declared]))
+	if settings.RowPerDevice {
+		// The id is random, since a row's number would change when an earlier row is removed.
+		selected = slices.Insert(selected, 0, "uuid() AS "+identifier(settings.Device))
 	}
-	r.definitions = []string{identifier(name) + literals(definition)}
-	selected := mapped(columns, func(c Column) string { return cells[c.Name] + " AS " + identifier(c.Name) })
-	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), strings.Join(selected, ", "), source.from)); err != nil {
+	r.definitions, r.scans = []string{identifier(name) + literals(definition)}, []scan{source}
+	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), commas(selected), source.from)); err != nil {
 		return nil, at.Wrap(r.explain(err))
 	}
 	r.columns, err = e.describe(ctx, identifier(name), r)
 	return r, at.Wrap(r.explain(err))
 }
 
+// scan opens a table's files by the extension of the first.
+func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, error) {
+	at := e.dataset.At("tables", name, "file")
+	if len(r.files) == 0 {
+		return scan{}, at.Errorf("there is no file %s; paths start at the folder of the data set file", e.dataset.Tables[name].File)
+	}
+	switch table.Extension(r.files[0].path) {
+	case ".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx":
+		return e.scanText(ctx, name, r)
+	case ".parquet", ".parq", ".pq":
+		paths := mapped(r.files, func(f file) string { return escapePattern(f.path) })
+		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], union_by_name = true)", false)
+	case ".duckdb", ".ddb", ".db":
+		from, err := e.attach(ctx, name, r)
+		if err != nil {
+			return scan{}, at.Wrap(err)
+		}
+		return e.scanStored(ctx, name, r, from, true)
+	}
+	return scan{}, at.Errorf("cannot tell the format of %s; name a .csv, .tsv, .jsonl, .xlsx, .parquet or .duckdb file, or a pattern such as logs/*.csv.gz", r.files[0].path)
+}
+
+// declaredTypes returns the type that the data set file gives each column, or "".
+func (e *Engine) declaredTypes(name string, columns Columns) ([]spec.Type, error) {
+	settings, types := e.dataset.Tables[name], make([]spec.Type, len(columns))
+	for _, declared := range slices.Sorted(maps.Keys(settings.Types)) {
+		c, err := columns.find(declared)
+		if err != nil {
+			return nil, e.dataset.At("tables", name, "types", declared).Wrap(err)
+		}
+		types[slices.Index(columns, c)] = settings.Types[declared]
+	}
+	if _, err := columns.find(settings.Device); err == nil && settings.RowPerDevice {
+		return nil, e.dataset.At("tables", name, "row_per_device").Errorf("the table has a column %s; remove row_per_device, or set device to a new name", settings.Device)
+	}
+	return types, nil
+}
+
+func (e *Engine) scanText(ctx context.Context, name string, r *relation) (source scan, err error) {
+	files, confirmed, err := e.openTextFiles(ctx, e.dataset.Tables[name], r.files)
+	if err != nil {
+		return source, e.dataset.At("tables", name, "file").Wrap(err)
+	}
+	r.doubtful, r.sparse = !confirmed, !confirmed && table.IsJSON(r.files[0].path)
+	columns := e.withhold(ctx, mapped(files.names, func(name string) Column { return Column{Name: name} }), r)
+	types, err := e.declaredTypes(name, columns)
+	if err != nil {
+		return source, err
+	}
+	for i, c := range columns {
+		source.cells = append(source.cells, cell{Column: c, raw: "c" + strconv.Itoa(i)})
+		if types[i] != "" && types[i] != spec.Text {
+			source.cells[i].converted = "c" + strconv.Itoa(len(columns)+len(files.conversions))
+			files.conversions = append(files.conversions, conversion{i, types[i]})
+		}
+	}
+	function, err := e.db.registerTextFiles(ctx, files)
+	source.from = function + "()"
+	return source, err
+}
+
+// scanStored reads Parquet or a DuckDB table. collated is set when its text may be compared otherwise than byte by byte.
+func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from string, collated bool) (scan, error) {
+	settings, at, source := e.dataset.Tables[name], e.dataset.At("tables", name, "file"), scan{from: from}
+	if settings.Encoding != "" || settings.Columns != nil {
+		return source, at.Errorf("encoding, header and columns do not apply to Parquet or DuckDB files; remove them")
+	}
+	r.untrimmed = true
+	columns, err := e.describe(ctx, from, r)
+	if err != nil { // DuckDB's message may quote a part of the file.
+		return source, at.Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
+	}
+	types, err := e.declaredTypes(name, columns)
+	for i := 0; i < len(types) && err == nil; i++ {
+		c := cell{Column: columns[i], raw: storedValue(columns[i], collated)}
+		if types[i] != "" && types[i] != spec.Text && c.Type == spec.Text {
+			var parse string
+			parse, err = e.db.registerParser(ctx, settings.Notation, types[i])
+			c.converted = parse + "(" + cast(c.raw, spec.Text) + ")"
+		} else if types[i] != "" {
+			c.converted = cast(c.raw, types[i])
+		}
+		source.cells = append(source.cells, c)
+	}
+	return source, err
+}
+
 var enumType = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
 
-// cell is SQL for a column before it is converted. An ENUM becomes text, since its
+// storedValue is SQL for a column before it is converted. An ENUM becomes text, since its
 // type lists the values of all devices, and messages quote types. A collation is
 // dropped, since it could make a join take two devices for one.
-func (s scan) cell(c Column) string {
+func storedValue(c Column, collated bool) string {
 	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
 	switch {
-	case s.text:
-		return cleaned(cell)
 	case plain != c.stored:
 		return "CAST(" + cell + " AS " + plain + ")"
-	case s.collated && plain == "VARCHAR":
+	case collated && plain == "VARCHAR":
 		return "decode(encode(" + cell + "))"
 	}
 	return cell
 }
 
-func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, error) {
-	table, paths := e.dataset.Tables[name], mapped(r.files, func(f file) string { return f.path })
-	if len(r.files) == 0 {
-		return scan{}, fmt.Errorf("there is no file %s; paths start at the folder of the data set file", table.File)
-	}
-	switch strings.ToLower(filepath.Ext(r.files[0].path)) {
-	case ".parquet", ".parq", ".pq":
-		return scan{from: "read_parquet([" + literals(mapped(paths, escapePattern)) + "], union_by_name = true)"}, nil
-	case ".csv", ".tsv", ".txt":
-		return e.scanCSV(ctx, table, paths)
-	case ".duckdb", ".ddb", ".db":
-		return e.scanDatabase(ctx, name, r)
-	}
-	return scan{}, fmt.Errorf("cannot tell the format of %s; name a .csv, .tsv, .parquet or .duckdb file, or a pattern such as logs/*.parquet", paths[0])
-}
-
-func (e *Engine) scanDatabase(ctx context.Context, name string, r *relation) (scan, error) {
+// attach opens a DuckDB file, and returns the full name of the table in it.
+func (e *Engine) attach(ctx context.Context, name string, r *relation) (string, error) {
 	if len(r.files) > 1 {
-		return scan{}, errors.New("the pattern matches several DuckDB files; give each a table of its own")
+		return "", errors.New("the pattern matches several DuckDB files; give each a table of its own")
 	}
 	path := r.files[0].path
 	r.files = slices.Concat(r.files, match(path+walSuffix))
 	if e.attached[path] == "" {
 		alias := identifier("file " + strconv.Itoa(len(e.attached)))
 		if _, err := e.db.ExecContext(ctx, "ATTACH "+Literal(path)+" AS "+alias+" (READ_ONLY, TYPE duckdb)"); err != nil {
-			return scan{}, errors.New(brief(err))
+			return "", errors.New(brief(err))
 		}
 		e.attached[path] = alias
 	}
@@ -125,10 +187,10 @@ func (e *Engine) scanDatabase(ctx context.Context, name string, r *relation) (sc
 	var tables, views int
 	query := "SELECT (" + fmt.Sprintf(count, "duckdb_tables()", "table_name") + "), (" + fmt.Sprintf(count, "duckdb_views()", "view_name") + ")"
 	if err := e.db.QueryRowContext(ctx, query, e.attached[path], parts[len(parts)-1]).Scan(&tables, &views); err != nil {
-		return scan{}, redact(ctx, err)
+		return "", redact(ctx, err)
 	}
 	if tables == 0 || views > 0 {
-		return scan{}, fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", path, parts[len(parts)-1])
+		return "", fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", path, parts[len(parts)-1])
 	}
-	return scan{from: e.attached[path] + "." + strings.Join(mapped(parts, identifier), "."), collated: true}, nil
+	return e.attached[path] + "." + strings.Join(mapped(parts, identifier), "."), nil
 }

@@ -21,7 +21,7 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 	if err := statement.CheckSources(); err != nil {
 		return nil, at.Wrap(err)
 	}
-	r := &relation{definitions: []string{text}, statement: &statement}
+	r := &relation{definitions: []string{text}, statement: &statement, named: statement.Columns()}
 	var direct []string
 	for _, table := range statement.Tables() {
 		input, declared := find(e.names(), table)
@@ -33,10 +33,14 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 		if err != nil {
 			return nil, err
 		}
+		if below != nil && below.sparse {
+			return nil, at.Errorf("the objects of %s differ in their keys, so one device could change its columns; list them under the table's columns", input)
+		}
 		if below != nil {
 			r.inputs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.inputs, below.inputs, []string{input}))))
 			r.untrimmed, r.doubtful = r.untrimmed || below.untrimmed, r.doubtful || below.doubtful
 			r.definitions, r.files = append(r.definitions, below.definitions...), append(r.files, below.files...)
+			r.scans, r.named = append(r.scans, below.scans...), append(r.named, below.named...)
 		}
 	}
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {

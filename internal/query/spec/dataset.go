@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/table"
 )
 
 // Type is the type of a column, as a query sees it.
@@ -46,10 +47,11 @@ type Dataset struct {
 	Views     map[string]View  `yaml:"views"`
 }
 
-// A Table is a CSV, Parquet or DuckDB file, or a pattern that matches several.
+// A Table is a CSV, JSON lines, Excel, Parquet or DuckDB file, or a pattern that matches several.
 type Table struct {
 	File string `yaml:"file"`
 	// Table names the table inside a DuckDB file. It defaults to this one's name.
+	// In a workbook it names the sheet, and defaults to the first.
 	Table string `yaml:"table"`
 	// Device, when set, lets queries read the table directly.
 	Device string `yaml:"device"`
@@ -62,7 +64,19 @@ type Table struct {
 	Decimal string `yaml:"decimal"`
 	// DateFormat is a strptime format for dates that do not start with the year.
 	DateFormat string `yaml:"date_format"`
+	// Notation reads cells by Decimal and DateFormat.
+	Notation table.Notation `yaml:"-"`
+	// Encoding is that of a text file which is not UTF-8.
+	Encoding string `yaml:"encoding"`
+	// Columns lists the columns to read. Without a header it names all of them, in order.
+	Columns List  `yaml:"columns"`
+	Header  *bool `yaml:"header"`
+	// RowPerDevice says that each row is a device of its own. Device then names a generated column.
+	RowPerDevice bool `yaml:"row_per_device"`
 }
+
+// NoHeader says whether the first line holds data.
+func (t Table) NoHeader() bool { return t.Header != nil && !*t.Header }
 
 // A View is the owner's SQL over the tables. Each of its rows must depend on
 // the data of one device only, the one in the column Device.
@@ -94,9 +108,9 @@ func LoadDataset(path string) (*Dataset, error) {
 		return nil, err
 	}
 	d.Ledger = within(folder, cmp.Or(d.Ledger, d.Name+".ledger"))
-	for name, table := range d.Tables {
-		table.File = within(folder, table.File)
-		d.Tables[name] = table
+	for name, t := range d.Tables {
+		t.File = within(folder, t.File)
+		d.Tables[name] = t
 	}
 	return d, nil
 }
@@ -127,9 +141,11 @@ func (d *Dataset) check() error {
 		if err := taken.addPlain(at, name); err != nil {
 			return err
 		}
-		if err := d.Tables[name].check(at); err != nil {
+		t := d.Tables[name]
+		if err := t.complete(at); err != nil {
 			return err
 		}
+		d.Tables[name] = t
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.Views)) {
 		at := d.At("views", name)
@@ -141,14 +157,33 @@ func (d *Dataset) check() error {
 		}
 	}
 	if len(d.Queryable()) == 0 {
-		return d.At("tables").Errorf("nothing can be queried; set device on a table to name its device column, or add a view")
+		return d.At("tables").Errorf("nothing can be queried; set device on a table to name its device column, or row_per_device: true if each row is a device, or add a view")
 	}
 	return nil
 }
 
-func (t Table) check(at Place) error {
+// complete checks a table, and fills in what follows from its fields.
+func (t *Table) complete(at Place) error {
 	if t.File == "" {
 		return at.Errorf("a table needs a file")
+	}
+	if t.RowPerDevice {
+		t.Device = cmp.Or(t.Device, "row_id")
+	}
+	if t.NoHeader() && len(t.Columns) == 0 || t.Columns != nil && len(t.Columns) == 0 {
+		return at.At("columns").Errorf("missing; name every column in order, as in columns: [device_id, country, minutes]")
+	}
+	listed := names{}
+	for _, column := range t.Columns {
+		if err := listed.add(at.At("columns"), column); err != nil {
+			return err
+		}
+	}
+	t.Notation.Decimal = t.Decimal
+	if t.DateFormat != "" {
+		if err := t.Notation.SetDateFormat(t.DateFormat); err != nil {
+			return at.At("date_format").Wrap(err)
+		}
 	}
 	if t.Public && t.Device != "" {
 		return at.At("public").Errorf("a table with a device column is not public; remove one of the two")
@@ -168,8 +203,8 @@ func (t Table) check(at Place) error {
 // Queryable lists the views, and the tables that name a device column.
 func (d *Dataset) Queryable() []string {
 	found := slices.Collect(maps.Keys(d.Views))
-	for name, table := range d.Tables {
-		if table.Device != "" {
+	for name, t := range d.Tables {
+		if t.Device != "" {
 			found = append(found, name)
 		}
 	}

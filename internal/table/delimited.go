@@ -1,0 +1,200 @@
+package table
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	bufferBytes = 256 << 10
+	// noDelimiter separates nothing, so that each line is one cell.
+	noDelimiter = '\x1f'
+)
+
+var errLongRow = fmt.Errorf("a row is longer than %d MiB; look for a quote that is never closed", MaxRowBytes>>20)
+
+func newBuffer(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, bufferBytes) }
+
+// lines reads text line by line, whatever its line endings. It takes a block of
+// lines at a time, so that a line costs no allocation.
+type lines struct {
+	blocks *bufio.Scanner
+	rest   string
+	number int
+}
+
+func newLines(text io.Reader) *lines {
+	blocks := bufio.NewScanner(text)
+	blocks.Buffer(make([]byte, bufferBytes), MaxRowBytes)
+	blocks.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		end := len(data)
+		if !atEOF { // A final CR waits, since it may be half of a CRLF.
+			end = bytes.LastIndexAny(bytes.TrimSuffix(data, []byte("\r")), "\r\n") + 1
+		}
+		if end == 0 {
+			return 0, nil, nil
+		}
+		return end, data[:end], nil
+	})
+	return &lines{blocks: blocks}
+}
+
+// next returns a line without its ending, or io.EOF.
+func (l *lines) next() (line string, err error) {
+	if l.rest == "" {
+		switch more := l.blocks.Scan(); {
+		case errors.Is(l.blocks.Err(), bufio.ErrTooLong):
+			return "", fmt.Errorf("line %d: %w", l.number+1, errLongRow)
+		case l.blocks.Err() != nil:
+			return "", fmt.Errorf("it cannot be read to its end; check that it is a whole file: %w", l.blocks.Err())
+		case !more:
+			return "", io.EOF
+		}
+		l.rest = strings.ReplaceAll(strings.ReplaceAll(l.blocks.Text(), "\r\n", "\n"), "\r", "\n")
+	}
+	l.number++
+	line, l.rest, _ = strings.Cut(l.rest, "\n")
+	return line, nil
+}
+
+// openDelimited picks the delimiter that gives the start of the text the best header.
+func (r *Reader) openDelimited(text io.Reader, options Options) error {
+	buffered := newBuffer(text)
+	start, err := buffered.Peek(bufferBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("it cannot be read; check that it is a whole file: %w", err)
+	}
+	first, _ := newLines(bytes.NewReader(start)).next()
+	if strings.Contains(first, "\x00") || strings.HasPrefix(first, "PAR1\x15") {
+		return fmt.Errorf("it is not a text file, nor named as .xlsx or .gz, or %w", ErrEncoding)
+	}
+	delimiters := ",;\t|"
+	// Excel takes a first line such as sep=; for the delimiter.
+	declared, hasDeclared := strings.CutPrefix(strings.Trim(strings.ToLower(first), `" `), "sep=")
+	hasDeclared = hasDeclared && len(declared) == 1 && declared[0] < utf8.RuneSelf
+	if hasDeclared {
+		delimiters = declared
+	}
+	open := func(text io.Reader, delimiter rune) source {
+		d := newDelimited(text, delimiter)
+		if hasDeclared {
+			_, _ = d.lines.next() // The start of the text has been read once already.
+		}
+		return d.next
+	}
+	var best []int
+	for _, delimiter := range delimiters {
+		candidate := layout{delimiter: delimiter}
+		candidate.sample, _ = readSample(open(bytes.NewReader(start), delimiter))
+		if rank := candidate.locateHeader(options); best == nil || slices.Compare(rank, best) > 0 {
+			best, r.layout = rank, candidate
+		}
+	}
+	if r.header >= 0 && len(r.sample[r.header].cells) == 1 && !options.NoHeader && r.delimiter == ',' && options.Private {
+		r.delimiter = noDelimiter
+	}
+	r.Notation.pointMayGroup = r.delimiter != ',' && r.delimiter != noDelimiter
+	r.next = open(buffered, r.delimiter)
+	return nil
+}
+
+// delimited splits lines into cells, and leaves any line with a quote to encoding/csv.
+type delimited struct {
+	lines     *lines
+	delimiter byte
+	cells     []string
+	quoted    *csv.Reader
+	// given holds the lines that quoted has been given for the current record, unread
+	// what it has yet to take of them, and size their length.
+	given  []string
+	unread string
+	size   int
+}
+
+func newDelimited(text io.Reader, delimiter rune) *delimited {
+	d := &delimited{lines: newLines(text), delimiter: byte(delimiter)}
+	d.quoted = d.newCSV(d)
+	d.quoted.LazyQuotes = true // It accepts a cell such as 13" screen.
+	return d
+}
+
+func (d *delimited) newCSV(text io.Reader) *csv.Reader {
+	c := csv.NewReader(text)
+	c.Comma, c.FieldsPerRecord, c.ReuseRecord, c.TrimLeadingSpace = rune(d.delimiter), -1, true, d.delimiter != '\t'
+	return c
+}
+
+func (d *delimited) next() (record, error) {
+	line, err := d.lines.next()
+	if err != nil {
+		return record{}, err
+	}
+	if strings.IndexByte(line, '"') >= 0 {
+		return d.nextQuoted(line)
+	}
+	cells := d.cells[:0]
+	for i := strings.IndexByte(line, d.delimiter); i >= 0; i = strings.IndexByte(line, d.delimiter) {
+		cells, line = append(cells, line[:i]), line[i+1:]
+	}
+	d.cells = append(cells, line)
+	return record{line: d.lines.number, cells: d.cells}, nil
+}
+
+func (d *delimited) nextQuoted(line string) (record, error) {
+	row := record{line: d.lines.number}
+	d.given, d.size = d.given[:0], 0
+	d.give(line)
+	cells, err := d.quoted.Read()
+	// A lenient reading of a stray quote would swallow rows, so several lines must be strictly valid.
+	if err == nil && len(d.given) > 1 {
+		_, err = d.newCSV(strings.NewReader(strings.Join(d.given, "\n"))).Read()
+		if err != nil {
+			err = errors.New(`a quote is not closed, or text follows it; close its quote, and write a quote inside a quoted cell as ""`)
+		}
+		row.mayHideRows = !slices.ContainsFunc(d.given, func(line string) bool {
+			return trim(line) != "" && strings.Count(line, string(d.delimiter)) < len(cells)-1
+		})
+	}
+	if err != nil {
+		return row, fmt.Errorf("line %d: %w", row.line, cmp.Or(errors.Unwrap(err), err))
+	}
+	row.cells = cells
+	return row, nil
+}
+
+// spaceAfterQuote would make encoding/csv read on into the next cell.
+var spaceAfterQuote = regexp.MustCompile(`([^"])" +([,;\t|]|$)`)
+
+func (d *delimited) give(line string) {
+	if strings.Contains(line, `" `) {
+		line = spaceAfterQuote.ReplaceAllString(line, `$1"$2`)
+	}
+	line = strings.TrimPrefix(line, "\ufeff")
+	d.given, d.unread, d.size = append(d.given, line), line+"\n", d.size+len(line)+1
+}
+
+// Read gives encoding/csv one line at a time, so that it takes none beyond its record.
+func (d *delimited) Read(p []byte) (int, error) {
+	if d.unread == "" {
+		line, err := d.lines.next()
+		if err != nil {
+			return 0, err
+		}
+		d.give(line)
+	}
+	if d.size > MaxRowBytes {
+		return 0, errLongRow
+	}
+	n := copy(p, d.unread)
+	d.unread = d.unread[n:]
+	return n, nil
+}

@@ -1,0 +1,160 @@
+package table
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/xuri/excelize/v2"
+)
+
+const (
+	maxWorkbookBytes = 1 << 30 // after unzipping
+	// Unless they are listed, the columns of JSON lines are the keys of this many objects.
+	sampleObjects = 1000
+)
+
+// openJSON reads one object a line. Nested values are kept as JSON text.
+func (r *Reader) openJSON(text io.Reader, columns []string) error {
+	lines := newLines(text)
+	nextObject := func() (object map[string]json.RawMessage, err error) {
+		line := ""
+		for err == nil && (trim(line) == "" || isFence(line)) {
+			line, err = lines.next()
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case !utf8.ValidString(line):
+			return nil, fmt.Errorf("line %d: %w", lines.number, ErrEncoding)
+		case json.Unmarshal([]byte(trim(line)), &object) != nil:
+			return nil, fmt.Errorf("line %d is not a JSON object; write one whole object on each line", lines.number)
+		}
+		return object, nil
+	}
+	cellsOf := func(object map[string]json.RawMessage) []string {
+		cells := make([]string, len(r.Header))
+		for key, value := range object {
+			if i := slices.IndexFunc(r.Header, func(name string) bool { return strings.EqualFold(name, trim(key)) }); i >= 0 {
+				cells[i] = jsonText(value)
+			}
+		}
+		return cells
+	}
+	var objects []map[string]json.RawMessage
+	keys := map[string]string{}
+	for len(objects) < sampleObjects && r.readErr == nil {
+		var object map[string]json.RawMessage
+		object, r.readErr = nextObject()
+		if r.readErr == nil {
+			objects, r.sample = append(objects, object), append(r.sample, record{line: lines.number})
+		}
+		for key := range object {
+			keys[strings.ToLower(trim(key))] = trim(key)
+		}
+	}
+	if len(keys) == 0 || len(keys) > sampleObjects {
+		return cmp.Or(unlessEOF(r.readErr), fmt.Errorf("its objects have %d keys; a table has from 1 to %d columns", len(keys), sampleObjects))
+	}
+	// A key that only some objects have may itself be data.
+	r.Confirmed = len(objects) > 1 && !slices.ContainsFunc(objects, func(o map[string]json.RawMessage) bool { return len(o) < len(keys) })
+	r.Header, r.Notation.typed = slices.Sorted(maps.Values(keys)), true
+	if columns != nil {
+		r.Header = columns
+	}
+	for i, object := range objects {
+		r.sample[i].cells = cellsOf(object)
+	}
+	r.next = func() (record, error) {
+		object, err := nextObject()
+		return record{line: lines.number, cells: cellsOf(object)}, err
+	}
+	return nil
+}
+
+// jsonText returns a string without its quotes, null as nothing, and any other value as it was written.
+func jsonText(value json.RawMessage) (text string) {
+	if value[0] != '"' && value[0] != 'n' {
+		return string(value)
+	}
+	_ = json.Unmarshal(value, &text) // The whole line is valid JSON.
+	return text
+}
+
+func unlessEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// openWorkbook reads a sheet. The library's errors may quote the file, so they are not passed on.
+func (r *Reader) openWorkbook(path, sheet string) error {
+	damaged := errors.New("it is not a whole .xlsx workbook without a password, of up to 1 GiB unzipped; save it again, or as CSV")
+	book, err := excelize.OpenFile(path, excelize.Options{UnzipSizeLimit: maxWorkbookBytes, ShortDatePattern: "yyyy-mm-dd hh:mm:ss"})
+	if err != nil {
+		return damaged
+	}
+	r.closers = append(r.closers, book)
+	resetFormats(book)
+	rows, err := book.Rows(cmp.Or(sheet, book.GetSheetName(0)))
+	if err != nil {
+		return fmt.Errorf("it has no sheet %q; name one of its sheets", sheet)
+	}
+	r.closers = slices.Insert(r.closers, 0, io.Closer(rows))
+	r.Notation.typed = true
+	line := 0
+	r.next = func() (record, error) {
+		more := rows.Next()
+		cells, err := rows.Columns()
+		switch {
+		case err != nil || rows.Error() != nil:
+			return record{}, damaged
+		case !more:
+			return record{}, io.EOF
+		}
+		for i, cell := range cells {
+			cells[i] = midnight.ReplaceAllString(cell, "$1")
+		}
+		line++
+		return record{line: line, cells: cells}, nil
+	}
+	return nil
+}
+
+var (
+	midnight = regexp.MustCompile(`^(\d{4}-\d\d-\d\d) 00:00:00$`)
+	// formatLiteral matches the parts of a number format that do not stand for a part of the value.
+	formatLiteral = regexp.MustCompile(`\[.*?\]|\\.|".*?"`)
+)
+
+// resetFormats makes a workbook show its dates year first and its numbers in full,
+// whatever formats its cells had.
+func resetFormats(book *excelize.File) {
+	const shortDate, text = 14, 49 // Excel's built-in formats
+	if _, err := book.GetStyle(0); err != nil {
+		return // It has no styles.
+	}
+	for i := range book.Styles.CellXfs.Xf {
+		format := text
+		if style, err := book.GetStyle(i); err == nil && showsDate(style) {
+			format = shortDate
+		}
+		book.Styles.CellXfs.Xf[i].NumFmtID = &format
+	}
+}
+
+func showsDate(style *excelize.Style) bool {
+	if style.CustomNumFmt != nil {
+		return strings.ContainsAny(formatLiteral.ReplaceAllString(*style.CustomNumFmt, ""), "dyDY")
+	}
+	id := style.NumFmt
+	return 14 <= id && id <= 17 || id == 22 || 27 <= id && id <= 31
+}

@@ -1,0 +1,159 @@
+package table
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// ReadList reads distinct values in the order they first appear: from a JSON array, from the
+// first column of a table that does not count or number the rows, or else one a line.
+func ReadList(path string) ([]string, error) {
+	found := counter{maxBytes: MaxListBytes}
+	read := found.addText
+	if slices.Contains([]string{".csv", ".tsv", ".xlsx"}, Extension(path)) {
+		read = found.addFirstColumn
+	}
+	err := read(path)
+	var values []string
+	for _, c := range found.counts {
+		if c.Value != "" {
+			values = append(values, c.Value)
+		}
+	}
+	if err == nil && len(values) == 0 {
+		err = errNoValues
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return values, nil
+}
+
+var (
+	// numberingHeading names a column that only counts or numbers the rows.
+	numberingHeading = regexp.MustCompile(`(?i)^(|counts?|#|index|rank|row)$`)
+	// commonHeading matches the words that show a line to be a header.
+	commonHeading = regexp.MustCompile(`(?i)(^|[ _-])(value|name|word|label|code|id|key|title|description|comment|note|type|category|candidate)s?$`)
+	commentLine   = regexp.MustCompile(`^(#|//).*\s`)
+	// rowOfTable matches a line with several cells or a bullet, and not one such as "Paris, France".
+	rowOfTable = regexp.MustCompile(`\t|[,;](\S|$)|^[-*] `)
+)
+
+const asJSON = `write one value a line, or write the list as a JSON array such as ["a", "b"]`
+
+func isValueHeading(cell string) bool { return sameName(cell, "value") || sameName(cell, "values") }
+
+func (c *counter) addFirstColumn(path string) error {
+	r, err := Open(path, Options{})
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	value := max(0, slices.IndexFunc(r.Header, func(name string) bool { return !numberingHeading.MatchString(name) }))
+	first := r.Header[value]
+	switch {
+	case len(r.sample) == 0 && filled(r.Header) > 1 || strings.HasPrefix(first, `["`) || first == "[":
+		return errors.New("it is a single line of several cells, or JSON in a file not named .json; " + asJSON)
+	case slices.ContainsFunc(column(r.sample, value), func(cell string) bool { return isComment([]string{cell}) }):
+		return errors.New("a row that starts with # may be a comment or a value; remove it, or " + asJSON)
+	case isValueHeading(first):
+	case filled(r.Header) == 1 || r.headerIsRow() && !r.hasHeading(path):
+		r.sample = slices.Insert(r.sample, 0, record{line: r.headerLine, cells: slices.Clone(r.Header)})
+		r.firstName = ""
+	case !r.hasHeading(path) && !r.hasNumberColumn():
+		return fmt.Errorf("line %d may be the header or the first value; name the first column value, in a new first line if there is no header", r.headerLine)
+	}
+	return c.addRows(r, value, -1)
+}
+
+// hasHeading says whether the header holds a common heading, or the file's own name.
+func (r *Reader) hasHeading(path string) bool {
+	stem, _, _ := strings.Cut(filepath.Base(path), ".")
+	return slices.ContainsFunc(r.Header, func(name string) bool {
+		return name != "" && numberingHeading.MatchString(name) || commonHeading.MatchString(name) || sameName(name, stem) || sameName(name+"s", stem)
+	})
+}
+
+func (r *Reader) hasNumberColumn() bool {
+	for i := range r.Header {
+		if cells := column(r.sample, i); len(cells) > 0 && allNumbers(cells) {
+			return true
+		}
+	}
+	return false
+}
+
+// jsonArray matches the start of an array, and not a first value such as [none].
+var jsonArray = regexp.MustCompile(`^\s*\[\s*(["'{\[\]]|[-\d.]+\s*,)`)
+
+func (c *counter) addText(path string) error {
+	var r Reader
+	defer r.Close()
+	text, err := r.openText(path, "")
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewReader(text)
+	start, _ := buffered.Peek(256) // An error comes again on the next read.
+	if IsJSON(path) || jsonArray.Match(start) {
+		return c.addJSON(buffered)
+	}
+	return c.addLines(newLines(buffered))
+}
+
+func (c *counter) addJSON(text io.Reader) error {
+	var values []json.RawMessage
+	content, err := io.ReadAll(io.LimitReader(text, 2*MaxListBytes))
+	if err != nil || json.Unmarshal(content, &values) != nil {
+		return errors.New("it is not one whole JSON array; " + asJSON)
+	}
+	for i, value := range values {
+		if value[0] == '{' || value[0] == '[' {
+			return fmt.Errorf("item %d is not a single value; %s", i+1, asJSON)
+		}
+		if _, err := Clean(string(value)); err != nil { // Decoding would replace invalid bytes.
+			return fmt.Errorf("item %d: %w", i+1, err)
+		}
+		if err := c.add(jsonText(value), 1); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (c *counter) addLines(text *lines) error {
+	fenced, allRows := false, true
+	for {
+		line, err := text.next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		line = trim(line)
+		switch {
+		case err != nil:
+			return err
+		case line == "":
+			continue
+		case (fenced || len(c.counts) == 0) && isFence(line):
+			fenced = true
+			continue
+		case commentLine.MatchString(line):
+			return fmt.Errorf("line %d may be a comment or a value; remove it, or write the list as a JSON array", text.number)
+		}
+		allRows = allRows && rowOfTable.MatchString(line)
+		if err := c.add(line, 1); err != nil {
+			return fmt.Errorf("line %d: %w", text.number, err)
+		}
+	}
+	if c.total > 0 && allRows || c.total == 1 && strings.ContainsAny(c.counts[0].Value, ",;|") {
+		return errors.New("each line seems to hold several values or a bullet; name a table .csv, " + asJSON)
+	}
+	return nil
+}
