@@ -141,11 +141,13 @@ func (d *delimited) next() (record, error) {
 	if strings.IndexByte(line, '"') >= 0 {
 		return d.nextQuoted(line)
 	}
-	cells := d.cells[:0]
-	for i := strings.IndexByte(line, d.delimiter); i >= 0; i = strings.IndexByte(line, d.delimiter) {
-		cells, line = append(cells, line[:i]), line[i+1:]
+	cells, start, delimiter := d.cells[:0], 0, d.delimiter
+	for i := range len(line) {
+		if line[i] == delimiter {
+			cells, start = append(cells, line[start:i]), i+1
+		}
 	}
-	d.cells = append(cells, line)
+	d.cells = append(cells, line[start:])
 	return record{line: d.lines.number, cells: d.cells}, nil
 }
 

@@ -197,7 +197,7 @@ func (r *Reader) Next(minCells int) ([]string, error) {
 // check tells a row from a repeat of the header, and refuses anything else.
 func (r *Reader) check(row record, minCells int) (isRow bool, err error) {
 	cells, width := row.cells, len(r.Header)
-	if r.firstName != "" && slices.ContainsFunc(cells, r.isFirstName) {
+	if r.firstName != "" && containsName(cells, r.firstName) {
 		if len(cells) >= width && slices.EqualFunc(cells[:width], r.Header, sameName) {
 			return false, nil
 		}
@@ -216,24 +216,30 @@ func (r *Reader) check(row record, minCells int) (isRow bool, err error) {
 	return true, nil
 }
 
-// isFirstName runs on every cell, so it first compares a single byte.
-func (r *Reader) isFirstName(cell string) bool {
-	const lowerCase = 0x20
-	if len(cell) < len(r.firstName) {
-		return false
+// lowerCase is the bit that makes an ASCII letter lower case.
+const lowerCase = 0x20
+
+// containsName runs on every row, so it first compares a single byte of each cell.
+func containsName(cells []string, name string) bool {
+	for _, cell := range cells {
+		if len(cell) < len(name) {
+			continue
+		}
+		if last := cell[len(cell)-1]; (last|lowerCase == name[len(name)-1]|lowerCase || last == ' ') && strings.EqualFold(trim(cell), name) {
+			return true
+		}
 	}
-	last := cell[len(cell)-1]
-	return (last|lowerCase == r.firstName[len(r.firstName)-1]|lowerCase || last == ' ') && strings.EqualFold(trim(cell), r.firstName)
+	return false
 }
 
 var totalLabel = regexp.MustCompile(`(?i)^((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal)( ?\(.*\))?:?$`)
 
 // IsTotalLabel says whether a cell is a word such as "Total".
 func IsTotalLabel(cell string) bool {
-	const lowerCase = 0x20
-	if len(cell) < 3 {
+	if len(cell) < 3 || '0' <= cell[0] && cell[0] <= '9' {
 		return false
 	}
+	// The first letters spare most rows the regular expression.
 	switch string([]byte{cell[0] | lowerCase, cell[1] | lowerCase, cell[2] | lowerCase}) {
 	case "tot", "sum", "sub", "gra", "ges":
 		return totalLabel.MatchString(cell)
@@ -285,5 +291,10 @@ func Clean(cell string) (string, error) {
 func trim(cell string) string { return strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff")) }
 
 func isBlank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return trim(cell) != "" })
+	for _, cell := range cells {
+		if cell != "" && (' ' < cell[0] && cell[0] < utf8.RuneSelf || trim(cell) != "") {
+			return false
+		}
+	}
+	return true
 }
