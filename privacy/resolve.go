@@ -49,6 +49,9 @@ const (
 	// sketchRange is the widest hash range. A wider one leaves room for under 256 rows,
 	// and then one collision with a common string makes another look present.
 	sketchRange = 89
+	// memoizedSubsetGain is how many times less variance a memoized subset must have than
+	// a design with fewer outputs. Such a subset is rare enough to link its device's reports.
+	memoizedSubsetGain = 1.2
 	// minDevicesPerHash is the fewest devices, on average, that may share a hash
 	// function which they keep for life. A rarer one would identify its device.
 	minDevicesPerHash = 50
@@ -155,8 +158,7 @@ func (m *Mechanism) meanVariance() float64 {
 }
 
 // bestForDictionary prefers grr and pgr, whose reports add to one counter each
-// and are cheap to count. It takes ss only if that is clearly more accurate. A
-// memoized subset is rare enough to identify its device, so there ss must gain far more.
+// and are cheap to count. It takes ss only if that is clearly more accurate.
 func bestForDictionary(p Params, memoize bool) Params {
 	best, gain := p, 1.01
 	if geometry := withField(p); build(geometry).meanVariance()*gain < build(best).meanVariance() {
@@ -164,7 +166,7 @@ func bestForDictionary(p Params, memoize bool) Params {
 	}
 	switch {
 	case memoize:
-		gain = 1.2
+		gain = memoizedSubsetGain
 	case p.Values >= 1000:
 		gain = 1.1
 	}

@@ -92,8 +92,11 @@ func bestForSet(p Params, memoize bool) Params {
 	if sampled := withRun(p); build(sampled).meanVariance()*1.01 < build(best).meanVariance() {
 		best = sampled
 	}
-	subset, other := build(withOverlap(p)), build(best)
-	if subset.meanVariance() < other.meanVariance() && subset.NullVariance(1)*1.05 < other.NullVariance(1) {
+	subset, other, gain := build(withOverlap(p)), build(best), 1.05
+	if memoize {
+		gain = memoizedSubsetGain
+	}
+	if subset.meanVariance() < other.meanVariance() && subset.NullVariance(1)*gain < other.NullVariance(1) {
 		return subset.params
 	}
 	return best
