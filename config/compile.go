@@ -42,7 +42,7 @@ func (m Metric) compile() (*Version, error) {
 	if v.Privacy, err = v.model().resolve(m, v); err != nil {
 		return nil, err
 	}
-	if err := m.Review.check(); err != nil {
+	if err := checkReview(m.Review); err != nil {
 		return nil, err
 	}
 	v.Review = m.Review

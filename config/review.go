@@ -20,7 +20,7 @@ func (r Review) Expired(t time.Time) bool {
 	return err == nil && !t.Before(expiry)
 }
 
-func (r Review) check() error {
+func checkReview(r Review) error {
 	if _, err := time.Parse(time.DateOnly, r.Expires); r.Expires != "" && err != nil {
 		return fieldError("expires", "is %.70q; write a date such as 2030-06-30", r.Expires)
 	}

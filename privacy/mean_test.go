@@ -23,15 +23,15 @@ func estimateMeans(t *testing.T, m *Mechanism, rng *Rand, fleet []Item, memos []
 func bestPublished(epsilon, square float64) float64 {
 	e := math.Exp(epsilon)
 	piecewise := func(s float64) float64 {
-		return (s+1)*square/(e-1) + (s+e)*(math.Pow(s+1, 3)+e-1)/(3*s*s*(e-1)*(e-1))
+		return (s+1)*square/(e-1) + (s+e)*((s+1)*(s+1)*(s+1)+e-1)/(3*s*s*(e-1)*(e-1))
 	}
-	return min(math.Pow((e+1)/(e-1), 2)-square, piecewise(math.Sqrt(e)), piecewise(math.Cbrt(e)))
+	return min((e+1)*(e+1)/((e-1)*(e-1))-square, piecewise(math.Sqrt(e)), piecewise(math.Cbrt(e)))
 }
 
 func TestMeanIsNearTheBestPublishedError(t *testing.T) {
 	for name, fraction := range map[string]func(u float64) float64{
 		"even":       func(u float64) float64 { return u },
-		"bell":       func(u float64) float64 { return 0.4 + math.Pow(2*u-1, 3)/3 },
+		"bell":       func(u float64) float64 { return 0.4 + (2*u-1)*(2*u-1)*(2*u-1)/3 },
 		"long tail":  func(u float64) float64 { return min(1, -math.Log(1-u)/7) },
 		"mostly low": func(u float64) float64 { return math.Pow(u, 4) },
 		"high":       func(u float64) float64 { return 0.7 + 0.3*u },

@@ -113,14 +113,15 @@ func (m *Mechanism) Loss(memo *Memo) float64 {
 // Reveals says in plain words what reports disclose beyond ε, if anything.
 func (m *Mechanism) Reveals() string {
 	const changes = "Whoever can link many reports of one device can tell when its value changed"
+	const linking = "The collector can link reports by that answer if few other devices have it."
 	switch name := m.params.Mechanism; {
 	case m.memoized != nil:
-		return fmt.Sprintf("%s. %.0f%% of a device's reports repeat its memoized answer, which is one of %s. "+
-			"The collector can link reports by that answer if few other devices have it.", changes, 100*m.memoized.second.Chance(), m.outputsInWords())
+		return fmt.Sprintf("%s. %.0f%% of a device's reports repeat its memoized answer, which is one of %s. %s",
+			changes, 100*m.memoized.second.Chance(), m.outputsInWords(), linking)
 	case name == loloha && m.repeated.Questions() > 1:
 		return fmt.Sprintf("%s to one in another of %d hash buckets. Each report names the device's hash function, one of %d.", changes, m.params.HashRange, m.repeated.Questions())
 	case name == loloha, name == lgrr:
-		return changes + "."
+		return fmt.Sprintf("%s. A device's reports tend to repeat its memoized answer, which is one of %s. %s", changes, m.outputsInWords(), linking)
 	case name == rappor, name == losue:
 		return changes + ". The memoized bit vector is itself a fingerprint: whoever sees single reports can link them over time."
 	case name == dbitflip:

@@ -199,15 +199,17 @@ func TestSetCountsFlagsAndSizesOfPrivateGroups(t *testing.T) {
 	m, rng, member := mustNew(t, Spec{Epsilon: 3, Values: 8, Groups: 2, MaxFlags: 2}), seeded(1), SetItem(1, 2)
 	member.Index = 1
 	fleet := slices.Concat(slices.Repeat([]Item{member}, 30), slices.Repeat([]Item{{Index: 1}}, 10), slices.Repeat([]Item{SetItem(0, 1, 2, 3)}, 20))
-	var misses, squares float64
+	var misses, squares, overfull float64
 	for range 4 * setTrials {
 		u := countSets(t, m, rng, fleet)
-		miss := u.Counts[flag] - 0.75*u.Counts[size] + 0.1*(u.Counts[size-1]-20)
-		misses, squares = misses+miss, squares+math.Pow(u.Counts[flag]-0.75*u.Counts[size], 2)
+		miss := u.Counts[flag] - 0.75*u.Counts[size]
+		misses, squares = misses+miss, squares+miss*miss
+		overfull += u.Counts[size-1] / (4 * setTrials)
 	}
 	if math.Abs(misses) > sigmas*math.Sqrt(squares) {
 		t.Errorf("the bias is %.2f", misses/(4*setTrials))
 	}
+	within(t, "size of a group whose devices have too many flags", overfull, 20, sigmas*math.Sqrt(m.rates().Variance(20, devices)/(4*setTrials))/20)
 	want := m.rates().Variance(30, devices) + 0.75*0.75*m.rates().Variance(40, devices) - 2*0.75*m.FlagCovariance(30, 10, 20)
 	within(t, "variance of a flag against its group's size", squares/(4*setTrials), want, sigmas*math.Sqrt(2.0/(4*setTrials)))
 }

@@ -32,6 +32,7 @@ func Audit(w io.Writer, format Format, r audit.Report) error {
 	page.item("DAY", "What counts toward a device's daily cap.")
 	page.item("UNCHANGING", "The ε of a value that never changes: for ever if it is memoized, otherwise in a year.")
 	page.item("YEAR", "The ε of a year of linked reports, however the value changes.")
+	page.item("Scope", "These figures are for the current versions. A device may report an older one until it is retired.")
 	page.item("Caps", fmt.Sprintf("A device refuses more than ε = %g in one report, %g in a day, and %g for one metric's memoized answers.", r.Caps.Report, r.Caps.Daily, r.Caps.Lifetime))
 	for _, m := range r.Metrics {
 		expires := cmp.Or(m.Expires, "never")

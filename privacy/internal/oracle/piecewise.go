@@ -1,9 +1,6 @@
 package oracle
 
-import (
-	"math"
-	"math/rand/v2"
-)
+import "math/rand/v2"
 
 // Piecewise reports on a number from -1 to 1. It is a discrete form of the piecewise
 // mechanism (Wang et al., ICDE 2019). The number is rounded at random to one of an
@@ -105,8 +102,9 @@ func (p Piecewise) Square(number float64) float64 {
 	return ((1-up)*low*low + middle*middle + up*high*high) / 2
 }
 
-// MaxSpread bounds how far the Square of a number is above its plain square.
-func (p Piecewise) MaxSpread() float64 { return math.Pow(p.spacing(), 2) * 0.58 }
+// MaxSpread bounds how far the Square of a number is above its plain square. The
+// spread of a level's two outputs and that of rounding peak together at this figure.
+func (p Piecewise) MaxSpread() float64 { return (0.5 + 2*zigzag*zigzag) * p.spacing() * p.spacing() }
 
 // SumVariance is the variance of a group's estimated sum, given the sum of the
 // Square of its numbers and the sum of their plain squares.
