@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/hushgram/hushgram/privacy"
@@ -12,16 +11,14 @@ import (
 // A version's cells are the items that its mechanism tells apart.
 //
 // They are numbered cell = group*Width + position. The position indexes Labels, and
-// the catch-all, if any, comes last. The group counts through the dimensions with the last one
-// fastest; each dimension's catch-all follows its values.
+// the catch-all, if any, comes last. The group is that of the private dimensions.
 
 // layout holds the lookups that a definition implies.
 type layout struct {
-	labels     []string
-	other      bool
-	positions  map[string]int
-	dimensions []map[string]int
-	groups     int
+	labels          []string
+	other           bool
+	positions       map[string]int
+	private, public grid
 }
 
 func newLayout(d *Definition) (l layout, err error) {
@@ -29,35 +26,8 @@ func newLayout(d *Definition) (l layout, err error) {
 	if l.positions, err = indexList("values", l.labels, MaxValueBytes); err != nil {
 		return l, err
 	}
-	if len(d.Dimensions) > MaxDimensions {
-		return l, fieldError("dimensions", "has %d entries; keep to %d", len(d.Dimensions), MaxDimensions)
-	}
-	l.groups = 1
-	for i, dimension := range d.Dimensions {
-		field := fmt.Sprintf("dimensions[%d]", i)
-		if err := checkName(field+".name", dimension.Name); err != nil {
-			return l, err
-		}
-		if d.dimension(dimension.Name) != i {
-			return l, fieldError(field+".name", "%q is declared twice; remove one", dimension.Name)
-		}
-		if len(dimension.Values) == 0 {
-			return l, fieldError(field+".values", "is empty; list the values to break the metric down by")
-		}
-		if err := checkSeparable(field+".values", dimension.Values, ";", "a dimension's value; avoid semicolons"); err != nil {
-			return l, err
-		}
-		index, err := indexList(field+".values", dimension.Values, MaxValueBytes)
-		if err != nil {
-			return l, err
-		}
-		if len(index)+1 > MaxValues/(l.groups*(len(l.labels)+1)) {
-			return l, fieldError("dimensions", "make more than %d combinations with the values; list fewer", MaxValues)
-		}
-		l.groups *= len(index) + 1
-		l.dimensions = append(l.dimensions, index)
-	}
-	return l, nil
+	err = l.addDimensions(d)
+	return l, err
 }
 
 // checkSeparable refuses a value that could not be read back from a list with the separator.
@@ -68,10 +38,6 @@ func checkSeparable(field string, values []string, separator, advice string) err
 		}
 	}
 	return nil
-}
-
-func (d *Definition) dimension(name string) int {
-	return slices.IndexFunc(d.Dimensions, func(dimension Dimension) bool { return dimension.Name == name })
 }
 
 // Labels names the values that results list: a dictionary, a set's flags, a number's buckets, or
@@ -89,20 +55,8 @@ func (v *Version) Width() int {
 // HasOther reports whether a catch-all follows the labels.
 func (v *Version) HasOther() bool { return v.layout.other }
 
-// Cells is the number of counts that the mechanism estimates, or 0 for a string.
-func (v *Version) Cells() int { return v.layout.groups * v.Width() }
-
-// group numbers a device's combination of dimension values.
-func (v *Version) group(dimensions map[string]string) (group int) {
-	for i, index := range v.layout.dimensions {
-		at, listed := index[normalize(dimensions[v.Dimensions[i].Name])]
-		if !listed {
-			at = len(index)
-		}
-		group = group*(len(index)+1) + at
-	}
-	return group
-}
+// Cells is the number of counts that the mechanism estimates in each public group, or 0 for a string.
+func (v *Version) Cells() int { return v.layout.private.groups * v.Width() }
 
 // cellItem encodes a value of a type that puts each device in exactly one cell. A value that find
 // does not place among the labels goes to the catch-all or, in a closed metric, counts as the default.
@@ -116,5 +70,5 @@ func (v *Version) cellItem(x Value, find func(Value) (position int, listed bool)
 	if !listed {
 		return privacy.Item{}, errors.New("the value is not one that this closed metric lists; send a listed one")
 	}
-	return privacy.Item{Index: v.group(x.Dimensions)*v.Width() + position}, nil
+	return privacy.Item{Index: v.layout.private.group(x.Dimensions)*v.Width() + position}, nil
 }

@@ -11,10 +11,11 @@ const (
 	TypeString  = "string"
 	TypeNumber  = "number"
 	TypeSet     = "set"
+	TypeMean    = "mean"
 )
 
 // metricTypes lists every type, in the order in which messages name them.
-var metricTypes = []metricType{booleanType{}, enumType{}, stringType{}, numberType{}, setType{}}
+var metricTypes = []metricType{booleanType{}, enumType{}, stringType{}, numberType{}, setType{}, meanType{}}
 
 // When a window's histogram is published.
 const (
@@ -52,6 +53,9 @@ type Metric struct {
 	Default string `yaml:"default"`
 	// Buckets divides the range of a number.
 	Buckets *Buckets `yaml:"buckets"`
+	// Min and Max bound the numbers of a mean. One outside them counts as the nearer.
+	Min float64 `yaml:"min"`
+	Max float64 `yaml:"max"`
 	// MaxFlags is how many flags of a set one device usually has at most. A small bound gives much
 	// smaller errors; a device with more counts as a random MaxFlags of them.
 	MaxFlags int `yaml:"max_flags"`
@@ -59,7 +63,7 @@ type Metric struct {
 	MaxBytes int `yaml:"max_bytes"`
 	// Candidates are the strings that live results estimate. Others can be named afterwards.
 	Candidates []string `yaml:"candidates"`
-	// Dimensions break a boolean, enum or number down. They are randomized together with the value.
+	// Dimensions break any type but a string down. Unless public, they are randomized together with the value.
 	Dimensions []Dimension `yaml:"dimensions"`
 
 	// Epsilon bounds what one report reveals. EpsilonInf bounds what any number of reports of an
@@ -85,12 +89,6 @@ type Metric struct {
 	Release  string        `yaml:"release"`
 }
 
-// Dimension is one axis of a breakdown. Values outside its list fall into its catch-all.
-type Dimension struct {
-	Name   string   `yaml:"name" json:"name"`
-	Values []string `yaml:"values" json:"values"`
-}
-
 func (m Metric) impliedType() string {
 	switch {
 	case m.Buckets != nil:
@@ -106,15 +104,17 @@ type Domain struct {
 	Values     []string    `json:"values,omitempty"`
 	Closed     bool        `json:"closed,omitempty"`
 	Edges      []float64   `json:"edges,omitempty"`
+	Min        float64     `json:"min,omitempty"`
+	Max        float64     `json:"max,omitempty"`
 	MaxFlags   int         `json:"max_flags,omitempty"`
 	MaxBytes   int         `json:"max_bytes,omitempty"`
 	Dimensions []Dimension `json:"dimensions,omitempty"`
 }
 
 func (m Metric) domain() (d Domain, err error) {
-	d = Domain{Values: normalizeAll(m.Values), Closed: m.Closed, MaxFlags: m.MaxFlags, MaxBytes: m.MaxBytes}
+	d = Domain{Values: normalizeAll(m.Values), Closed: m.Closed, Min: m.Min, Max: m.Max, MaxFlags: m.MaxFlags, MaxBytes: m.MaxBytes}
 	for _, dimension := range m.Dimensions {
-		d.Dimensions = append(d.Dimensions, Dimension{dimension.Name, normalizeAll(dimension.Values)})
+		d.Dimensions = append(d.Dimensions, Dimension{dimension.Name, normalizeAll(dimension.Values), dimension.Public})
 	}
 	if m.Buckets != nil {
 		d.Edges, err = m.Buckets.edges()
@@ -128,6 +128,8 @@ func (d *Definition) typeFields() []optionalField {
 		{"values", len(d.Values) > 0},
 		{"closed", d.Closed},
 		{"buckets", len(d.Edges) > 0},
+		{"min", d.Min != 0},
+		{"max", d.Max != 0},
 		{"max_flags", d.MaxFlags != 0},
 		{"max_bytes", d.MaxBytes != 0},
 		{"candidates", len(d.Candidates) > 0},

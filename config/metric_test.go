@@ -52,7 +52,7 @@ func TestEveryEditChangesTheFingerprint(t *testing.T) {
 		"mechanism":   {func(m *Metric) { m.Mechanism = "rappor" }, false},
 		"order":       {func(m *Metric) { m.Values = []string{"b", "a"} }, false},
 		"closed":      {func(m *Metric) { m.Closed = true }, false},
-		"dimensions":  {func(m *Metric) { m.Dimensions = []Dimension{{"os", []string{"linux"}}} }, false},
+		"dimensions":  {func(m *Metric) { m.Dimensions = []Dimension{{Name: "os", Values: []string{"linux"}}} }, false},
 		"description": {func(m *Metric) { m.Description = "x" }, true},
 		"default":     {func(m *Metric) { m.Default = "a" }, true},
 		"window":      {func(m *Metric) { m.Window = time.Hour }, true},
@@ -176,9 +176,9 @@ func TestFaultsNameTheirField(t *testing.T) {
 		{"buckets", Metric{Buckets: &Buckets{Edges: []float64{1, 1}}}},
 		{"buckets", Metric{Buckets: &Buckets{Max: math.Inf(1), Count: 2}}},
 		{"buckets.min", Metric{Buckets: &Buckets{Scale: "exponential", Max: 8, Count: 3}}},
-		{"dimensions[1].name", Metric{Values: ab, Dimensions: []Dimension{{"os", ab}, {"os", ab}}}},
-		{"dimensions[0].values[0]", Metric{Values: ab, Dimensions: []Dimension{{"os", []string{""}}}}},
-		{"dimensions", Metric{Values: ab, Dimensions: []Dimension{{"x", numbered(999)}, {"y", numbered(999)}}}},
+		{"dimensions[1].name", Metric{Values: ab, Dimensions: []Dimension{{Name: "os", Values: ab}, {Name: "os", Values: ab}}}},
+		{"dimensions[0].values[0]", Metric{Values: ab, Dimensions: []Dimension{{Name: "os", Values: []string{""}}}}},
+		{"dimensions", Metric{Values: ab, Dimensions: []Dimension{{Name: "x", Values: numbered(999)}, {Name: "y", Values: numbered(999)}}}},
 	} {
 		if c.m.Name == "" {
 			c.m.Name = "m"

@@ -61,6 +61,9 @@ func (localModel) terms(v *Version) terms {
 
 func (localModel) declare(m Metric, d *Definition) error {
 	d.Release = cmp.Or(m.Release, ReleaseLive)
+	if len(d.dimensions(true)) > 0 {
+		d.Release = cmp.Or(m.Release, ReleaseFinal)
+	}
 	for _, field := range []optionalField{
 		{"delta", m.Delta != 0}, {"public_label", m.PublicLabel}, {"match", m.Match != ""}, {"sample", m.Sample != 0},
 		{"separator", m.Separator != ""}, {"fragments", m.Fragments != 0}, {"min_crowd", m.MinCrowd != 0},
@@ -117,7 +120,7 @@ func (localModel) mechanism(v *Version) (*privacy.Mechanism, error) {
 	if v.Privacy.Values != spec.Values {
 		return nil, fieldError("mechanism", "is set up for %d values, and the metric has %d", v.Privacy.Values, spec.Values)
 	}
-	if v.Privacy.IsSet() != spec.Set {
+	if v.Privacy.IsSet() != spec.Set || v.Privacy.IsMean() != spec.Mean || v.Privacy.Groups != spec.Groups {
 		return nil, fieldError("mechanism", "%.70q is not set up for type %s; choose auto", v.Privacy.Mechanism, v.Type)
 	}
 	mechanism, err := privacy.New(v.Privacy)

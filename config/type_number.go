@@ -29,6 +29,9 @@ func (numberType) item(v *Version, x Value) (privacy.Item, error) {
 	})
 }
 
+// maxMagnitude bounds an edge or the end of a range, so that squares and sums stay finite.
+const maxMagnitude = 1e100
+
 // MaxBuckets is the most buckets that a number can have between its first and last edge.
 const MaxBuckets = 1000
 
@@ -101,7 +104,7 @@ func (numberType) check(d *Definition) error {
 		return fieldError("buckets", "a number needs 1 to %d buckets, such as {min: 0, max: 100, count: 10}", MaxBuckets)
 	}
 	for i, edge := range edges {
-		if !(math.Abs(edge) <= 1e100) {
+		if !(math.Abs(edge) <= maxMagnitude) {
 			return fieldError("buckets", "edge %v is not a number between -1e100 and 1e100", edge)
 		}
 		if i > 0 && edge <= edges[i-1] {

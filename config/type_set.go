@@ -11,7 +11,7 @@ import (
 type setType struct{ baseType }
 
 func (setType) name() string                          { return TypeSet }
-func (setType) fields() []string                      { return []string{"values", "max_flags"} }
+func (setType) fields() []string                      { return []string{"values", "max_flags", "dimensions"} }
 func (setType) labels(d *Definition) ([]string, bool) { return d.Values, false }
 func (setType) labelsIn(x Value) []string             { return x.Flags }
 
@@ -39,9 +39,15 @@ func (setType) item(v *Version, x Value) (privacy.Item, error) {
 			positions = append(positions, i)
 		}
 	}
-	return privacy.SetItem(positions...), nil
+	item := privacy.SetItem(positions...)
+	item.Index = v.layout.private.group(x.Dimensions)
+	return item, nil
 }
 
 func (setType) spec(v *Version) privacy.Spec {
-	return privacy.Spec{Values: v.Cells(), Set: true, MaxFlags: v.MaxFlags}
+	spec := privacy.Spec{Values: v.Cells(), Set: true, MaxFlags: v.MaxFlags}
+	if groups := v.layout.private.groups; groups > 1 {
+		spec.Groups = groups
+	}
+	return spec
 }

@@ -59,21 +59,28 @@ func normalize(text string) string { return norm.NFC.String(text) }
 
 // Parse reads the text form of a value: any text for an enum or string, true or false, a number,
 // or flags between commas. A breakdown adds its dimensions: "true;os=linux;version=2".
+// It gives those even with an error, so that a device's public group never depends on its value.
 func (v *Version) Parse(text string) (Value, error) {
 	text, dimensions := v.cutDimensions(normalize(text))
 	x, err := v.metricType().parse(text)
-	if err == nil && v.Closed && v.Default == "" {
+	if err == nil && v.NeedsDefault() {
 		_, err = v.metricType().item(v, x)
 	}
 	if err != nil {
-		return Value{}, fmt.Errorf("metric %s: %w", v.Name, err)
+		return Value{None: true, Dimensions: dimensions}, fmt.Errorf("metric %s: %w", v.Name, err)
 	}
 	x.Dimensions = dimensions
 	return x, nil
 }
 
+// NeedsDefault reports whether some values have no item, because the metric has neither a catch-all
+// nor a default to count them as.
+func (d *Definition) NeedsDefault() bool {
+	return d.Default == "" && (d.Closed && d.Type != TypeBoolean || d.Type == TypeMean)
+}
+
 // Item gives what the mechanism randomizes for a value. Whether a device reports must not depend on
-// its value, so every value has an item, except in a closed metric without a default. If nothing
+// its value, so every value has an item, unless [Definition.NeedsDefault]. If nothing
 // happened and no default is declared, it is false, the empty set, the empty string or the catch-all.
 func (v *Version) Item(x Value) (privacy.Item, error) {
 	if x.None {

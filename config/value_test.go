@@ -22,7 +22,7 @@ func everyType() map[string]*Version {
 		{Name: "number", Buckets: &Buckets{Max: 20, Count: 2}},
 		{Name: "set", Type: TypeSet, Values: []string{"a", "b", "c"}},
 		{Name: "padded", Type: TypeSet, Values: []string{"a", "b", "c", "d"}, MaxFlags: 2},
-		{Name: "breakdown", Values: []string{"a", "b;os=x"}, Default: "a", Dimensions: []Dimension{{"os", []string{"linux", "plan9"}}, {"v", []string{"1.10"}}}},
+		{Name: "breakdown", Values: []string{"a", "b;os=x"}, Default: "a", Dimensions: []Dimension{{Name: "os", Values: []string{"linux", "plan9"}}, {Name: "v", Values: []string{"1.10"}}}},
 	} {
 		m.Epsilon = 2
 		versions[m.Name] = testbed.Must(Compile(m))

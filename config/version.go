@@ -108,7 +108,10 @@ func (v *Version) finish(stored []byte) (err error) {
 	}
 	v.stored, v.format, v.Fingerprint = stored, formatOf(stored), fingerprint(fingerprintLabel, stored)
 	v.Mechanism, err = v.model().mechanism(v)
-	return err
+	if err != nil {
+		return err
+	}
+	return v.checkPublic()
 }
 
 // MarshalJSON gives the definition, in the bytes that the fingerprint covers.
@@ -153,9 +156,12 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// MemoKey covers the name, the domain and the randomizer only, so answers memoized under it
-// survive every other edit, and the counters of versions that share it add up.
-func (v *Version) MemoKey() Fingerprint {
+// MemoKey is the CounterKey without public dimensions. Answers memoized under it survive every
+// other edit, and a device that changes its public group draws no new one.
+func (v *Version) MemoKey() Fingerprint { return v.WithoutPublic().CounterKey() }
+
+// CounterKey covers the name, the domain and the randomizer only, so the counters of versions that share it add up.
+func (v *Version) CounterKey() Fingerprint {
 	// Every field was checked and encoded once before, so this cannot fail.
 	data, _ := json.Marshal(struct {
 		Name    string         `json:"name"`

@@ -21,7 +21,7 @@ type localCounter struct {
 
 func (c localCounter) addBatch(ctx context.Context, batch incomingBatch, into store.Committer) error {
 	commit := store.Commit{Sequence: batch.sequence, Pool: batch.Pool, Rejected: map[report.Reason]int64{}, Replay: batch.replay}
-	sum := newPartial(c.version.Mechanism)
+	sum := newPartial(c.version)
 	defer sum.release()
 	var payloads [][]byte
 	seen := make(map[report.ID]bool, len(batch.Reports))

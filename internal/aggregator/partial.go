@@ -3,14 +3,14 @@ package aggregator
 import (
 	"sync"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
-	"github.com/hushgram/hushgram/privacy"
 )
 
 // partial sums the reports of one batch. Its cost depends on the counters that they touch, not on
 // the size of the sketch.
 type partial struct {
-	mechanism *privacy.Mechanism
+	version *config.Version
 	// counts is zero except at the indexes in touched.
 	counts  []uint32
 	touched []uint32
@@ -19,18 +19,18 @@ type partial struct {
 
 var idlePartials = sync.Pool{New: func() any { return new(partial) }}
 
-func newPartial(mechanism *privacy.Mechanism) *partial {
+func newPartial(version *config.Version) *partial {
 	p := idlePartials.Get().(*partial)
-	p.mechanism = mechanism
-	if len(p.counts) < mechanism.Counters() {
-		p.counts = make([]uint32, mechanism.Counters())
+	p.version = version
+	if len(p.counts) < version.Counters() {
+		p.counts = make([]uint32, version.Counters())
 	}
 	return p
 }
 
 // add counts a randomized payload, or refuses it whole.
 func (p *partial) add(payload []byte) error {
-	cells, err := p.mechanism.Cells(p.cells[:0], payload)
+	cells, err := p.version.Increments(p.cells[:0], payload)
 	if err != nil {
 		return err
 	}

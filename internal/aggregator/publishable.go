@@ -23,7 +23,7 @@ func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part 
 			parts = append(parts, part)
 		} else if part.Reports > 0 {
 			// Versions with one domain and one randomizer have counters that add up.
-			key := part.Version.MemoKey()
+			key := part.Version.CounterKey()
 			groups[key] = append(groups[key], finalCount{part, partOf(live, part.Version)})
 		}
 	}
@@ -67,11 +67,14 @@ func combine(group []finalCount) []analysis.Part {
 		addPart(&sum, count.whole)
 	}
 	sum.SmallestStep = cmp.Or(step, sum.Reports)
+	minBatch := 0
 	for _, count := range group {
+		minBatch = max(minBatch, count.whole.Version.MinBatch)
 		if count.live.Reports > 0 {
 			sum.SmallestStep = min(sum.SmallestStep, count.live.SmallestStep)
 		}
 	}
+	sum.FoldSmallGroups(minBatch)
 	return append(withheld, sum)
 }
 

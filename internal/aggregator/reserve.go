@@ -52,7 +52,7 @@ func (p *livePublisher) reserveOf(ctx context.Context, key reserveKey) (*reserve
 func (a *Aggregator) readReserve(ctx context.Context, key reserveKey) (*reserve, error) {
 	reserved, size := new(reserve), key.version.HeldBack()
 	opener, seen := a.newOpener(ctx), map[report.ID]bool{}
-	sum := newPartial(key.version.Mechanism)
+	sum := newPartial(key.version)
 	defer sum.release()
 
 	for sequence := uint64(0); reserved.reports < size; {

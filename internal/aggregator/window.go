@@ -41,7 +41,7 @@ func (w versionWindow) shards() []bus.Shard {
 
 // sum adds up the shards, each as read returns it. It also returns the sequences of their batches.
 func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis.Part, []uint64, error) {
-	part := analysis.Part{Version: w.version, Counters: make([]int64, w.version.Mechanism.Counters()), Rejected: map[string]int64{}}
+	part := analysis.Part{Version: w.version, Counters: make([]int64, w.version.Counters()), Rejected: map[string]int64{}}
 	var sequences []uint64
 	var rejected int64
 	for _, shard := range w.shards() {

@@ -21,7 +21,10 @@ func compatible(all []*source) []*source {
 	first, chosen := bySize[0], map[*source]bool{}
 	var joined selection
 	for _, s := range bySize {
-		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && s.model == first.model
+		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && s.model == first.model && s.Min == first.Min && s.Max == first.Max
+		for other, joins := range chosen {
+			alike = alike && !(joins && differInPublic(s.Version, other.Version))
+		}
 		chosen[s] = alike && (s == first || !joined.spoiledBy(s)) && joined.join(s.Version)
 		if chosen[s] {
 			joined.reports += float64(s.reports)

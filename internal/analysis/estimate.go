@@ -25,6 +25,7 @@ var estimators = map[string]estimator{
 	config.TypeNumber:  estimateCells,
 	config.TypeString:  estimateStrings,
 	config.TypeSet:     estimateFlags,
+	config.TypeMean:    estimateMeans,
 }
 
 // privacyModel is what differs between local and crowd metrics.
@@ -117,6 +118,9 @@ func collect(h *histogram.Histogram, tallies []Tally, only config.Fingerprint) (
 			if !modelOf(p.Version).publishable(p) {
 				h.Withheld++
 				continue
+			}
+			if p.GroupsWithheld {
+				h.Withheld++
 			}
 			s := byVersion[id.version]
 			if s == nil {

@@ -34,7 +34,7 @@ func (localModel) estimate(h *histogram.Histogram, sources []*source, options hi
 	if !known {
 		return fmt.Errorf("type %s has no estimator", h.Type)
 	}
-	return estimate(h, sources, options)
+	return estimateByPublicGroup(h, sources, options, estimate)
 }
 
 func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
@@ -64,21 +64,22 @@ func shuffled(local float64, reports int64) *histogram.Shuffled {
 	return &histogram.Shuffled{Epsilon: privacy.ShuffledEpsilon(local, reports, privacy.DefaultDelta), Delta: privacy.DefaultDelta, Reports: reports}
 }
 
-// each calls use with unbiased counts that together cover the source. Counters of fresh noise are
-// added first, which is exact and quicker. Memoized noise repeats, so those windows stay apart for
-// [privacy.Unbiased.Add] to allow for it.
-func (s *source) each(candidates []string, use func(privacy.Unbiased)) error {
-	parts := s.parts
-	if len(parts) > 1 && !s.Mechanism.Longitudinal() {
-		sum := Part{Reports: s.reports, Counters: make([]int64, s.Mechanism.Counters())}
-		for _, p := range parts {
-			for i, counter := range p.Counters {
-				sum.Counters[i] += counter
-			}
-		}
-		parts = []Part{sum}
+// mergedParts adds up the counters of fresh noise, which is exact and quicker to estimate. Memoized
+// noise repeats, so those windows stay apart for [privacy.Unbiased.Add] to allow for it.
+func (s *source) mergedParts() []Part {
+	if len(s.parts) == 1 || s.Mechanism.Longitudinal() {
+		return s.parts
 	}
-	for _, p := range parts {
+	sum := Part{Reports: s.reports, Counters: make([]int64, s.Counters())}
+	for _, p := range s.parts {
+		addCounters(sum.Counters, p.Counters)
+	}
+	return []Part{sum}
+}
+
+// each calls use with unbiased counts that together cover the source.
+func (s *source) each(candidates []string, use func(privacy.Unbiased)) error {
+	for _, p := range s.mergedParts() {
 		u, err := s.Mechanism.Estimate(p.Counters, p.Reports, candidates)
 		if err != nil {
 			return fmt.Errorf("version %v: %w", s.Fingerprint, err)

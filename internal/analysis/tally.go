@@ -58,6 +58,8 @@ type Part struct {
 	// Apart says that the collector ran apart from the edge and the shufflers. Without it, nothing
 	// is claimed against the collector.
 	Apart bool `json:"apart,omitempty"`
+	// GroupsWithheld says that some public groups were left out, being too small even together.
+	GroupsWithheld bool `json:"groups_withheld,omitempty"`
 	// Checkpoint belongs to a live update. Releases that held nothing back wrote none.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 }
@@ -101,7 +103,7 @@ func (p *Part) check(metric string, counters int) error {
 		return fmt.Errorf("version %v belongs to metric %s", p.Version.Fingerprint, p.Version.Name)
 	case p.Reports < 0 || p.Reports > maxReports || p.SmallestStep < 0 || p.SmallestPool < 0:
 		return fmt.Errorf("version %v has an impossible number of reports", p.Version.Fingerprint)
-	case counters != 0 && (p.Version.Mechanism == nil || counters != p.Version.Mechanism.Counters()):
+	case counters != 0 && (p.Version.Mechanism == nil || counters != p.Version.Counters()):
 		return fmt.Errorf("version %v does not have %d counters", p.Version.Fingerprint, counters)
 	}
 	for _, found := range p.Found {

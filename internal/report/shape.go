@@ -49,7 +49,7 @@ func NewShape(metric *config.Version, window config.Window, key config.PublicKey
 	if metric.IsCrowd() {
 		return crowdShape(metric, window, key)
 	}
-	return newShape(Local, metric, window, key, metric.Mechanism.ReportSize())
+	return newShape(Local, metric, window, key, metric.PayloadSize())
 }
 
 func newShape(kind Kind, metric *config.Version, window config.Window, key config.PublicKey, payloadSize int) (*Shape, error) {

@@ -41,11 +41,12 @@ type Tally struct {
 
 // Fleet is a set of simulated devices. One from [New] is safe for concurrent use.
 type Fleet struct {
-	metric  *config.Version
-	groups  []Group
-	items   []privacy.Item
-	devices int64
-	model   privacyModel
+	metric       *config.Version
+	groups       []Group
+	items        []privacy.Item
+	publicGroups []int
+	devices      int64
+	model        privacyModel
 
 	// memos has an entry for each device of a longitudinal fleet, and is otherwise nil.
 	memos []privacy.Memo
@@ -80,6 +81,7 @@ func New(metric *config.Version, groups []Group) (*Fleet, error) {
 			return nil, fmt.Errorf("group %d has %d devices; no count may be negative, and a fleet has at most %d", i+1, group.Count, int64(MaxDevices))
 		}
 		f.devices += group.Count
+		f.publicGroups = append(f.publicGroups, metric.PublicGroup(group.Value))
 		var err error
 		if f.items[i], err = metric.Item(group.Value); err != nil {
 			return nil, fmt.Errorf("group %d: %w", i+1, err)

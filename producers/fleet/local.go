@@ -39,7 +39,7 @@ func (f localModel) randomize(ctx context.Context, values *urn, size int, use ch
 	}
 	var partials [][]int64
 	err := values.drain(ctx, size, func() chunkFunc[int] {
-		w := &worker{Fleet: f.Fleet, rng: privacy.NewRand(), counters: make([]int64, f.metric.Mechanism.Counters())}
+		w := &worker{Fleet: f.Fleet, rng: privacy.NewRand(), counters: make([]int64, f.metric.Counters())}
 		partials = append(partials, w.counters)
 		payloads := make([][]byte, size)
 		return func(ctx context.Context, first int64, groups []int) (err error) {
@@ -81,7 +81,8 @@ func (w *worker) report(device int64, group int) (payload []byte, err error) {
 	if payload, err = w.metric.Mechanism.Randomize(w.rng, w.items[group], memo); err != nil {
 		return nil, err
 	}
-	if w.cells, err = w.metric.Mechanism.Cells(w.cells[:0], payload); err != nil {
+	payload = w.metric.Payload(w.publicGroups[group], payload)
+	if w.cells, err = w.metric.Increments(w.cells[:0], payload); err != nil {
 		return nil, errors.Join(errors.New("the mechanism refused its own report"), err)
 	}
 	for _, cell := range w.cells {

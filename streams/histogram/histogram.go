@@ -39,11 +39,14 @@ type Histogram struct {
 	Values []Value `json:"values"`
 	// Other is the catch-all: values outside the dictionary or the candidates, and NaN.
 	Other *Value `json:"other,omitempty"`
-	// Summary belongs to numbers.
+	// Summary belongs to numbers and means.
 	Summary *Summary `json:"summary,omitempty"`
 	// Dimensions and Groups belong to breakdowns. Values then covers all groups together.
 	Dimensions []string `json:"dimensions,omitempty"`
 	Groups     []Group  `json:"groups,omitempty"`
+	// PublicDimensions names those that were sent without noise. A public group with fewer than
+	// MinBatch reports in a window is counted in the catch-all of all of them.
+	PublicDimensions []string `json:"public_dimensions,omitempty"`
 
 	Guarantee *Guarantee `json:"guarantee,omitempty"`
 	// Versions are those counted. Omitted are those that cannot be added to them, or that would
@@ -94,7 +97,7 @@ type Group struct {
 	Total      Value             `json:"total"`
 	Values     []Value           `json:"values"`
 	Other      *Value            `json:"other,omitempty"`
-	// Summary belongs to a number's largest groups, if their Total is detected.
+	// Summary belongs to a mean's groups, and to a number's largest groups if their Total is detected.
 	Summary *Summary `json:"summary,omitempty"`
 }
 

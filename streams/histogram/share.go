@@ -23,6 +23,8 @@ type Share struct {
 	Low      float64 `json:"low"`
 	High     float64 `json:"high"`
 	Of       Base    `json:"of"`
+	// True is known only to a simulation.
+	True *float64 `json:"true,omitempty"`
 }
 
 // CompleteShares gives a share to each value that has none yet. Estimating gives one only to the
@@ -105,5 +107,5 @@ func withOther(values []Value, other *Value) []*Value {
 
 func newShare(estimate, low, high float64, of Base) Share {
 	estimate, low, high = ratio.RoundShare(estimate, low, high)
-	return Share{estimate, low, high, of}
+	return Share{Estimate: estimate, Low: low, High: high, Of: of}
 }

@@ -3,7 +3,7 @@ package histogram
 import "math"
 
 // Summary describes a number. NaN is left out. The intervals allow for the noise and for the width
-// of the buckets.
+// of the buckets. A metric of type mean has no buckets, and no quantiles.
 type Summary struct {
 	Mean      Statistic  `json:"mean"`
 	Quantiles []Quantile `json:"quantiles"`
@@ -23,6 +23,8 @@ type Statistic struct {
 	// Coarse says that Estimate means little, because the buckets limit the answer more than the
 	// noise does, or because it lies in a tail that is mostly noise. Show the interval in its place.
 	Coarse bool `json:"coarse,omitempty"`
+	// True is known only to a simulation.
+	True *float64 `json:"true,omitempty"`
 }
 
 // Bounds gives the interval, with an infinity at an end that the buckets leave open.

@@ -192,10 +192,10 @@ func (e *Edge) Open(sealed []byte, key *keystore.PrivateKey) (*report.Shape, []b
 // Count adds up the counters of reports of one version.
 func (e *Edge) Count(version *config.Version, reports [][]byte) []int64 {
 	e.t.Helper()
-	counters := make([]int64, version.Mechanism.Counters())
+	counters := make([]int64, version.Counters())
 	for _, sealed := range reports {
 		_, payload := e.Open(sealed, e.Key)
-		cells, err := version.Mechanism.Cells(nil, payload)
+		cells, err := version.Increments(nil, payload)
 		Must(e.t, err)
 		for _, cell := range cells {
 			counters[cell]++
