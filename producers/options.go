@@ -61,6 +61,10 @@ type Options struct {
 	// Longitudinal names the metrics that must memoize their answers. Any other version of them is
 	// refused, and their earlier reports with fresh noise count against [Caps.Lifetime].
 	Longitudinal []string
+	// PublicDimensions allows the dimensions that a metric may send without noise, and gives this
+	// device's value for each, as in {"arm": "b"}. A value given to [Device.Report] may set another with
+	// [Value.By]. Observed metrics always use these, so that a group never shows that something happened.
+	PublicDimensions map[string]string
 	// Crowds names the crowd metrics that the device may report, and pins their shufflers.
 	Crowds Crowds
 
@@ -137,8 +141,9 @@ func (o *Options) app(signer config.SignerKey, pin *policy.Pin) *machine.App {
 	return &machine.App{
 		Signer: signer.String(), Caps: policy.Caps(o.Caps), Pin: pin, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
 		Crowds: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels, SecondShuffler: !o.Crowds.keys.Second.IsZero(),
-		ObliviousHTTP: strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
-		Outbox:        o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
+		PublicDimensions: maps.Clone(o.PublicDimensions),
+		ObliviousHTTP:    strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
+		Outbox:           o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
 	}
 }
 
@@ -154,6 +159,11 @@ func (o *Options) fillAndCheck() error {
 		return fmt.Errorf("Options.Outbox is %d; use 1 to %d", o.Outbox, maxOutbox)
 	case len(o.Observed) > maxObserved:
 		return fmt.Errorf("Options.Observed has %d metrics; declare at most %d", len(o.Observed), maxObserved)
+	}
+	for name, value := range o.PublicDimensions {
+		if config.CheckName(name) != nil || len(value) > config.MaxValueBytes {
+			return fmt.Errorf("Options.PublicDimensions has %.70q; give a dimension's name, and a value of at most %d bytes", name, config.MaxValueBytes)
+		}
 	}
 	for name, rule := range o.Observed {
 		if err := checkNames("Options.Observed", name); err != nil {

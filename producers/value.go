@@ -25,7 +25,7 @@ func Text(text string) Value { return ofKind(machine.Text, clip(text, maxTextByt
 // Bool is the value of a boolean metric.
 func Bool(on bool) Value { return ofKind(machine.Bool, strconv.FormatBool(on)) }
 
-// Number is the value of a number metric.
+// Number is the value of a number or mean metric.
 func Number(x float64) Value { return Value{machine.Value{Kind: machine.Number, Number: x}} }
 
 // Flags is the value of a set metric: the flags that are on.

@@ -34,6 +34,7 @@ type send struct {
 
 	via, manifestFile, pinFile                 string
 	longitudinal, allowCrowd, allowPublicLabel bool
+	publicDimensions                           []string
 }
 
 func sendCommand() *cobra.Command {
@@ -47,7 +48,8 @@ A device gives one report for each metric and window, and keeps count in its
 state folder. To play many devices, pass --new-device.
 
 VALUE is a word or any text, true or false, a number, or flags between commas.
-A breakdown adds its dimensions after semicolons.
+A breakdown adds its dimensions after semicolons. A public one is sent without
+noise, and so needs --allow-public-dimension.
 
 A crowd metric gets the true value, encrypted, and so needs --allow-crowd.
 
@@ -73,6 +75,7 @@ published. The manifest then comes from a file, which ` + "`hushgram manifest`" 
 	flags.Float64Var(&s.options.Caps.Delta, "delta-cap", producers.DefaultDeltaCap, "the greatest `δ` that it accepts of a crowd")
 	flags.BoolVar(&s.allowCrowd, "allow-crowd", false, "allow METRIC to be a crowd, which has no local noise")
 	flags.BoolVar(&s.allowPublicLabel, "allow-public-label", false, "also allow it to be a crowd whose value the edge can learn")
+	flags.StringSliceVar(&s.publicDimensions, "allow-public-dimension", nil, "allow the dimension with this `name` to be sent without noise")
 	flags.BoolVar(&s.longitudinal, "longitudinal", false, "refuse any version of METRIC that has no lifetime bound")
 	flags.StringVar(&s.pinFile, "pin", "", "refuse what this `file`, written by \"hushgram pin\", does not cover")
 	flags.StringVar(&s.via, "via", "", "`program` that publishes each sealed report, in place of a connection to the edge")
@@ -117,6 +120,10 @@ func (s *send) run(ctx context.Context, home system.Home) (err error) {
 		if err != nil {
 			return err
 		}
+	}
+	s.options.PublicDimensions = map[string]string{}
+	for _, name := range s.publicDimensions {
+		s.options.PublicDimensions[name] = "" // VALUE gives the group.
 	}
 	if s.longitudinal {
 		s.options.Longitudinal = []string{s.metric}

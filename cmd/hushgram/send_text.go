@@ -20,7 +20,7 @@ func (s *send) refused(cause error) error {
 	case errors.Is(cause, producers.ErrOverCap), errors.Is(cause, producers.ErrOverBudget):
 		hint = "\nThe caps are --report-cap, --daily-cap, --lifetime-cap and --delta-cap"
 	case errors.Is(cause, producers.ErrNotAllowed) && !s.allowPublicLabel && !s.longitudinal && s.pinFile == "":
-		hint = "\nTo send the true value all the same, pass --allow-crowd, or --allow-public-label for a public label"
+		hint = "\nTo send the true value all the same, pass --allow-crowd, --allow-public-label for a public label, or --allow-public-dimension NAME"
 	case errors.Is(cause, producers.ErrUnknownMetric):
 		hint = "\n`hushgram metrics` lists those that are published"
 	}
@@ -49,6 +49,9 @@ func (s *send) pointOutSurprises(manifest *config.Manifest) {
 	}
 	if metric.Crowd != nil && metric.Crowd.Fragments > 1 {
 		say("The value went as %d fragments, which cost ε = %g together.", metric.Crowd.Fragments, metric.Cost())
+	}
+	if metric.Type == config.TypeMean && (value.Number < metric.Min || value.Number > metric.Max) {
+		say("%s ranges from %g to %g, so the value counts as the nearer of those.", s.metric, metric.Min, metric.Max)
 	}
 	for _, flag := range value.Flags {
 		if !slices.Contains(metric.Values, flag) {

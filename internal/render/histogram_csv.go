@@ -14,6 +14,12 @@ const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilo
 
 func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+	optional := func(x *float64) string {
+		if x == nil {
+			return ""
+		}
+		return number(*x)
+	}
 	reports := strconv.FormatInt(h.Reports, 10)
 	if h.TooSmall {
 		reports = ""
@@ -54,7 +60,7 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	}
 	for group, summary := range summaries(h) {
 		for name, s := range summary.All() {
-			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", "",
+			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", optional(s.True),
 				"", "", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
 		}
 	}

@@ -90,27 +90,42 @@ func writeTable(w io.Writer, h *histogram.Histogram) {
 			lines[i+1] = append(lines[i+1], c.cell(r))
 		}
 	}
-	fmt.Fprintf(w, "\n%s\n", alignColumns(lines, alignRight))
+	if len(rows) > 0 {
+		fmt.Fprintf(w, "\n%s", alignColumns(lines, alignRight))
+	}
+	fmt.Fprintln(w)
 	for group, summary := range summaries(h) {
 		if group != "" {
 			fmt.Fprintf(w, "\n%s\n", EscapeTerminal(group))
 		}
 		for name, s := range summary.All() {
-			fmt.Fprintf(w, "%-4s  %s\n", name, statisticText(s))
+			fmt.Fprintf(w, "%-4s  %s\n", name, statisticText(s)+truthText(s))
 		}
 	}
-	for _, note := range append(Notes(h), "LOW to HIGH is a 95% interval. "+h.Guarantee.String()) {
+	intervals := "LOW to HIGH is a 95% interval. "
+	if len(rows) == 0 && h.Summary != nil {
+		intervals = "In brackets is a 95% interval. "
+	}
+	for _, note := range append(Notes(h), intervals+h.Guarantee.String()) {
 		fmt.Fprint(w, Wrap("", EscapeTerminal(note), noteWidth))
 	}
 }
 
-func statisticText(s histogram.Statistic) string {
-	number := func(x float64) string {
-		if math.Abs(x) >= 1000 && math.Abs(x) < 1e15 {
-			return numfmt.Grouped(x)
-		}
-		return fmt.Sprintf("%.4g", x)
+func number(x float64) string {
+	if math.Abs(x) >= 1000 && math.Abs(x) < 1e15 {
+		return numfmt.Grouped(x)
 	}
+	return fmt.Sprintf("%.4g", x)
+}
+
+func truthText(s histogram.Statistic) string {
+	if s.True == nil {
+		return ""
+	}
+	return ", true " + number(*s.True)
+}
+
+func statisticText(s histogram.Statistic) string {
 	interval := number(s.Low) + " to " + number(s.High)
 	switch {
 	case s.AtLeast && s.AtMost:
@@ -172,6 +187,10 @@ func Notes(h *histogram.Histogram) (notes []string) {
 	if len(h.Groups) > 0 {
 		notes = append(notes, "In a group, a value's share is of that group. A group's own share is of all reports.")
 	}
+	if len(h.PublicDimensions) > 0 {
+		notes = append(notes, fmt.Sprintf("Sent without noise: %s. A group of these with fewer than %s reports in a window counts in their catch-all, "+
+			"which is left out if it is still that small.", strings.Join(h.PublicDimensions, ", "), numfmt.Grouped(float64(h.MinBatch))))
+	}
 	if h.Type == config.TypeSet {
 		notes = append(notes, "A report can hold several flags, so shares can sum past 100%.")
 	} else if slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.OutOf > 0 }) {
@@ -185,7 +204,7 @@ func Notes(h *histogram.Histogram) (notes []string) {
 		notes = append(notes, "Only the largest values are shown.")
 	}
 	if h.Withheld > 0 {
-		notes = append(notes, fmt.Sprintf("Windows or versions left out for too few reports: %d.", h.Withheld))
+		notes = append(notes, fmt.Sprintf("Windows, versions or public groups left out for too few reports: %d.", h.Withheld))
 	}
 	for _, v := range h.Omitted {
 		notes = append(notes, fmt.Sprintf("Version %v (%s reports) is left out, because it does not fit the others. "+

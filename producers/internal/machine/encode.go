@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"maps"
+
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
 )
@@ -52,14 +54,30 @@ func (s *step) encode(account *Account, v *config.Version, p Pending) ([][]byte,
 	}
 	item, unlisted := v.Item(x)
 	if unlisted != nil {
-		item = privacy.Item{Index: s.Rand.IntN(v.Cells())}
+		item = privacy.Item{Index: s.Rand.IntN(v.Cells()), Fraction: 0.5}
 	}
 	if misfit != nil || unlisted != nil {
 		s.Replaced++
 	}
+	randomized, err := s.randomize(account, v, item)
+	return [][]byte{v.Payload(publicGroup(v, p, x), randomized)}, err
+}
+
+// publicGroup takes the app's values, over which one given to Report goes. An observed metric ignores
+// the dimensions of its values: a group that came with an event would show that the event happened.
+func publicGroup(v *config.Version, p Pending, x config.Value) int {
+	dimensions := map[string]string{}
+	maps.Copy(dimensions, p.Public)
+	if !p.Observed {
+		maps.Copy(dimensions, x.Dimensions)
+	}
+	return v.PublicGroup(config.Value{Dimensions: dimensions})
+}
+
+// randomize updates the account's memoized answers, if the version has any.
+func (s *step) randomize(account *Account, v *config.Version, item privacy.Item) ([]byte, error) {
 	if !v.Longitudinal() {
-		payload, err := v.Mechanism.Randomize(s.Rand, item, nil)
-		return [][]byte{payload}, err
+		return v.Mechanism.Randomize(s.Rand, item, nil)
 	}
 	var memo privacy.Memo
 	key := v.MemoKey().String()
@@ -76,5 +94,5 @@ func (s *step) encode(account *Account, v *config.Version, p Pending) ([][]byte,
 	if err == nil {
 		account.Memos = put(account.Memos, key, stored)
 	}
-	return [][]byte{payload}, err
+	return payload, err
 }

@@ -135,6 +135,7 @@ func (s *step) assignWindows() {
 // addPending appends a value, and drops the oldest if there are then too many.
 func (s *step) addPending(p Pending) {
 	p.Doubted = s.clockIsBehind() || s.offsetIsUnchecked()
+	p.Public = s.app.PublicDimensions
 	s.Pending = append(s.Pending, p)
 	full := slices.DeleteFunc(slices.Clone(s.Pending), func(other Pending) bool { return other.Metric != p.Metric })
 	if len(full) <= maxPendingPerMetric {

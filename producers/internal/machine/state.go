@@ -54,6 +54,8 @@ type Pending struct {
 	Doubted  bool `json:"doubted,omitempty"`
 	Observed bool `json:"observed,omitempty"`
 	Rule     Rule `json:"rule,omitempty"`
+	// Public is what the app gave for its public dimensions when this value began.
+	Public map[string]string `json:"public,omitempty"`
 
 	// Start and End bound the value's window, and it is submitted at Due. They are zero until the window is known.
 	Start time.Time `json:"start,omitzero"`

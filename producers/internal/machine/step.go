@@ -34,6 +34,7 @@ type App struct {
 	Pin                                *policy.Pin
 	Observed                           map[string]Rule
 	Longitudinal, Crowds, PublicLabels []string
+	PublicDimensions                   map[string]string
 	SecondShuffler, ObliviousHTTP      bool
 	Outbox                             int
 	MayLinger                          bool

@@ -114,7 +114,7 @@ func (v Value) parse(version *config.Version, rule Rule) (x config.Value, err er
 		x, err = version.Parse(v.Plain())
 	}
 	if err != nil {
-		x = config.Value{None: true}
+		x = config.Value{None: true, Dimensions: x.Dimensions}
 	}
 	if given := v.dimensionMap(); given != nil {
 		maps.Insert(given, maps.All(x.Dimensions))

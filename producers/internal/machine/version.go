@@ -56,8 +56,13 @@ func (s *step) checkVersion(v *config.Version, observed bool) error {
 		return Errorf(ErrNotAllowed, "%s is a crowd metric, which must go to an edge and not to the collector's gateway", v.Name)
 	case bounded && !v.Longitudinal():
 		return Errorf(ErrNotAllowed, "this app requires %s to be longitudinal, and the manifest gives it %s; declare it with epsilon_inf", v.Name, v.MechanismName())
-	case observed && v.Closed && v.Default == "" && v.Type != config.TypeBoolean:
-		return Errorf(ErrNotAllowed, "%s is closed and has no default to send when nothing happened; give it one", v.Name)
+	case observed && v.NeedsDefault():
+		return Errorf(ErrNotAllowed, "%s has no catch-all and no default to send when nothing happened; give it a default", v.Name)
+	}
+	for _, d := range v.PublicDimensions() {
+		if _, allowed := s.app.PublicDimensions[d.Name]; !allowed {
+			return Errorf(ErrNotAllowed, "%s sends the dimension %s without noise, and this app has not allowed that", v.Name, d.Name)
+		}
 	}
 	if err := s.app.Pin.Check(v); err != nil {
 		return Errorf(ErrNotAllowed, "%v", err)
