@@ -31,6 +31,11 @@ func (v *Version) PublicGroup(x Value) int { return v.layout.public.group(x.Dime
 // PublicValues names a public group. A dimension in its catch-all has no entry.
 func (v *Version) PublicValues(group int) map[string]string { return v.layout.public.values(group) }
 
+// PrivateValues names the private group of a value in the same way.
+func (v *Version) PrivateValues(x Value) map[string]string {
+	return v.layout.private.values(v.layout.private.group(x.Dimensions))
+}
+
 // WithoutPublic is the version as one public group sees it: a metric with the same mechanism and
 // only the private dimensions. It is for estimating, and keeps the fingerprint of the whole.
 func (v *Version) WithoutPublic() *Version {

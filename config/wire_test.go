@@ -31,7 +31,7 @@ func wireTable(t *testing.T, firstColumn string) (rows [][]string) {
 // wireItem completes a definition from the page, and gives the item of a value under it.
 func wireItem(fields, params, value string) (*Version, privacy.Item) {
 	version := new(Version)
-	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"live","window_seconds":1,"late_seconds":1,
+	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"final","window_seconds":1,"late_seconds":1,
 		%s,"privacy":{"epsilon":20,%s}}`, fields, params)
 	if err := json.Unmarshal([]byte(definition), version); err != nil {
 		panic(err)
@@ -54,6 +54,27 @@ func TestWireVectorsOfItemsHold(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%v: the item is %q", row, got)
+		}
+	}
+}
+
+func TestWireVectorsOfMeansHold(t *testing.T) {
+	const fields = `"type":"mean","min":-10,"max":30,"default":"0","dimensions":[{"name":"os","values":["a","b"]}]`
+	for _, row := range wireTable(t, "Number, as `send` takes it") {
+		_, item := wireItem(fields, `"mechanism":"piecewise","values":3,"levels":3`, row[0])
+		if fmt.Sprint(item.Index, item.Fraction) != row[1]+" "+row[2] {
+			t.Errorf("%v: the item is %+v", row, item)
+		}
+	}
+}
+
+func TestWireVectorsOfPublicDimensionsHold(t *testing.T) {
+	const fields = `"type":"boolean","dimensions":[{"name":"arm","values":["a","b"],"public":true},{"name":"os","values":["x"]},{"name":"v","values":["1"],"public":true}]`
+	for _, row := range wireTable(t, "Value with its dimensions") {
+		v, item := wireItem(fields, `"mechanism":"grr","values":4`, row[0])
+		payload := v.Payload(v.PublicGroup(testbed.Must(v.Parse(row[0]))), testbed.Must(v.Mechanism.Randomize(privacy.NewRand(), item, nil)))
+		if hex.EncodeToString(payload) != row[1] || len(payload) != v.PayloadSize() {
+			t.Errorf("%v: the payload is %x", row, payload)
 		}
 	}
 }

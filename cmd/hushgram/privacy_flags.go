@@ -28,6 +28,27 @@ func addPrivacy(cmd *cobra.Command, metric *config.Metric, epsilonUsage string) 
 	offer(cmd, "mechanism", mechanisms...)
 }
 
+// withFlags overrides the fields of a declared metric with the flags that were given.
+func withFlags(m, flags config.Metric) config.Metric {
+	m.Epsilon, m.EpsilonInf = cmp.Or(flags.Epsilon, m.Epsilon), cmp.Or(flags.EpsilonInf, m.EpsilonInf)
+	m.Mechanism, m.HashRange = cmp.Or(flags.Mechanism, m.Mechanism), cmp.Or(flags.HashRange, m.HashRange)
+	m.Delta, m.MinCrowd = cmp.Or(flags.Delta, m.Delta), cmp.Or(flags.MinCrowd, m.MinCrowd)
+	m.MinBatch, m.Memoize = cmp.Or(flags.MinBatch, m.MinBatch), cmp.Or(flags.Memoize, m.Memoize)
+	m.PublicLabel = m.PublicLabel || flags.PublicLabel
+	return m
+}
+
+func (p *project) findMetric(metrics []config.Metric, name string) (config.Metric, error) {
+	var known []string
+	for _, metric := range metrics {
+		if metric.Name == name {
+			return metric, nil
+		}
+		known = append(known, metric.Name)
+	}
+	return config.Metric{}, fmt.Errorf("there is no metric %.70q; %s declares: %s", name, p.path(), strings.Join(known, ", "))
+}
+
 // checkCrowdFlags gives a crowd its default δ, and refuses flags that the mechanism would ignore.
 func checkCrowdFlags(metric *config.Metric) error {
 	switch isCrowd := metric.Mechanism == config.MechanismCrowd; {

@@ -23,10 +23,11 @@ import (
 const defaultEpsilon = 2
 
 type simulate struct {
-	format              render.Format
-	column, countColumn string
-	devices             int64
-	options             simulation.Options
+	format                      render.Format
+	metric, column, countColumn string
+	project                     *project
+	devices                     int64
+	options                     simulation.Options
 }
 
 func simulateCommand() *cobra.Command {
@@ -39,8 +40,13 @@ show the estimates beside the truth. The file has a header row. The distinct
 values of one column are the dictionary, and each row is one device unless
 --count-column says how many. It needs no project.
 
+With --metric it plays that metric of hushgram.yaml, of any type, and flags
+override the file. Each cell is then written as for ` + "`send`" + `, such as 12.5,
+"a,b" or true;os=linux.
+
 With --mechanism crowd there is no dictionary, and only the values found are listed.`,
 		Example: `  hushgram simulate users.csv --column browser --epsilon 2
+  hushgram simulate drives.csv --column power_on_days --metric drive_age
   hushgram simulate words.csv --count-column count --devices 100000 --epsilon 4
   hushgram simulate hours.csv --count-column count --offline --trials 100 --format json
   hushgram simulate hours.csv --count-column count --epsilon-inf 2 --epsilon 1 --steps 30
@@ -48,6 +54,8 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd.Context(), args[0]) },
 	}
 	flags := cmd.Flags()
+	s.project = addProject(cmd, only())
+	flags.StringVar(&s.metric, "metric", "", "`name` of the project's metric to play (default: the file's values are the dictionary)")
 	addFormat(cmd, &s.format)
 	addPrivacy(cmd, &s.options.Metric, "what one report can reveal (default 2, or half of --epsilon-inf)")
 	flags.StringVar(&s.column, "column", "", "`name` of the column of values (default: the first)")
@@ -64,7 +72,7 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
 }
 
 func (s *simulate) run(ctx context.Context, path string) error {
-	if err := checkCrowdFlags(&s.options.Metric); err != nil {
+	if err := s.chooseMetric(path); err != nil {
 		return err
 	}
 	var work *progress
@@ -91,6 +99,25 @@ func (s *simulate) run(ctx context.Context, path string) error {
 	return err
 }
 
+// chooseMetric takes the project's metric under the flags, or makes one from the flags alone.
+func (s *simulate) chooseMetric(path string) error {
+	metric := &s.options.Metric
+	if s.metric == "" {
+		metric.Epsilon = cmp.Or(metric.Epsilon, metric.EpsilonInf/2, defaultEpsilon)
+		if name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)); config.CheckName(name) == nil {
+			metric.Name = name
+		}
+		return checkCrowdFlags(metric)
+	}
+	file, err := s.project.declared()
+	if err != nil {
+		return err
+	}
+	declared, err := s.project.findMetric(file.metrics, s.metric)
+	s.options.Metric, s.options.Declared = withFlags(declared, *metric), true
+	return err
+}
+
 func (s *simulate) prepare(path string) (*simulation.Simulation, error) {
 	reading := startProgress("Reading the file", unknownTotal)
 	defer reading.end()
@@ -101,15 +128,13 @@ func (s *simulate) prepare(path string) (*simulation.Simulation, error) {
 	if err != nil {
 		return nil, err
 	}
-	metric := &s.options.Metric
-	metric.Epsilon = cmp.Or(metric.Epsilon, metric.EpsilonInf/2, defaultEpsilon)
-	if name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)); config.CheckName(name) == nil {
-		metric.Name = name
-	}
 	s.options.Log = newLog(zerolog.WarnLevel)
 	prepared, err := simulation.New(counts, s.options)
 	if errors.Is(err, simulation.ErrTooManyDevices) {
 		return nil, fmt.Errorf("%s: %w; draw a smaller fleet with the same shares, as with --devices 100000", path, err)
+	}
+	if err != nil && s.options.Declared {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return prepared, nameFlagInError(err)
 }

@@ -50,10 +50,10 @@ func (f fleet) on(v *config.Version) *devices {
 
 func (d *devices) report() Part {
 	v, rng := d.version, &privacy.Rand{Rand: rand.New(rand.NewPCG(rand.Uint64(), 0))}
-	p := Part{Version: v, Reports: int64(len(d.values)), Counters: make([]int64, v.Mechanism.Counters())}
+	p := Part{Version: v, Reports: int64(len(d.values)), Counters: make([]int64, v.Counters())}
 	var cells []uint32
 	for i, value := range d.values {
-		cells = must(v.Mechanism.Cells(cells[:0], must(v.Mechanism.Randomize(rng, must(v.Item(value)), &d.memos[i]))))
+		cells = must(v.Increments(cells[:0], v.Payload(v.PublicGroup(value), must(v.Mechanism.Randomize(rng, must(v.Item(value)), &d.memos[i])))))
 		for _, cell := range cells {
 			p.Counters[cell]++
 		}

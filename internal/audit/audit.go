@@ -108,6 +108,9 @@ func describe(v *config.Version, now time.Time) Metric {
 		Type: v.Type, Mechanism: v.MechanismName(), Memoized: v.Longitudinal(),
 		WithoutNoise: "That the device reported this metric, and for which window.",
 	}
+	for _, d := range v.PublicDimensions() {
+		m.WithoutNoise += fmt.Sprintf(" Its %s, which the collector reads in each report.", d.Name)
+	}
 	windows := WindowsPerYear(v.Window)
 	m.Report, m.Daily = v.Cost(), v.Cost()*float64(windowsIn(24*time.Hour, v.Window))
 	if v.IsCrowd() {

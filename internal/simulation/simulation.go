@@ -44,6 +44,8 @@ var ErrTooManyDevices = errors.New("too many devices to play")
 type Options struct {
 	// Metric gives the name and the privacy. The table gives the values and the size of the fleet.
 	Metric config.Metric
+	// Declared plays Metric as it stands, of any type. The table's cells are then written as for `send`.
+	Declared bool
 	// Each of the Trials has a new fleet, which reports Steps times. Before each step, the values
 	// are permuted among its devices.
 	Trials, Steps int
@@ -62,11 +64,11 @@ type Simulation struct {
 	options Options
 	version *config.Version
 	groups  []fleet.Group
-	truth   map[string]int64
+	truth   truth
 	devices int64
 }
 
-// New checks the options against a table, whose values become the dictionary unless the metric is a crowd.
+// New checks the options against a table, whose values become the dictionary unless the metric is declared or a crowd.
 func New(counts []table.Count, options Options) (*Simulation, error) {
 	options.Trials, options.Steps = cmp.Or(options.Trials, 1), cmp.Or(options.Steps, 1)
 	if options.Progress == nil {
@@ -75,16 +77,14 @@ func New(counts []table.Count, options Options) (*Simulation, error) {
 	if err := options.check(total(counts)); err != nil {
 		return nil, err
 	}
-	s := &Simulation{options: options, truth: make(map[string]int64, len(counts))}
-	for _, count := range counts {
-		s.groups = append(s.groups, fleet.Group{Value: config.Value{Text: count.Value}, Count: count.Count})
-		s.truth[count.Value] = count.Count
-		s.devices += count.Count
-	}
-	metric := fit(options.Metric, counts)
-	metric.Name, metric.Devices = cmp.Or(metric.Name, "simulation"), s.devices
-	if metric.Memoize == nil && metric.EpsilonInf == 0 {
-		metric.Memoize = new(false) // a table alone is played with fresh noise
+	s := &Simulation{options: options, devices: int64(total(counts))}
+	metric := options.Metric
+	if options.Declared {
+		metric = withCandidates(metric, counts)
+		metric.Expires = "" // An expired metric can still be tried.
+	} else {
+		metric = fit(metric, counts)
+		metric.Name, metric.Devices = cmp.Or(metric.Name, "simulation"), s.devices
 	}
 	metric.Window, metric.Late = stepWindow, time.Duration(options.windows())*stepWindow+timeToRun
 	var err error
@@ -92,6 +92,11 @@ func New(counts []table.Count, options Options) (*Simulation, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.groups, err = parseCells(s.version, counts)
+	if err != nil {
+		return nil, err
+	}
+	s.truth = newTruth(s.version, s.groups)
 	return s, nil
 }
 
@@ -187,11 +192,9 @@ func (s *Simulation) lossAt(devices *fleet.Fleet, before int64) *float64 {
 	return nil
 }
 
-// addTruth adds the true counts and the lifetime loss, which only a simulation knows.
+// addTruth adds the true figures and the lifetime loss, which only a simulation knows.
 func (s *Simulation) addTruth(h *histogram.Histogram, loss *float64) *histogram.Histogram {
 	h.Sent, h.MeanLifetimeLoss = new(s.devices), loss
-	for i := range h.Values {
-		h.Values[i].True = new(s.truth[h.Values[i].Value])
-	}
+	s.truth.addTo(h)
 	return h
 }
