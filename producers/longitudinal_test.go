@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/producers/internal/machine"
+	"github.com/hushgram/hushgram/producers/internal/store"
 )
 
 func longitudinal() config.Metric {
@@ -67,6 +69,30 @@ func TestMemoizedAnswersSurviveEditsAndOptingOut(t *testing.T) {
 	if after := w.memos(d); len(before) == 0 || len(after) != 1 || !bytes.Equal(after[key], before) {
 		t.Error("the memoized answer was drawn anew")
 	}
+}
+
+// Format 1 reserved ε∞ for every input, and a migrated state has only a bound on what was really drawn.
+func TestAnInheritedReservationGivesWayToTheTrueCost(t *testing.T) {
+	metric := longitudinal()
+	w := newWorld(t, metric)
+	w.options.Caps.Lifetime = 2
+	w.run(func(d *Device) { w.report(d, "activity", Text("walking")) })
+	must(t, store.Folder(w.options.Dir).Update(new(store.Cache), func(s *machine.State) error {
+		account := s.Ledger.Accounts["activity"]
+		account.Drawn, account.Inherited = nil, 2
+		s.Ledger.Accounts["activity"] = account
+		return nil
+	}))
+	w.advance(day)
+	metric.Values = []string{"walking", "rowing"}
+	w.Edit(w.now(), metric)
+	w.run(func(d *Device) {
+		must(t, d.Refresh(t.Context()))
+		w.report(d, "activity", Text("walking"))
+		if spent := w.status(d).Spending[0]; spent.Epsilon != 2 || len(w.memos(d)) != 2 {
+			t.Errorf("spent %+v on %d sets of answers", spent, len(w.memos(d)))
+		}
+	})
 }
 
 func TestOrdinaryLongitudinalMetricsFitTheDefaultCaps(t *testing.T) {

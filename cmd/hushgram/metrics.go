@@ -76,7 +76,9 @@ func publishCommand() *cobra.Command {
 		Short: "Publish the metrics of hushgram.yaml to a running system",
 		Long: `Sign and publish the metrics of hushgram.yaml. An edited metric gets a new version,
 and the older ones stay offered until they are retired. A metric that the file no
-longer declares is retired. No report is lost. It needs the collector folder.`,
+longer declares is retired. No report is lost. It refuses a metric or an edit that
+devices would refuse under the app's caps, which ` + "`caps:`" + ` in hushgram.yaml repeats.
+It needs the collector folder.`,
 		Example: `  hushgram publish`,
 	}
 	var format render.Format
@@ -92,6 +94,10 @@ longer declares is retired. No report is lost. It needs the collector folder.`,
 			if err != nil && !errors.Is(err, bus.ErrNoManifest) {
 				return err
 			}
+			if err := c.authority.CheckCaps(cmd.Context(), file.versions, file.appCaps()); err != nil {
+				return fmt.Errorf("nothing was published, because %w", err)
+			}
+			file.warnOfDailyCap(func(warning string) { say("%s", warning) })
 			after, err := c.authority.Publish(cmd.Context(), file.versions)
 			if err != nil {
 				return err

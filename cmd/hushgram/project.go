@@ -16,6 +16,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/system"
 )
@@ -110,6 +111,8 @@ type declared struct {
 	home     system.Home
 	metrics  []config.Metric
 	versions []*config.Version
+	// caps is nil if the file does not repeat the app's caps.
+	caps *policy.Caps
 }
 
 var errNoProject = errors.New("run `hushgram init`, or name the project's folder with --dir")
@@ -126,7 +129,7 @@ func (p *project) declared() (declared, error) {
 		return declared{}, fmt.Errorf("%s declares no metric; add one under `metrics:`", p.path())
 	}
 	versions, err := file.Versions()
-	return declared{home, file.Metrics, versions}, err
+	return declared{home, file.Metrics, versions, file.Caps}, err
 }
 
 // completeMetric offers the names in hushgram.yaml as a command's first argument.

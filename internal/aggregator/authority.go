@@ -30,6 +30,14 @@ func NewAuthority(core *bus.Conn, signer *keystore.Signer, keyDir string) *Autho
 // Publish makes each version the newest of its metric, and stops offering metrics that are
 // not among them. It signs the first manifest if there is none.
 func (a *Authority) Publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
+	manifest, err := a.publish(ctx, versions)
+	if err != nil {
+		return nil, err
+	}
+	return manifest, a.recordHistory(ctx)
+}
+
+func (a *Authority) publish(ctx context.Context, versions []*config.Version) (*config.Manifest, error) {
 	_, err := a.control.Refresh(ctx)
 	if errors.Is(err, bus.ErrNoManifest) {
 		first, err := a.publishFirst(ctx, versions)

@@ -42,16 +42,12 @@ func (a *Authority) history(ctx context.Context) (_ policy.History, revision uin
 	return stored.With(listed), document.Revision, nil
 }
 
-// recordHistory adds versions that are about to be published to the record.
-func (a *Authority) recordHistory(ctx context.Context, versions []*config.Version) error {
+// recordHistory adds the manifest's versions to the record.
+func (a *Authority) recordHistory(ctx context.Context) error {
 	for {
 		history, revision, err := a.history(ctx)
-		if err != nil {
+		if err != nil || len(history) == 0 {
 			return err
-		}
-		history = history.With(versions)
-		if len(history) == 0 {
-			return nil
 		}
 		if _, err := bus.PutRecord(ctx, a.documents, historyKey, revision, history); !errors.Is(err, bus.ErrConflict) {
 			return err

@@ -21,7 +21,12 @@ const (
 )
 
 // Caps limit the privacy that a device spends. Package producers documents the fields.
-type Caps struct{ Report, Daily, Lifetime, Delta float64 }
+type Caps struct {
+	Report   float64 `yaml:"report"`
+	Daily    float64 `yaml:"daily"`
+	Lifetime float64 `yaml:"lifetime"`
+	Delta    float64 `yaml:"delta"`
+}
 
 // WithDefaults fills in the zero fields.
 func (c Caps) WithDefaults() Caps {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/audit"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/internal/textfile"
 	"github.com/hushgram/hushgram/internal/yamlfile"
@@ -23,6 +24,8 @@ type Project struct {
 	Metrics  []config.Metric
 	Settings config.Settings
 	Audit    audit.Limits
+	// Caps repeats the caps that the app sets. It is nil if the file has none.
+	Caps *policy.Caps
 	// Dir is the file's folder, where relative paths start.
 	Dir string
 
@@ -31,6 +34,7 @@ type Project struct {
 
 type projectFile struct {
 	Metrics  []metricEntry   `yaml:"metrics"`
+	Caps     *policy.Caps    `yaml:"caps"`
 	Settings config.Settings `yaml:",inline"`
 	Audit    audit.Limits    `yaml:"audit"`
 }
@@ -55,7 +59,10 @@ func Load(path string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Project{Settings: file.Settings, Audit: file.Audit, Dir: filepath.Dir(path), source: src}
+	if file.Caps != nil && !file.Caps.WithDefaults().Valid() {
+		return nil, src.errorf("caps", "each must be above 0; leave one out for its default")
+	}
+	p := &Project{Settings: file.Settings, Caps: file.Caps, Audit: file.Audit, Dir: filepath.Dir(path), source: src}
 	listed := 0
 	for i, entry := range file.Metrics {
 		m, err := p.complete(metricField(i), entry)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/policy"
 )
 
 // Roles say what runs in a process.
@@ -30,6 +31,8 @@ type Roles struct {
 	// Versions are the project's metrics. With an embedded core they are published at the
 	// start; otherwise only if the core has no manifest yet.
 	Versions []*config.Version
+	// Caps, if set, must allow the Versions that an embedded core publishes.
+	Caps *policy.Caps
 	// Throwaway says that the data will be deleted, so that nothing needs to reach the disk.
 	Throwaway bool
 }

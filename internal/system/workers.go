@@ -90,7 +90,7 @@ func (s *System) startAggregators() error {
 			return err
 		}
 		if s.roles.Core && number == 0 {
-			if _, err := aggregator.NewAuthority(options.Core, options.Signer, options.KeyDir).Publish(s.ctx, options.Versions); err != nil {
+			if err := s.publish(aggregator.NewAuthority(options.Core, options.Signer, options.KeyDir)); err != nil {
 				return err
 			}
 		}
@@ -125,4 +125,14 @@ func (s *System) openStore(signer config.SignerKey) (aggregator.Store, error) {
 		return aggregator.AwaitRedis(s.ctx, options, s.log)
 	}
 	return aggregator.OpenRedis(s.ctx, options)
+}
+
+func (s *System) publish(authority *aggregator.Authority) error {
+	if s.roles.Caps != nil {
+		if err := authority.CheckCaps(s.ctx, s.roles.Versions, *s.roles.Caps); err != nil {
+			return err
+		}
+	}
+	_, err := authority.Publish(s.ctx, s.roles.Versions)
+	return err
 }
