@@ -114,7 +114,7 @@ func (s *step) isOfThisRun(id uint64) bool { return s.run.FirstID != 0 && id >= 
 
 // dropMisdatedReports drops the reports of this run that the clock's error put in the wrong window.
 func (s *step) dropMisdatedReports(by time.Duration) {
-	s.dropReports(ErrClock, func(e Entry) bool {
+	s.dropReports(ErrClock, func(e *Entry) bool {
 		at := e.At.Add(by)
 		return s.isOfThisRun(e.ID) && (at.Before(e.Start) || !at.Before(e.End))
 	})
@@ -124,7 +124,7 @@ func (s *step) dropMisdatedReports(by time.Duration) {
 // begun or if the budget that paid for it was not really free.
 func (s *step) dropReportsFromTheFuture() {
 	latest, overspent := s.now.Add(config.ClockSlack), !s.fitsBudget(0)
-	s.dropReports(ErrClock, func(e Entry) bool { return e.Charged.After(latest) && (overspent || e.Start.After(latest)) })
+	s.dropReports(ErrClock, func(e *Entry) bool { return e.Charged.After(latest) && (overspent || e.Start.After(latest)) })
 }
 
 // settleDates drops the values whose true date cannot be known: those dated in the future, and those

@@ -1,9 +1,6 @@
 package machine
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const maxOutboxBytes = 8 << 20
 
@@ -24,14 +21,20 @@ func (s *step) enqueue(entry Entry) {
 // inTime reports whether the collector would still count a report.
 func (s *step) inTime(entry Entry) bool { return !s.now.After(entry.Deadline) }
 
-func (s *step) dropReports(cause error, drop func(Entry) bool) {
-	s.Outbox = slices.DeleteFunc(s.Outbox, func(entry Entry) bool {
-		if !drop(entry) {
-			return false
+// dropReports runs at every step, so it copies no entry unless one is dropped.
+func (s *step) dropReports(cause error, drop func(*Entry) bool) {
+	kept := 0
+	for i := range s.Outbox {
+		if drop(&s.Outbox[i]) {
+			s.finish(s.Outbox[i], Dropped, cause)
+			continue
 		}
-		s.finish(entry, Dropped, cause)
-		return true
-	})
+		if kept < i {
+			s.Outbox[kept] = s.Outbox[i]
+		}
+		kept++
+	}
+	s.Outbox = s.Outbox[:kept]
 }
 
 // SendStarted means that the device has connected to the edge, and asks for the reports to send.

@@ -15,7 +15,7 @@ func (s *step) submitDue() {
 	if s.effects.NotReady != nil {
 		return
 	}
-	s.dropReports(ErrTooLate, func(e Entry) bool { return !s.inTime(e) })
+	s.dropReports(ErrTooLate, func(e *Entry) bool { return s.now.After(e.Deadline) })
 	s.assignWindows()
 	for due := s.dueValues(); len(due) > 0; {
 		i := s.pickNext(due)
