@@ -11,7 +11,6 @@ import (
 
 	"github.com/hushgram/hushgram/internal/audit"
 	"github.com/hushgram/hushgram/internal/render"
-	"github.com/hushgram/hushgram/producers"
 )
 
 func auditCommand() *cobra.Command {
@@ -43,7 +42,7 @@ and expiry, what its reports can reveal over time, and who learns what. With
 		settings := file.home.Settings
 		report := audit.New(file.versions, audit.Deployment{
 			Apart: settings.GatewayOnly || settings.EdgeURL != "" && settings.CoreURL != "",
-			Caps:  audit.Caps{Report: producers.DefaultReportCap, Daily: producers.DefaultDailyCap, Lifetime: producers.DefaultLifetimeCap, Delta: producers.DefaultDeltaCap},
+			Caps:  audit.Caps(file.appCaps()),
 		}, time.Now())
 		if err := render.Audit(os.Stdout, format, report); err != nil {
 			return err
