@@ -31,11 +31,7 @@ type project struct {
 
 // addProject adds --dir, --config and a flag for each setting. Help lists only some of them.
 func addProject(cmd *cobra.Command, shownInHelp func(flag string) bool) *project {
-	p := &project{flags: cmd.Flags()}
-	p.flags.StringVarP(&p.dir, "dir", "C", "", "the project's `folder` (default: that of --config, or the current one)")
-	p.flags.StringVar(&p.file, "config", "", "the project's `file` (default: "+system.ProjectFile+" in its folder)")
-	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("dir"), cmd.MarkFlagFilename("config", "yaml", "yml")))
-
+	p := addProjectFile(cmd)
 	for field, value := range reflect.ValueOf(&p.given).Elem().Fields() {
 		name, help := flagName(field), field.Tag.Get("help")
 		switch target := value.Addr().Interface().(type) {
@@ -60,6 +56,15 @@ func addProject(cmd *cobra.Command, shownInHelp func(flag string) bool) *project
 func flagName(setting reflect.StructField) string {
 	key, _, _ := strings.Cut(setting.Tag.Get("yaml"), ",")
 	return strings.ReplaceAll(key, "_", "-")
+}
+
+// addProjectFile adds only the flags that find the project.
+func addProjectFile(cmd *cobra.Command) *project {
+	p := &project{flags: cmd.Flags()}
+	p.flags.StringVarP(&p.dir, "dir", "C", "", "the project's `folder` (default: that of --config, or the current one)")
+	p.flags.StringVar(&p.file, "config", "", "the project's `file` (default: "+system.ProjectFile+" in its folder)")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("dir"), cmd.MarkFlagFilename("config", "yaml", "yml")))
+	return p
 }
 
 func only(flags ...string) func(string) bool {

@@ -54,7 +54,7 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd.Context(), args[0]) },
 	}
 	flags := cmd.Flags()
-	s.project = addProject(cmd, only())
+	s.project = addProjectFile(cmd)
 	flags.StringVar(&s.metric, "metric", "", "`name` of the project's metric to play (default: the file's values are the dictionary)")
 	addFormat(cmd, &s.format)
 	addPrivacy(cmd, &s.options.Metric, "what one report can reveal (default 2, or half of --epsilon-inf)")
