@@ -50,9 +50,9 @@ tasks:
     cmds: ["go -C deploy/e2e run ./bench {{.CLI_ARGS}}"]
 
   chaos:
-    desc: Require counts that are exact, or marked incomplete, under random faults, for a million reports and 20 seeds (`-- -seed 7 -seeds 1`)
+    desc: Require counts that are exact, or marked incomplete, under random faults, for a million reports and 20 seeds, and with passes (`-- -seed 7 -seeds 1`)
     deps: [tools]
-    cmds: ["go -C deploy/e2e test ./faults -run '^TestChaos$' -v -timeout 0 -args -reports 1000000 -seeds 20 {{.CLI_ARGS}}"]
+    cmds: ["go -C deploy/e2e test ./faults -run '^TestChaos(WithPasses)?$' -parallel 1 -v -timeout 0 -args -reports 1000000 -accounts 50000 -seeds 20 {{.CLI_ARGS}}"]
 
   accuracy:
     desc: Measure the error on the tables in HUSHGRAM_DATA, and fail above a target

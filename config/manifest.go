@@ -18,6 +18,8 @@ type Manifest struct {
 	Keys     []ListedKey     `json:"keys"`
 	// Reviews has the purpose, owner and expiry of each metric that declares any.
 	Reviews map[string]Review `json:"reviews,omitempty"`
+	// PassKeys has the issuer's public key for each day, counted from 1970. If it has any, reports need passes.
+	PassKeys map[uint32][]byte `json:"pass_keys,omitempty"`
 }
 
 // ListedVersion is a version whose reports are accepted for windows that start no later than

@@ -37,6 +37,13 @@ type Settings struct {
 	GatewayOnly bool          `yaml:"gateway_only" help:"there is no edge: all reports come through the gateway"`
 	Gate        bool          `yaml:"gate" help:"let this relay admit devices to stock NATS servers, by auth callout"`
 	RateLimit   int           `yaml:"rate_limit" help:"reports a second that each HTTP ingress accepts"`
+
+	IssuerListen   string `yaml:"issuer_listen" help:"address of the issuer of passes; with serve, it turns passes on"`
+	IssuerURL      string `yaml:"issuer_url" help:"where aggregators reach the issuer, which turns passes on; off turns them off"`
+	SignInProvider string `yaml:"signin_provider" help:"URL of the OpenID provider whose sign-in tokens the issuer accepts: their iss"`
+	SignInAudience string `yaml:"signin_audience" help:"the aud that those tokens must have"`
+	PassAllowance  int    `yaml:"pass_allowance" help:"passes that the issuer gives each account for one day"`
+	PassDays       int    `yaml:"pass_days" help:"how many days back the issuer signs for (default 45)"`
 }
 
 // Check refuses numbers out of range. Addresses are checked where they are used.
@@ -44,7 +51,10 @@ func (s Settings) Check() error {
 	limits := []struct {
 		name        string
 		value, most int
-	}{{"replicas", s.Replicas, 5}, {"max_stream_gb", s.MaxStreamGB, 1 << 20}, {"rate_limit", s.RateLimit, 100_000_000}}
+	}{
+		{"pass_allowance", s.PassAllowance, 10_000}, {"pass_days", s.PassDays, 1000},
+		{"replicas", s.Replicas, 5}, {"max_stream_gb", s.MaxStreamGB, 1 << 20}, {"rate_limit", s.RateLimit, 100_000_000},
+	}
 	for _, limit := range limits {
 		if limit.value < 0 || limit.value > limit.most {
 			return fmt.Errorf("%s is %d; it must be from 1 to %d, or 0 for the default", limit.name, limit.value, limit.most)

@@ -30,6 +30,7 @@ func (m *Manifest) next(now time.Time, edit func(*Manifest)) *Manifest {
 		Versions: slices.Clone(m.Versions),
 		Keys:     slices.Clone(m.Keys),
 		Reviews:  m.Reviews,
+		PassKeys: m.PassKeys,
 	}
 	edit(next)
 	for i, v := range next.Versions {

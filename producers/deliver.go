@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/pass/wallet"
 	"github.com/hushgram/hushgram/producers/internal/machine"
 	"github.com/hushgram/hushgram/producers/transport"
 )
@@ -183,17 +185,26 @@ func (c *connection) sendReports() error {
 		if err := c.folder.Sync(); err != nil {
 			return c.storageError(err)
 		}
-		var reports [][]byte
-		for _, entry := range effects.Batch {
-			reports = append(reports, entry.Sealed)
-		}
-		result.Batch = effects.Batch
-		result.Acked, result.Err = c.edge.Send(c.ctx, reports)
-	}
-	if rejected, ok := errors.AsType[*transport.RejectedError](result.Err); ok {
-		result.Rejected = rejected.Reasons
+		result = c.sendBatch(effects.Batch)
 	}
 	result.EdgeTime, result.Canceled = c.edgeTime, c.canceled()
 	_, err := c.step(result)
 	return err
+}
+
+func (c *connection) sendBatch(batch []machine.Entry) machine.SendFinished {
+	ready, passErr := c.prepareBatch(batch)
+	result := machine.SendFinished{Batch: ready.sendable, Rejected: map[int]string{}}
+	if len(ready.messages) > 0 {
+		result.Acked, result.Err = c.edge.Send(c.ctx, ready.messages)
+	}
+	if rejected, ok := errors.AsType[*transport.RejectedError](result.Err); ok {
+		maps.Copy(result.Rejected, rejected.Reasons)
+	}
+	for _, entry := range ready.overAllowance {
+		result.Rejected[len(result.Batch)] = wallet.ErrAllowance.Error()
+		result.Batch, passErr = append(result.Batch, entry), cmp.Or(passErr, wallet.ErrAllowance)
+	}
+	result.Err = errors.Join(result.Err, passErr)
+	return result
 }

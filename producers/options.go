@@ -46,6 +46,8 @@ type Options struct {
 	Signer string
 	// Manifest is a signed manifest shipped with the app. It is used until it expires or a newer one is fetched.
 	Manifest []byte
+	// Passes are needed if the operator requires them: see [PassesFrom].
+	Passes Passes
 
 	// Consent, if set, is stored, but never allows more than the user chose with [Device.SetConsent].
 	// Otherwise the stored consent applies, which is at first Off.
@@ -173,7 +175,7 @@ func (o *Options) fillAndCheck() error {
 			return fmt.Errorf("Options.Observed gives %s an unknown rule; use Latest, Any, Sum or Max", name)
 		}
 	}
-	return cmp.Or(checkNames("Options.Longitudinal", o.Longitudinal...), o.Crowds.check(), o.Edge.Check(), cmp.Or(o.Consent, Off).check())
+	return cmp.Or(checkNames("Options.Longitudinal", o.Longitudinal...), o.Crowds.check(), o.Edge.Check(), o.Passes.err, cmp.Or(o.Consent, Off).check())
 }
 
 func checkNames(option string, names ...string) error {

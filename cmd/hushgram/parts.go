@@ -14,7 +14,8 @@ func partCommands() []*cobra.Command {
 		return only(append(own, "health-listen", "tls-cert", "tls-key", "behind-proxy", "data-dir", "max-stream-gb")...)
 	}
 	worker := func(others ...string) func(string) bool {
-		return allBut(append(others, "edge-listen", "core-listen", "shuffler-listen", "websocket-listen", "mqtt-listen", "data-dir", "no-fsync")...)
+		return allBut(append(others, "edge-listen", "core-listen", "shuffler-listen", "websocket-listen", "mqtt-listen", "data-dir", "no-fsync",
+			"issuer-listen", "signin-provider", "signin-audience", "pass-allowance", "pass-days")...)
 	}
 	return []*cobra.Command{
 		partCommand(system.Roles{Edge: true}, server("edge-listen", "websocket-listen", "mqtt-listen", "no-fsync"), &cobra.Command{
@@ -25,7 +26,7 @@ has none. It needs only the project's edge folder. Run a relay beside it.`,
 			Example: `  hushgram edge
   hushgram edge --edge-listen 0.0.0.0:4222 --tls-cert cert.pem --tls-key key.pem`,
 		}),
-		partCommand(system.Roles{Relays: 1}, worker("redis", "gateway-listen", "page-listen", "retention", "gateway-only"), &cobra.Command{
+		partCommand(system.Roles{Relays: 1}, worker("redis", "gateway-listen", "page-listen", "retention", "gateway-only", "issuer-url"), &cobra.Command{
 			Use:   "relay",
 			Short: "Run a worker that strips and shuffles reports",
 			Long: `Run a worker that takes reports from the edge, strips and shuffles them, and
@@ -61,6 +62,16 @@ project's collector folder. Run an aggregator beside it.`,
 It needs the project's collector folder. If the core has no manifest yet, it
 publishes the metrics of hushgram.yaml. Start more to scale.`,
 			Example: `  hushgram aggregator --redis redis://127.0.0.1:6379`,
+		}),
+		partCommand(system.Roles{Issuer: true}, only("issuer-listen", "signin-provider", "signin-audience", "pass-allowance", "pass-days",
+			"health-listen", "tls-cert", "tls-key", "behind-proxy", "data-dir"), &cobra.Command{
+			Use:   "issuer",
+			Short: "Run the issuer of passes, which limit how often one account counts",
+			Long: `Run the issuer of passes, by default at ` + system.DefaultIssuerListen + `. It checks the app's sign-in
+tokens and blind-signs a limited number of passes for each account and day. It
+needs no file of the project. Run only one, and keep its data folder, which holds
+its keys and counts. Give the aggregators --issuer-url to turn passes on.`,
+			Example: `  hushgram issuer --signin-provider https://accounts.example.com --signin-audience my-app --pass-allowance 2`,
 		}),
 	}
 }

@@ -32,7 +32,7 @@ type send struct {
 	timeout       time.Duration
 	options       producers.Options
 
-	via, manifestFile, pinFile                 string
+	via, manifestFile, pinFile, signInFile     string
 	longitudinal, allowCrowd, allowPublicLabel bool
 	publicDimensions                           []string
 }
@@ -64,7 +64,7 @@ published. The manifest then comes from a file, which ` + "`hushgram manifest`" 
   hushgram send temperature 21.5 --longitudinal --via ./publish --manifest manifest.bin`,
 		Args: arguments,
 	}
-	s, project, flags := &send{timeout: 10 * time.Second}, addProject(cmd, edgeClient), cmd.Flags()
+	s, project, flags := &send{timeout: 10 * time.Second}, addProject(cmd, only("edge-url", "tls-ca", "issuer-url")), cmd.Flags()
 	addFormat(cmd, &s.format)
 	flags.StringVar(&s.options.Dir, "state", "", "the device's state `folder` (default: "+string(deviceState)+" in the project)")
 	flags.BoolVar(&s.newDevice, "new-device", false, "be a device that has never reported, and keep no state")
@@ -78,6 +78,7 @@ published. The manifest then comes from a file, which ` + "`hushgram manifest`" 
 	flags.StringSliceVar(&s.publicDimensions, "allow-public-dimension", nil, "allow the dimension with this `name` to be sent without noise")
 	flags.BoolVar(&s.longitudinal, "longitudinal", false, "refuse any version of METRIC that has no lifetime bound")
 	flags.StringVar(&s.pinFile, "pin", "", "refuse what this `file`, written by \"hushgram pin\", does not cover")
+	flags.StringVar(&s.signInFile, "signin-token", "", "the `file` of a sign-in token, to get a pass from the issuer if passes are on")
 	flags.StringVar(&s.via, "via", "", "`program` that publishes each sealed report, in place of a connection to the edge")
 	flags.StringVar(&s.manifestFile, "manifest", "", "the signed manifest's `file`, for --via")
 	cmd.MarkFlagsRequiredTogether("via", "manifest")
@@ -124,6 +125,9 @@ func (s *send) run(ctx context.Context, home system.Home) (err error) {
 	s.options.PublicDimensions = map[string]string{}
 	for _, name := range s.publicDimensions {
 		s.options.PublicDimensions[name] = "" // VALUE gives the group.
+	}
+	if s.signInFile != "" {
+		s.options.Passes = producers.PassesFrom(home.IssuerURL(), func(context.Context) (string, error) { return textfile.ReadKeyText(s.signInFile) })
 	}
 	if s.longitudinal {
 		s.options.Longitudinal = []string{s.metric}

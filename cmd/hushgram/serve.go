@@ -33,6 +33,7 @@ its sender: local differential privacy is all that holds. To part them, give
 "edge" and "relay" to one operator, and "core" and "aggregator" to another.
 
 It runs the second shuffler of crowd metrics too, unless --shuffler-url names one.
+With --issuer-listen, it runs the issuer of passes, and every report needs one.
 
 By default it listens on 127.0.0.1: ports 4222 (edge), 4223 (core), 8470 (reports
 by HTTP), 8471 (page) and 8472 (health). If one of the last three is taken, it
@@ -113,7 +114,7 @@ func run(ctx context.Context, home system.Home, roles system.Roles, log zerolog.
 }
 
 func clearDisabledListeners(s *config.Settings) {
-	for _, address := range []*string{&s.WebSocketListen, &s.MQTTListen, &s.HTTPListen, &s.GatewayListen, &s.PageListen, &s.HealthListen} {
+	for _, address := range []*string{&s.WebSocketListen, &s.MQTTListen, &s.HTTPListen, &s.GatewayListen, &s.IssuerListen, &s.PageListen, &s.HealthListen} {
 		if *address == listenerOff {
 			*address = ""
 		}

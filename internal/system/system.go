@@ -18,6 +18,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/pass/issuer"
 	"github.com/hushgram/hushgram/internal/policy"
 )
 
@@ -28,6 +29,8 @@ type Roles struct {
 	Relays, Aggregators int
 	// Shuffler is the second stage of crowd metrics, with a NATS server of its own.
 	Shuffler bool
+	// Issuer signs passes. A process with both servers also runs it if the settings give it an address.
+	Issuer bool
 	// Versions are the project's metrics. With an embedded core they are published at the
 	// start; otherwise only if the core has no manifest yet.
 	Versions []*config.Version
@@ -68,6 +71,7 @@ type System struct {
 	log        zerolog.Logger
 	edge, core *embeddedServer
 	shuffler   *embeddedServer
+	issuer     *issuer.Issuer
 	urls       map[Service]string
 	checks     []func() error
 
@@ -93,7 +97,9 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 	}{
 		{true, home.Settings.Check},
 		{roles.Core, s.startCore},
+		{roles.Issuer || roles.Edge && roles.Core && home.Settings.IssuerListen != "", s.startIssuer},
 		{roles.Aggregators > 0, s.startAggregators},
+		{roles.Aggregators > 0, s.listPassKeys},
 		{roles.Shuffler, s.startShuffler},
 		// The edge starts once the manifest is published, so that its first device gets the new one.
 		{roles.Edge, s.startEdge},

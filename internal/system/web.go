@@ -54,7 +54,7 @@ func (s *System) startGateway() error {
 	perSecond := cmp.Or(settings.RateLimit, ingress.DefaultRateLimit)
 	// Until the relay's watermark is on the core, a window could become final without these reports.
 	in := intake.New(intake.Options{
-		Edge: core, Core: core, Signer: signer, Accepting: gatewayRelay.Ready, RefuseCrowds: true, Sizing: s.Home.sizing(), Log: s.log, Registry: registry,
+		Edge: core, Core: core, Signer: signer, Accepting: gatewayRelay.Ready, Gateway: true, Sizing: s.Home.sizing(), Log: s.log, Registry: registry,
 	})
 	target := ingress.NewHTTP(ingress.HTTPOptions{Intake: in, RateLimit: perSecond, Registry: registry})
 	handler, err := gateway.New(gateway.Options{Keys: keys, Target: target, RateLimit: perSecond, Registry: registry})

@@ -45,6 +45,8 @@ type Options struct {
 	TLS bool
 	// Proxied puts a [Proxy] before every server.
 	Proxied bool
+	// Issuer, if set, turns passes on.
+	Issuer *Issuer
 	// Serve runs `hushgram serve` alone, in place of all the above.
 	Serve bool
 }
@@ -135,7 +137,14 @@ func (r *Rig) startApart(ctx context.Context) error {
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	return r.startWorkers(ctx)
+	if r.options.Issuer == nil {
+		return r.startWorkers(ctx)
+	}
+	r.options.Env = append(slices.Clone(r.options.Env), "HUSHGRAM_ISSUER_URL="+r.options.Issuer.url)
+	if err := r.startWorkers(ctx); err != nil {
+		return err
+	}
+	return r.awaitPasses(ctx)
 }
 
 // connect opens the clients of the core, and publishes the project's metrics if nobody has.

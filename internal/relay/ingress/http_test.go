@@ -213,7 +213,7 @@ hushgram_ingress_refused_requests_total{reason="wrong_type"} 1
 }
 
 func TestCrowdsAreNeitherTalliedNorTakenWithoutAShuffler(t *testing.T) {
-	gateway := newRig(t, intake.Options{RefuseCrowds: true}, 0)
+	gateway := newRig(t, intake.Options{Gateway: true}, 0)
 	gateway.expect(post(report.MediaType, gateway.reportOf(1, time.Now())), http.StatusBadRequest)
 	r := newRig(t, intake.Options{}, 0)
 	r.expect(post(report.MediaType, r.reportOf(1, time.Now())), http.StatusNoContent)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/pass"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -57,6 +58,9 @@ func (in *Intake) admit(p pending, age manifestAge) {
 			}
 			refusal = tentative
 		}
+		if refusal == nil {
+			refusal = in.checkPass(current, found, sealed)
+		}
 		if refusal != nil {
 			outcome.refuse(i, len(pools), refusal)
 			continue
@@ -94,6 +98,7 @@ func (in *Intake) check(current *catalog, sealed []byte, subject string, now tim
 	}
 	found, err := current.pool(route)
 	if err == nil {
+		sealed, _ = found.splitPass(sealed)
 		err = found.Matches(sealed)
 	}
 	reason, _ := errors.AsType[report.Reason](err)
@@ -106,7 +111,7 @@ func (in *Intake) check(current *catalog, sealed []byte, subject string, now tim
 		return nil, misrouted
 	case err != nil:
 		return nil, malformed
-	case found.crowd && in.options.RefuseCrowds:
+	case found.crowd && in.options.Gateway:
 		return nil, noCrowds
 	}
 	return found, nil
@@ -119,6 +124,8 @@ type pool struct {
 	window          bus.MetricWindow
 	opens, deadline time.Time
 	crowd           bool
+	// passKey is nil if the manifest has no key for the window's passes.
+	passKey *pass.Key
 }
 
 // refusalAt judges a report that arrives at a time on the edge's clock, by the same rules as a relay.
@@ -166,6 +173,7 @@ func (c *catalog) pool(route report.Route) (*pool, error) {
 	found := &pool{
 		Shape: shape, subject: route.Subject(), window: bus.MetricWindowOf(shape.Metric, route.Window),
 		opens: report.Opens(shape.Metric, route.Window), deadline: shape.Metric.Deadline(route.Window), crowd: shape.Metric.IsCrowd(),
+		passKey: c.passKey(shape.Metric.Start(route.Window)),
 	}
 	c.pools[route] = found
 	return found, nil

@@ -57,6 +57,7 @@ func (in *Intake) commit(ctx context.Context, group []pending) {
 	if len(group) == 0 {
 		return
 	}
+	in.spendPasses(ctx, group)
 	bundles, placed := pack(group)
 	if err := in.store(ctx, bundles); err != nil {
 		refusal := unavailable
@@ -103,7 +104,7 @@ func pack(group []pending) (bundles, placed []*bundle) {
 				b = &bundle{pool: pool}
 				open[pool], bundles = b, append(bundles, b)
 			}
-			b.reports, b.count = append(b.reports, p.Reports[i]...), b.count+1
+			b.reports, b.count = append(b.reports, p.Reports[i][:pool.Size]...), b.count+1
 			placed = append(placed, b)
 		}
 	}
@@ -117,6 +118,9 @@ func pack(group []pending) (bundles, placed []*bundle) {
 // window may have been closed since. The edge's state is therefore read again after the write: a
 // window that is open then was open for these bundles.
 func (in *Intake) store(ctx context.Context, bundles []*bundle) error {
+	if len(bundles) == 0 {
+		return nil
+	}
 	messages := make([]*nats.Msg, len(bundles))
 	for i, b := range bundles {
 		messages[i] = bus.NewBundle(b.pool.Route, b.count, b.reports)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/pass/spent"
 )
 
 // Options configure an intake.
@@ -30,11 +31,12 @@ type Options struct {
 	Signer config.SignerKey
 	// Accepting, if set, refuses reports for as long as it returns an error.
 	Accepting func() error
-	// RefuseCrowds is for a stream that no shuffler reads, where a crowd's reports would be dropped.
-	RefuseCrowds bool
-	Sizing       bus.Sizing
-	Log          zerolog.Logger
-	Registry     prometheus.Registerer
+	// Gateway is for the Oblivious HTTP gateway. It refuses a crowd's reports, since no shuffler reads
+	// its stream, and each report needs a pass of its own.
+	Gateway  bool
+	Sizing   bus.Sizing
+	Log      zerolog.Logger
+	Registry prometheus.Registerer
 }
 
 // Submission is what one sender offers in one message or request.
@@ -74,6 +76,9 @@ type Intake struct {
 	// olderRelayAt is when a relay of the first release last answered.
 	olderRelayAt atomic.Pointer[time.Time]
 
+	verified verifiedPasses
+	spent    *spent.Record
+
 	stored  prometheus.Counter
 	refused *prometheus.CounterVec
 }
@@ -87,6 +92,7 @@ func New(options Options) *Intake {
 		claims:   options.Edge.Documents(bus.ClaimsStream),
 		admitted: newQueue(maxAdmittedBytes),
 		unlisted: newQueue(maxUnlistedBytes),
+		spent:    spent.New(options.Edge, options.Sizing),
 		started:  make(chan struct{}),
 		stored: factory.NewCounter(prometheus.CounterOpts{
 			Name: "hushgram_intake_stored_reports_total", Help: "Reports that were stored and acknowledged, apart from those of crowds."}),
@@ -96,6 +102,7 @@ func New(options Options) *Intake {
 	if options.Core != nil {
 		in.control = bus.NewControl(options.Core, options.Signer)
 	}
+	in.registerPassGauge(factory)
 	in.needsSetUp.Store(true)
 	return in
 }
@@ -116,9 +123,10 @@ func (in *Intake) Run(ctx context.Context) error {
 	defer stopWatching()
 	var following sync.WaitGroup
 	following.Go(func() { in.follow(ctx) })
+	following.Go(func() { in.followSpent(ctx) })
 	in.commitGroups(ctx)
 	following.Wait()
-	return nil
+	return in.spent.Close()
 }
 
 // Ready returns nil once there is a manifest to check reports against.
@@ -126,7 +134,7 @@ func (in *Intake) Ready() error {
 	if !in.hasStarted() || in.catalog.Load() == nil {
 		return errors.New("the intake has no manifest yet")
 	}
-	return nil
+	return in.passesReady()
 }
 
 // Manifest returns the signed manifest for devices, or nil if there is none yet. Serving it here
