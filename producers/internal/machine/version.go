@@ -45,7 +45,9 @@ func (s *step) chooseVersion(metric string, observed bool) (*config.Version, err
 func (s *step) checkVersion(v *config.Version, observed bool) error {
 	crowd, label := v.Crowd != nil, slices.Contains(s.app.PublicLabels, v.Name)
 	bounded := slices.Contains(s.app.Longitudinal, v.Name)
-	switch {
+	switch review := s.Manifest.Reviews[v.Name]; {
+	case review.Expired(s.now):
+		return Errorf(ErrNotAllowed, "%s expired on %s; stop reporting it, or move its date at the collector", v.Name, review.Expires)
 	case crowd && !label && !slices.Contains(s.app.Crowds, v.Name):
 		return Errorf(ErrNotAllowed, "%s is a crowd metric, which adds no noise on the device, and this app has not allowed it", v.Name)
 	case crowd && !label && v.Crowd.PublicLabel:
