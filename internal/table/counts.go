@@ -66,6 +66,8 @@ func (r *Reader) chooseColumns(valueName, countName string, numbered bool) (valu
 		return 0, 0, err
 	case valueName != "":
 		value, err = columnIndex(names, valueName)
+	case r.headerLine == 0 && !numbered && len(names) > 1+one(count >= 0):
+		return 0, 0, fmt.Errorf("the keys of JSON have no order; name the column of values, one of %.40q", names[:min(len(names), 30)])
 	case r.mayBeTitle:
 		return 0, 0, fmt.Errorf("line %d may be a title or the header; name the column, or remove the blank line below it", r.headerLine)
 	case r.headerIsRow():

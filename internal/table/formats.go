@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
@@ -19,6 +20,7 @@ const (
 	maxWorkbookBytes = 1 << 30 // after unzipping
 	// Unless they are listed, the columns of JSON lines are the keys of this many objects.
 	sampleObjects = 1000
+	maxKeys       = 1000
 )
 
 // openJSON reads one object a line. Nested values are kept as JSON text.
@@ -35,7 +37,7 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 		case !utf8.ValidString(line):
 			return nil, fmt.Errorf("line %d: %w", lines.number, ErrEncoding)
 		case json.Unmarshal([]byte(trim(line)), &object) != nil:
-			return nil, fmt.Errorf("line %d is not a JSON object; write one whole object on each line", lines.number)
+			return nil, fmt.Errorf("line %d is not a JSON object; write one whole object on each line, with null for NaN and no comma after it", lines.number)
 		}
 		return object, nil
 	}
@@ -60,8 +62,11 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 			keys[strings.ToLower(trim(key))] = trim(key)
 		}
 	}
-	if len(keys) == 0 || len(keys) > sampleObjects {
-		return cmp.Or(unlessEOF(r.readErr), fmt.Errorf("its objects have %d keys; a table has from 1 to %d columns", len(keys), sampleObjects))
+	if len(keys) == 0 {
+		return cmp.Or(unlessEOF(r.readErr), errEmpty)
+	}
+	if len(keys) > maxKeys && columns == nil {
+		return fmt.Errorf("its objects have more than %d different keys; keep only those that are columns", maxKeys)
 	}
 	// A key that only some objects have may itself be data.
 	r.Confirmed = len(objects) > 1 && !slices.ContainsFunc(objects, func(o map[string]json.RawMessage) bool { return len(o) < len(keys) })
@@ -99,6 +104,9 @@ func unlessEOF(err error) error {
 func (r *Reader) openWorkbook(path, sheet string) error {
 	damaged := errors.New("it is not a whole .xlsx workbook without a password, of up to 1 GiB unzipped; save it again, or as CSV")
 	book, err := excelize.OpenFile(path, excelize.Options{UnzipSizeLimit: maxWorkbookBytes, ShortDatePattern: "yyyy-mm-dd hh:mm:ss"})
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return failure.Err
+	}
 	if err != nil {
 		return damaged
 	}

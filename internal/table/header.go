@@ -14,6 +14,8 @@ import (
 // sampleRows is how many rows the header is looked for in, not counting blank ones.
 const sampleRows = 50
 
+var errEmpty = errors.New("it is empty; add a header and rows")
+
 // A layout is one way to read the start of a file.
 type layout struct {
 	delimiter rune
@@ -120,7 +122,7 @@ func (r *Reader) findHeader(options Options) error {
 	r.locateHeader(options)
 	switch {
 	case len(r.sample) == 0:
-		return cmp.Or(unlessEOF(r.readErr), errors.New("it is empty; add a header and rows"))
+		return cmp.Or(unlessEOF(r.readErr), errEmpty)
 	case r.header < 0:
 		return cmp.Or(unlessEOF(r.readErr), ErrNoHeader)
 	case options.NoHeader:
@@ -186,22 +188,25 @@ func (r *Reader) headerStandsOut(wanted []string) (standsOut bool) {
 var (
 	bracketed = regexp.MustCompile(`^(\(.*\)|\[.*\]|-?)$`)
 	// notAUnit matches what else may stand in for a number.
-	notAUnit = regexp.MustCompile(`(?i)\d|^(#.*|n/?a|null|none|unknown|missing|[-?]*)$`)
+	notAUnit = regexp.MustCompile(`(?i)\d|^(#.*|n/?a|nan|-?inf(inity)?|null|none|unknown|missing|[-?]*)$`)
 )
 
-// startsWithUnits says whether the first row has only cells in brackets, or has a word above a column of numbers.
+// startsWithUnits says whether the first row has only cells in brackets, or has a word
+// above a column of numbers and no number at all.
 func (r *Reader) startsWithUnits() bool {
 	if len(r.Header) == 1 || len(r.sample) < 2 {
 		return false
 	}
-	allBracketed := true
+	allBracketed, hasUnit := true, false
 	for i, cell := range r.sample[0].cells {
-		allBracketed = allBracketed && bracketed.MatchString(trim(cell))
-		if below := column(r.sample[1:], i); len(below) > 1 && allNumbers(below) && !isNumber(cell) && !notAUnit.MatchString(trim(cell)) {
-			return true
+		if isNumber(cell) {
+			return false
 		}
+		below := column(r.sample[1:], i)
+		allBracketed = allBracketed && bracketed.MatchString(trim(cell))
+		hasUnit = hasUnit || len(below) > 1 && allNumbers(below) && !notAUnit.MatchString(trim(cell))
 	}
-	return allBracketed
+	return allBracketed || hasUnit
 }
 
 // column lists the cells of a column that are not empty.

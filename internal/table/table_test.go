@@ -165,6 +165,8 @@ func TestOptionsAndFormatsOfATableToSimulate(t *testing.T) {
 		{Options{}, "f.csv", "café,1\ncafé,2\n", "", "--no-header"},
 		{Options{}, "f.jsonl", `{"os":"café"}` + "\n" + `{"id":2,"os":"café"}`, "os", right},
 		{Options{}, "f.csv", "\"Fleet, by\nsystem\"\nos,\"free\nspace\"\ncafé,0.1\ncafé,0.2\nTotal,0.3\n", "", right},
+		{Options{}, "f.jsonl", `{"os":"café","id":2}`, "", "name the column"},
+		{Options{}, "f.csv", "os,load\ncafé,NaN\ncafé,1\ncafé,2\n", "", "[{café 3}]"},
 		{Options{}, "f.csv", "os,load\ncafé,1\ncafé,2\nTotal,1.5\n", "", "line 4 may be a row of totals"},
 		{Options{}, "f.csv", "os\n\"café\ncafé\n", "", "line 2: a quote is not closed"},
 	} {

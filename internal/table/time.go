@@ -38,7 +38,8 @@ func (n *Notation) SetDateFormat(format string) error {
 var lenientDigits = strings.NewReplacer("%m%d", "%m%d", "%d%m", "%d%m", "%d", "%-d", "%m", "%-m", "%I", "%-I")
 
 var (
-	isoLayouts = []string{time.DateOnly, time.RFC3339, time.DateTime}
+	// isoClocks holds the layouts of a time of day in ISO 8601, by the length of its offset.
+	isoClocks = []string{0: "15:04:05", 1: "15:04:05Z07:00", 3: "15:04:05-07", 5: "15:04:05-0700", 6: "15:04:05-07:00"}
 	// plainDates are the dates that have one reading.
 	plainDates = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "2 Jan 2006", "2 Jan 06", "2-Jan-2006", "2-Jan-06", "2 January 2006",
@@ -57,7 +58,7 @@ func (n *Notation) Time(cell string) (t time.Time, ok bool, err error) {
 	if t, ok := parseAny(n.dateLayouts, cell); ok || cell == "" {
 		return t, ok, nil
 	}
-	if t, ok := parseAny(isoLayouts, cell); ok {
+	if t, ok := parseISO(cell); ok {
 		return t, true, nil
 	}
 	date, parts := cell, dateAndClock.FindStringSubmatch(cell)
@@ -79,6 +80,24 @@ func (n *Notation) Time(cell string) (t time.Time, ok bool, err error) {
 	}
 	return t, false, nil
 }
+
+// parseISO is a fast path for the commonest cells. It picks the layout by their shape, since a failed attempt is slow.
+func parseISO(cell string) (time.Time, bool) {
+	const dateLength, fullLength = len(time.DateOnly), len(time.DateTime)
+	day, err := time.Parse(time.DateOnly, cell[:min(len(cell), dateLength)])
+	if err != nil || len(cell) < fullLength || cell[dateLength] != 'T' && cell[dateLength] != ' ' {
+		return day, err == nil && len(cell) == dateLength
+	}
+	offset := strings.TrimLeft(cell[fullLength:], ".0123456789")
+	if len(offset) >= len(isoClocks) {
+		return day, false
+	}
+	clock, err := time.Parse(isoClocks[len(offset)], cell[dateLength+1:])
+	return day.Add(clock.Sub(clockEpoch)), err == nil
+}
+
+// clockEpoch is the day on which package time puts a time without a date.
+var clockEpoch = time.Date(0, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func parseAny(layouts []string, text string) (time.Time, bool) {
 	for _, layout := range layouts {

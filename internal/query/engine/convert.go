@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"time"
+	_ "time/tzdata" // A cell may name a time zone, and not every system has their rules.
 
 	"github.com/hushgram/hushgram/internal/query/spec"
 	"github.com/hushgram/hushgram/internal/table"
