@@ -25,6 +25,7 @@ const defaultEpsilon = 2
 type simulate struct {
 	format                      render.Format
 	metric, column, countColumn string
+	file                        table.Options
 	project                     *project
 	devices                     int64
 	options                     simulation.Options
@@ -60,6 +61,9 @@ With --mechanism crowd there is no dictionary, and only the values found are lis
 	addPrivacy(cmd, &s.options.Metric, "what one report can reveal (default 2, or half of --epsilon-inf)")
 	flags.StringVar(&s.column, "column", "", "`name` of the column of values (default: the first)")
 	flags.StringVar(&s.countColumn, "count-column", "", "`name` of the column that counts devices (default: one device a row)")
+	flags.BoolVar(&s.file.NoHeader, "no-header", false, "the first row holds data, and the columns are named 1, 2 and so on")
+	flags.StringVar(&s.file.Encoding, "encoding", "", "`name` of the file's encoding, such as windows-1252 (default: UTF-8)")
+	flags.StringVar(&s.file.Sheet, "sheet", "", "`name` of the sheet, in a workbook that has several")
 	flags.Var(countFlag(&s.devices), "devices", "draw N devices at random, with the file's shares (default: the file as it is)")
 	flags.Var(countFlag(&s.options.Metric.MinBatch), "min-batch", "the fewest reports that are published (default 100)")
 	flags.BoolVar(&s.options.Offline, "offline", false, "run the same randomizers and estimators without sealing or transport")
@@ -121,7 +125,10 @@ func (s *simulate) chooseMetric(path string) error {
 func (s *simulate) prepare(path string) (*simulation.Simulation, error) {
 	reading := startProgress("Reading the file", unknownTotal)
 	defer reading.end()
-	counts, err := table.ReadCounts(path, s.column, s.countColumn)
+	counts, err := s.file.ReadCounts(path, s.column, s.countColumn)
+	if errors.Is(err, table.ErrEncoding) {
+		return nil, fmt.Errorf("%w, or name its encoding, as with --encoding windows-1252", err)
+	}
 	if err == nil && s.devices > 0 {
 		counts, err = simulation.Sample(counts, s.devices)
 	}

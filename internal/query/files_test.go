@@ -5,6 +5,7 @@ package query_test
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -84,7 +85,7 @@ func TestAFileThatCannotBeReadRightlyIsRefusedAtNoCost(t *testing.T) {
 }
 
 func TestAWorkbookIsReadByItsValuesAndNotItsFormats(t *testing.T) {
-	s := newSite(t, `tables: {events: {file: f.xlsx, table: Data, device: id, decimal: ",", types: {x: number, seen: timestamp}}}`, "")
+	s := newSite(t, `tables: {events: {file: f.xlsx, device: id, decimal: ",", types: {x: number, seen: timestamp}}}`, "")
 	book := excelize.NewFile()
 	_, err := book.NewSheet("Data")
 	s.must(err)
@@ -99,6 +100,14 @@ func TestAWorkbookIsReadByItsValuesAndNotItsFormats(t *testing.T) {
 	s.must(book.SaveAs(filepath.Join(s.folder, "f.xlsx")))
 	if got, _ := s.exact("events", strings.Replace(sumByOS, "os", "[seen, day]", 1)); got != "2027-01-01 08:00:00,2027-01-01, 2 1.734;" {
 		t.Errorf("got %q", got)
+	}
+	s.must(errors.Join(book.SetCellStr("Sheet1", "A1", "id"), book.Save()))
+	if _, err := s.prepare("events", sumByOS); !strings.Contains(fmt.Sprint(err), "it has 2 sheets") {
+		t.Errorf("a second sheet gave %v", err)
+	}
+	s.write("dataset.yaml", datasetStart+"tables: {events: {file: f.xlsx, table: Data, device: id}}")
+	if got, _ := s.exact("events", "columns: [{name: n, count: devices}]"); got != " 2;" {
+		t.Errorf("the named sheet gave %q", got)
 	}
 }
 

@@ -112,7 +112,14 @@ func (r *Reader) openWorkbook(path, sheet string) error {
 	}
 	r.closers = append(r.closers, book)
 	resetFormats(book)
-	rows, err := book.Rows(cmp.Or(sheet, book.GetSheetName(0)))
+	if sheet == "" {
+		sheets := slices.DeleteFunc(book.GetSheetList(), func(name string) bool { return isUnused(book, name) })
+		if len(sheets) != 1 {
+			return fmt.Errorf("it has %d sheets with cells; keep one, or name it with --sheet or, in a data set file, with table", len(sheets))
+		}
+		sheet = sheets[0]
+	}
+	rows, err := book.Rows(sheet)
 	if err != nil {
 		return fmt.Errorf("it has no sheet %q; name one of its sheets", sheet)
 	}
@@ -135,6 +142,17 @@ func (r *Reader) openWorkbook(path, sheet string) error {
 		return record{line: line, cells: cells}, nil
 	}
 	return nil
+}
+
+// isUnused says whether a sheet is hidden or has no rows.
+func isUnused(book *excelize.File, sheet string) bool {
+	rows, err := book.Rows(sheet)
+	if err != nil {
+		return true // It is a chart.
+	}
+	defer rows.Close()
+	visible, _ := book.GetSheetVisible(sheet)
+	return !visible || !rows.Next()
 }
 
 var (

@@ -33,7 +33,7 @@ var ErrEncoding = errors.New("the text is not UTF-8; save the file as CSV in UTF
 type Options struct {
 	// Encoding is a name such as windows-1252. The default is UTF-8, and a byte-order mark overrides both.
 	Encoding string
-	// Sheet names a sheet of a workbook. The default is the first.
+	// Sheet names the sheet of a workbook that has several.
 	Sheet string
 	// NoHeader is set when the first row holds data. Every name in [Reader.Header] is then empty.
 	NoHeader bool

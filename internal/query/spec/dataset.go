@@ -51,7 +51,7 @@ type Dataset struct {
 type Table struct {
 	File string `yaml:"file"`
 	// Table names the table inside a DuckDB file. It defaults to this one's name.
-	// In a workbook it names the sheet, and defaults to the first.
+	// In a workbook with several sheets, it names one.
 	Table string `yaml:"table"`
 	// Device, when set, lets queries read the table directly.
 	Device string `yaml:"device"`
