@@ -4,6 +4,7 @@ vars:
   # Each has a go.mod of its own.
   MODULES: [., deploy/e2e]
   LINTER: github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
+  PYTHON: "{{.ROOT_DIR}}/.tools/python/bin/python"
 
 tasks:
   default:
@@ -12,37 +13,48 @@ tasks:
 
   test:
     desc: Run all tests with the race detector, on servers that they start themselves
-    deps: [tools]
+    deps: [tools, python-tools]
     cmds:
       - go test -race -timeout 15m ./...
       - go -C deploy/e2e test -race -timeout 15m ./...
+      - cd producers/python && "{{.PYTHON}}" -m pytest -q
 
   tools:
-    desc: Install redis-server and C and C++ compilers, if they are missing
+    desc: Install redis-server, Python, and C and C++ compilers, if they are missing
     status:
-      - command -v redis-server && command -v cc && command -v c++
+      - command -v redis-server && command -v cc && command -v c++ && python3 -c "import ensurepip"
     cmds:
       - |
         if [ "$(id -u)" -ne 0 ]; then sudo=sudo; fi
         if command -v apt-get; then
-          $sudo apt-get update -qq && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends redis-server gcc g++ libc6-dev
+          $sudo apt-get update -qq && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends redis-server gcc g++ libc6-dev python3-venv
         elif command -v dnf; then
-          $sudo dnf install -y redis gcc gcc-c++
+          $sudo dnf install -y redis gcc gcc-c++ python3
         elif command -v brew; then
-          brew install redis
+          brew install redis python
         else
-          echo "Install Redis 7 or later and C and C++ compilers, then run this again." >&2; exit 1
+          echo "Install Redis 7 or later, Python 3.9 or later, and C and C++ compilers, then run this again." >&2; exit 1
         fi
 
+  python-tools:
+    internal: true
+    run: once
+    status: [cmp -s producers/python/requirements-dev.txt .tools/python/installed.txt]
+    cmds:
+      - python3 -m venv .tools/python
+      - '"{{.PYTHON}}" -m pip install --quiet --disable-pip-version-check -r producers/python/requirements-dev.txt'
+      - cp producers/python/requirements-dev.txt .tools/python/installed.txt
+
   lint:
-    desc: Run golangci-lint, go vet and a tidy check on all code
-    deps: [tools]
+    desc: Run each language's linter and type checker
+    deps: [tools, python-tools]
     cmds:
       - for: {var: MODULES}
         cmd: cd {{.ITEM}} && go mod tidy -diff && go vet ./... && go run {{.LINTER}} run ./...
       - CGO_ENABLED=0 go vet ./internal/query/engine
-      # hushgram itself needs no cgo.
-      - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram)"
+      # Only hushgram-query needs cgo.
+      - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram ./cmd/hushgram-device)"
+      - cd producers/python && "{{.PYTHON}}" -m ruff check && "{{.PYTHON}}" -m ruff format --check && "{{.PYTHON}}" -m mypy
 
   bench:
     desc: Measure the cost of a report beside its peers (`-- latency`, `-- scale`, `-- soak`, `-- --format json`)
@@ -73,20 +85,24 @@ tasks:
         done
 
   release:
-    desc: Build the release archives into dist/ (VERSION=v1.2.3)
-    deps: [tools]
+    desc: Build the release archives and the clients' packages into dist/ (VERSION=v1.2.3)
+    deps: [tools, python-tools]
     vars:
       DESCRIBED: {sh: "git describe --tags --always --dirty 2>/dev/null || echo unknown"}
       VERSION: "{{.VERSION | default .DESCRIBED}}"
+      # Package registries take only a plain version number.
+      NUMBER: '{{regexFind "^v?[0-9]+\\.[0-9]+\\.[0-9]+" .VERSION | trimPrefix "v" | default "0.0.0"}}'
       BUILD: go build -trimpath -ldflags "-s -w -X main.version={{.VERSION}}"
     cmds:
       - rm -rf dist
-      - for: {matrix: {OS: [linux, darwin, windows], ARCH: [amd64, arm64]}}
+      - for: {matrix: {PROGRAM: [hushgram, hushgram-device], OS: [linux, darwin, windows], ARCH: [amd64, arm64]}}
         task: archive
-        vars: {PROGRAM: hushgram, OS: "{{.ITEM.OS}}", ARCH: "{{.ITEM.ARCH}}", CGO: "0", VERSION: "{{.VERSION}}", BUILD: "{{.BUILD}}"}
+        vars: {PROGRAM: "{{.ITEM.PROGRAM}}", OS: "{{.ITEM.OS}}", ARCH: "{{.ITEM.ARCH}}", CGO: "0", VERSION: "{{.VERSION}}", BUILD: "{{.BUILD}}"}
       - task: archive
         vars: {PROGRAM: hushgram-query, OS: "{{OS}}", ARCH: "{{ARCH}}", CGO: "1", VERSION: "{{.VERSION}}", BUILD: "{{.BUILD}}"}
-      - cd dist && { sha256sum *.tar.gz || shasum -a 256 *.tar.gz; } > SHA256SUMS
+      - for: {matrix: {OS: [linux, darwin, windows], ARCH: [amd64, arm64]}}
+        cmd: cd producers/python && GOOS={{.ITEM.OS}} GOARCH={{.ITEM.ARCH}} HUSHGRAM_VERSION={{.NUMBER}} "{{.PYTHON}}" -m hatchling build -t wheel -d ../../dist
+      - cd dist && { sha256sum hushgram* || shasum -a 256 hushgram*; } > SHA256SUMS
 
   archive:
     internal: true
