@@ -112,18 +112,21 @@ func (c localCounter) replayLost(ctx context.Context, snapshot coreSnapshot) err
 }
 
 func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (analysis.Part, uint64, error) {
-	part, sequences, err := c.sum(func(shard bus.Shard) (store.Sketch, error) { return c.freezeShard(ctx, shard, state, coreDamaged) })
+	list := c.sequenceLister(ctx, c.subjects(), state)
+	part, sequences, err := c.sum(func(shard bus.Shard) (store.Sketch, error) {
+		onCore, err := list(shard)
+		if err != nil {
+			return store.Sketch{}, err
+		}
+		return c.freezeShard(ctx, shard, onCore, coreDamaged)
+	})
 	return part, uint64(len(sequences)), err
 }
 
 // freezeShard freezes a shard and returns it with every batch that the core can read. The
 // counters and the sequences come from one atomic read, so a store that fails over or is
 // emptied at any moment cannot pass the check with reports missing.
-func (c localCounter) freezeShard(ctx context.Context, shard bus.Shard, state bus.StreamState, coreDamaged bool) (store.Sketch, error) {
-	onCore, err := c.sequencesOnCore(ctx, shard, state)
-	if err != nil {
-		return store.Sketch{}, err
-	}
+func (c localCounter) freezeShard(ctx context.Context, shard bus.Shard, onCore []uint64, coreDamaged bool) (store.Sketch, error) {
 	sketch, err := c.readSketch(ctx, shard, store.Freeze)
 	if err != nil {
 		return store.Sketch{}, err

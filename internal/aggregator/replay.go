@@ -17,20 +17,34 @@ import (
 // sequencesOnCore lists a shard's batches. It lists fewer than the snapshot counted only if the
 // stream's leader cannot read the rest.
 func (a *Aggregator) sequencesOnCore(ctx context.Context, shard bus.Shard, state bus.StreamState) ([]uint64, error) {
-	counted := state.Counts[shard.Subject()]
-	if counted == 0 && !state.Paged {
-		return nil, nil
-	}
-	var sequences []uint64
-	err := a.batches.Scan(ctx, bus.Range{Filter: shard.Subject(), Through: bus.AnyRevision, NoData: true}, func(message bus.Message) bool {
-		sequences = append(sequences, message.Sequence)
-		return true
+	return a.sequenceLister(ctx, shard.Subject(), state)(shard)
+}
+
+// sequenceLister is [Aggregator.sequencesOnCore] for all the shards that match a filter. They share one scan,
+// because starting a scan costs far more than listing a small shard.
+func (a *Aggregator) sequenceLister(ctx context.Context, filter string, state bus.StreamState) func(bus.Shard) ([]uint64, error) {
+	scan := sync.OnceValues(func() (map[string][]uint64, error) {
+		found := map[string][]uint64{}
+		return found, a.batches.Scan(ctx, bus.Range{Filter: filter, Through: bus.AnyRevision, NoData: true}, func(message bus.Message) bool {
+			found[message.Subject] = append(found[message.Subject], message.Sequence)
+			return true
+		})
 	})
-	if err == nil && uint64(len(sequences)) >= counted {
-		return sequences, nil
+	return func(shard bus.Shard) ([]uint64, error) {
+		subject := shard.Subject()
+		if state.Counts[subject] == 0 && !state.Paged {
+			return nil, nil
+		}
+		if found, err := scan(); err == nil && uint64(len(found[subject])) >= state.Counts[subject] {
+			return found[subject], nil
+		}
+		return a.sequencesFromLeader(ctx, shard)
 	}
-	// The scan may have met a replica that lags, or a damaged file. Only the leader answers these requests.
-	sequences = nil
+}
+
+// sequencesFromLeader is for when a scan has met a replica that lags, or a damaged file. Only the leader answers these requests.
+func (a *Aggregator) sequencesFromLeader(ctx context.Context, shard bus.Shard) ([]uint64, error) {
+	var sequences []uint64
 	for after := uint64(0); ; {
 		next, err := a.fetchBatch(ctx, func() (bus.Message, error) { return a.batches.Next(ctx, shard.Subject(), after) })
 		if errors.Is(err, bus.ErrNotFound) {

@@ -48,7 +48,7 @@ func (s Stream) Scan(ctx context.Context, within Range, yield func(Message) bool
 	defer func() { _ = s.conn.NATS.Publish(s.conn.api+".CONSUMER.DELETE."+s.name+"."+info.Name, nil) }()
 
 	inbox := s.conn.NATS.NewInbox()
-	deliveries := make(chan *nats.Msg, pullMessages+2)
+	deliveries := make(chan *nats.Msg, min(info.NumPending, pullMessages)+2)
 	subscription, err := s.conn.NATS.ChanSubscribe(inbox, deliveries)
 	if err != nil {
 		return err

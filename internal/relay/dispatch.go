@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ const (
 	// A pool that is large enough still waits, so that batches grow under load. Each pool
 	// costs a fixed number of writes, so the wait grows with the number of pools.
 	shortestWait = 400 * time.Millisecond
-	waitPerPool  = 25 * time.Millisecond
+	waitPerPool  = 50 * time.Millisecond
 	longestWait  = 10 * time.Second
 
 	failureDelay = time.Second
@@ -43,7 +44,8 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 	}
 	wait := min(max(shortestWait, time.Duration(len(due))*waitPerPool), longestWait)
 	for _, pool := range due {
-		start(pool.subject, func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
+		// A pool that has closed does not sit out the delay that it was given while open.
+		start(pool.subject+" "+strconv.FormatBool(pool.closed), func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
 	}
 
 	if len(current.junk) > 0 {

@@ -42,11 +42,15 @@ func (r *Relay) forwarderFor(metric *config.Version) forwarder {
 // forwardIfReady forwards a closed pool at once, and an open one when its oldest report has waited long enough.
 func (r *Relay) forwardIfReady(ctx context.Context, pool pool, edge bus.StreamState, wait time.Duration) (time.Duration, error) {
 	oldest, err := r.reports.Next(ctx, pool.filter, 0)
+	age := edge.Time.Sub(oldest.Time).Abs()
 	switch {
 	case err != nil:
 		return 0, ignore(err, bus.ErrNotFound)
-	case oldest.Sequence > edge.Last, !pool.closed && edge.Time.Sub(oldest.Time).Abs() < wait:
+	case oldest.Sequence > edge.Last:
 		return 0, nil
+	case !pool.closed && age < wait:
+		// The number of pools may fall meanwhile, and the wait with it.
+		return min(wait-age, longestWait/4), nil
 	case oldest.Time.After(pool.deadline):
 		// Every report is late, so they only need to be counted and removed.
 		return r.forwardInMemory(ctx, pool, edge)

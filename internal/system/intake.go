@@ -2,6 +2,7 @@ package system
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/relay/ingress"
@@ -31,6 +32,11 @@ func (s *System) startIntake() error {
 	if s.roles.Relays > 0 {
 		s.checks = append(s.checks, in.Ready)
 	}
+
+	s.workers.Go(func() error {
+		bus.Repeat(s.ctx, s.log, "discard retained MQTT messages", 2*time.Second, edge.DiscardRetained)
+		return nil
+	})
 
 	// Reports also arrive in the relay's account: from MQTT, and from all devices if a stock server
 	// has the first release's edge.conf.

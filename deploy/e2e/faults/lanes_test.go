@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 // fault breaks something for a while, and mends it.
@@ -26,6 +28,7 @@ type fault struct {
 var lanes = [][]fault{
 	{
 		{"kill a relay", func(b injector) error { return b.kill(b.pick(b.Relays), forwarding) }},
+		{"kill an intake between write and answer", injector.killIntake},
 		{"kill an aggregator", injector.killAggregator},
 		{"pause a relay", func(b injector) error { return b.pause(b.pick(b.Relays), forwarding) }},
 		{"pause an aggregator", func(b injector) error { return b.pause(b.pick(b.Aggregators), merging) }},
@@ -83,6 +86,28 @@ func (b injector) kill(process *rig.Process, activity string) error {
 	process.Kill()
 	b.wait(2 * time.Second)
 	return process.Restart()
+}
+
+// killIntake kills every relay as soon as one has sent the stream a bundle. An intake reads the edge's
+// state after the write and before it answers, so the kill nearly always comes between the two.
+func (b injector) killIntake() error {
+	edge, err := b.Home.Connect(bus.Endpoint{URL: b.Edge.URL(), User: bus.RelayUser, WaitForServer: true, Log: zerolog.Nop()}, system.EdgeRelayToken)
+	if err != nil {
+		return err
+	}
+	defer edge.Close()
+	if writes, err := edge.NATS.SubscribeSync("intake.>"); err == nil {
+		// The fault is injected whether or not anything was seen.
+		_, _ = writes.NextMsg(2 * time.Second)
+	}
+	for _, relay := range b.Relays {
+		relay.Pause()
+	}
+	var failures []error
+	for _, relay := range b.Relays {
+		failures = append(failures, relay.Restart())
+	}
+	return errors.Join(failures...)
 }
 
 // killAggregator starts the worker again for as long as it refuses a Redis that is set to evict.

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/openpcc/ohttp"
 
 	"github.com/hushgram/hushgram/config"
@@ -95,6 +96,38 @@ func TestPahoReportsOverMQTT(t *testing.T) {
 		testbed.Check(t, publishing.Error())
 	}
 	p.awaitReports("activity", sent.Reports)
+	p.expectCounted("activity", sent)
+}
+
+func TestRetainedMQTTMessagesAreDiscarded(t *testing.T) {
+	p := start(t, oneAtATime)
+	client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(p.URL(system.MQTT)).SetProtocolVersion(4).
+		SetClientID(rand.Text()).SetUsername(report.DeviceUser).SetPassword(p.deviceToken))
+	await := func(token mqtt.Token) {
+		token.Wait()
+		testbed.Check(t, token.Error())
+	}
+	await(client.Connect())
+	defer client.Disconnect(0)
+	edge := testbed.Must(p.Home.Connect(bus.Endpoint{URL: p.Home.EdgeURL(), User: bus.RelayUser}, system.EdgeRelayToken))
+	defer edge.Close()
+	retained := testbed.Must(testbed.Must(jetstream.NewWithAPIPrefix(edge.NATS, "mqtt.API")).Stream(t.Context(), "$MQTT_rmsgs"))
+
+	// The first round may come before the stream has been changed, as on an edge that is upgraded.
+	sealed, sent := p.seal("activity", holding("walking", 2))
+	for round, one := range sealed {
+		for i := range 20 {
+			await(client.Publish(fmt.Sprintf("reports/junk/%d/%d", round, i), 1, true, "junk"))
+		}
+		await(client.Publish(topic(t, one), 1, true, one))
+		if state := testbed.Must(retained.Info(t.Context())).State; round > 0 && state.Msgs > 1 {
+			t.Errorf("%d messages are retained", state.Msgs)
+		}
+		testbed.Eventually(t, "nothing is retained", func() bool {
+			state := testbed.Must(retained.Info(t.Context())).State
+			return state.Msgs == 0 && state.LastSeq == uint64(21*(round+1))
+		})
+	}
 	p.expectCounted("activity", sent)
 }
 
