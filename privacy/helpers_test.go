@@ -144,3 +144,16 @@ func dataset(t testing.TB, name string) []int {
 	scale := min(1, 200_000/float64(sum(truth)))
 	return shape(len(truth), func(i int) int { return int(float64(truth[i])*scale + 0.5) })
 }
+
+// supports gives the support of each index of the dictionary, or of each candidate.
+func (m *Mechanism) supports(counters []int64, candidates []string) []float64 {
+	if m.sketch != nil {
+		keys, _ := m.sketchKeys(candidates, nil)
+		return m.sketch.Supports(counters, keys)
+	}
+	support, supports := m.channel.(decoder).Decode(counters), make([]float64, m.params.Values)
+	for i := range supports {
+		supports[i] = support(i)
+	}
+	return supports
+}

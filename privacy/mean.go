@@ -132,6 +132,12 @@ func (e Means) Combine(sizeWeights, sumWeights []float64) Unbiased {
 	return u
 }
 
+// InnerSpread estimates the sum of x(1−x) over a group's numbers x. With their mean, it gives their variance.
+// It errs toward less of that by as much as [Means.Combine] errs toward more noise.
+func (e Means) InnerSpread(group int) float64 {
+	return (e.assumed[group].size - e.assumed[group].plainSquares) / 4
+}
+
 // Mean is a mean as a fraction of the range.
 type Mean struct {
 	// Unbiased may lie outside 0 to 1. In a private group it is a ratio of two unbiased figures.

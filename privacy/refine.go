@@ -76,10 +76,26 @@ func (u Unbiased) intervals(total float64, exhaustive bool) (_ []Estimate, slope
 		chances[i] = chanceUnderZero(count, u.nullVariance(i), max(step, u.Collision))
 	}
 	cutoff := discoveryCutoff(chances)
+	if u.Provisional {
+		// Each value has an equal part of the error rate, so the rate bounds the chance that
+		// any value which nobody holds is ever detected.
+		cutoff = math.Erfc(AnyTimeDeviations(u.Reports, FalseDiscoveryRate/float64(len(chances)))/math.Sqrt2) / 2
+	}
 	for i, chance := range chances {
 		estimates[i].Detected = chance <= cutoff
 	}
 	return estimates, slope
+}
+
+// anyTimeScale is in reports. Bounds are tightest at about ten times as many, and loosen very slowly after that.
+const anyTimeScale = 200
+
+// AnyTimeDeviations is the number of standard deviations that the noise of a growing sum ever
+// strays beyond, with at most the given chance, however often someone looks. It is the normal
+// mixture boundary (Howard et al., 2021), at which the mixture's e-value reaches 1/chance.
+func AnyTimeDeviations(reports int64, chance float64) float64 {
+	n := float64(max(reports, 1))
+	return math.Sqrt((1 + anyTimeScale/n) * math.Log((1+n/anyTimeScale)/(chance*chance)))
 }
 
 // slope is the variance that each holder of a value adds to its count, given

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/hushgram/hushgram/privacy/internal/oracle"
 	"github.com/hushgram/hushgram/privacy/internal/shrink"
 )
 
@@ -27,6 +26,8 @@ type Unbiased struct {
 	// Collision is how far one hash collision can move a count.
 	Collision float64
 	Reports   int64
+	// Provisional says that more reports may come, and that someone may look after each of them.
+	Provisional bool
 }
 
 // NewUnbiased returns the empty sum over a number of values.
@@ -38,6 +39,15 @@ func NewUnbiased(values int) Unbiased {
 // Estimate reads the counters of a number of reports. The result has an entry
 // for each index of the dictionary or set or, for open strings, for each candidate.
 func (m *Mechanism) Estimate(counters []int64, reports int64, candidates []string) (Unbiased, error) {
+	return m.EstimateSum(counters, reports, 1, candidates, nil)
+}
+
+// EstimateSum is [Mechanism.Estimate] for the added counters of several windows. It allows
+// for memoized noise that repeats in all of them, which is tight if they are of one size.
+//
+// Common lists strings that many devices may hold, whether or not they are candidates.
+// The hash collisions of heavy strings among both lists are taken out of the counts.
+func (m *Mechanism) EstimateSum(counters []int64, reports int64, windows int, candidates, common []string) (Unbiased, error) {
 	if err := m.checkCounters(counters, reports); err != nil {
 		return Unbiased{}, err
 	}
@@ -45,7 +55,9 @@ func (m *Mechanism) Estimate(counters []int64, reports int64, candidates []strin
 		return Unbiased{}, fmt.Errorf("%d candidates are above the limit of %d: ask for fewer at a time", len(candidates), MaxCandidates)
 	}
 	if m.params.IsSet() {
-		return m.estimateSet(counters, reports), nil
+		u := m.estimateSet(counters, reports)
+		m.repeatMemoized(&u, windows, nil)
+		return u, nil
 	}
 	n, rates := float64(reports), m.rates()
 	if m.params.Values == 1 {
@@ -53,27 +65,54 @@ func (m *Mechanism) Estimate(counters []int64, reports int64, candidates []strin
 		u.Counts[0], u.Reports = n, reports
 		return u, nil
 	}
-	supports, collisions := m.supports(counters, candidates), 0.0
-	u := NewUnbiased(len(supports))
-	u.Reports, u.Step = reports, 1/rates.Gap()
+	var counts []float64
+	var collisions, largestCollision float64
 	if m.sketch != nil {
-		squares := m.sketch.Squares(counters, n)
-		collisions, u.Collision = m.sketch.CollisionVariance(squares), m.sketch.LargestCollision(squares)
-	}
-	for i, support := range supports {
-		u.Counts[i] = (support - n*rates.Other) / rates.Gap()
-	}
-	// Variances depend on the true counts; the nearest possible ones stand in.
-	for i, count := range shrink.Project(u.Counts, n, m.params.Values > 0) {
-		u.Variances[i] = rates.Variance(count, n) + collisions
-		u.NullVariances[i] = rates.Variance(0, n) + collisions
-		u.Covariances[i] = rates.Covariance(count, n)
-		u.Lasting[i] = math.Sqrt(collisions)
-		if m.Longitudinal() {
-			u.Lasting[i] = math.Sqrt(m.permanent.Variance(count, n) + collisions)
+		var squares float64
+		counts, squares = m.sketchCounts(counters, n, candidates, common)
+		collisions, largestCollision = m.sketch.CollisionVariance(squares), m.sketch.LargestCollision(squares)
+	} else {
+		support := m.channel.(decoder).Decode(counters)
+		counts = make([]float64, m.params.Values)
+		for i := range counts {
+			counts[i] = (support(i) - n*rates.Other) / rates.Gap()
 		}
 	}
+	u := NewUnbiased(len(counts))
+	u.Counts, u.Reports, u.Step, u.Collision = counts, reports, 1/rates.Gap(), largestCollision
+	// Variances depend on the true counts; the nearest possible ones stand in.
+	assumed := shrink.Project(u.Counts, n, m.params.Values > 0)
+	for i, count := range assumed {
+		u.Variances[i], u.NullVariances[i], u.Covariances[i] = rates.Variance(count, n), rates.Variance(0, n), rates.Covariance(count, n)
+		if m.Longitudinal() {
+			u.Lasting[i] = math.Sqrt(m.permanent.Variance(count, n))
+		}
+	}
+	m.repeatMemoized(&u, windows, assumed)
+	for i := range u.Counts {
+		u.Variances[i] += collisions
+		u.NullVariances[i] += collisions
+		u.Lasting[i] = math.Hypot(u.Lasting[i], math.Sqrt(collisions))
+	}
 	return u, nil
+}
+
+// repeatMemoized turns the noise of reports from separate devices into that of the same devices
+// in each of several windows. Covariances follow from the assumed counts, which a set lacks.
+func (m *Mechanism) repeatMemoized(u *Unbiased, windows int, assumed []float64) {
+	if !m.Longitudinal() || windows <= 1 {
+		return
+	}
+	repeats, n := float64(windows), float64(u.Reports)
+	for i, lasting := range u.Lasting {
+		u.Variances[i] += (repeats - 1) * lasting * lasting
+		u.NullVariances[i] += (repeats - 1) * min(lasting*lasting, m.permanent.Variance(0, n))
+		u.Lasting[i] *= math.Sqrt(repeats)
+	}
+	for i, count := range assumed {
+		u.Covariances[i] += (repeats - 1) * m.permanent.Covariance(count, n)
+	}
+	u.Step *= repeats
 }
 
 // NullVariance is the variance of the count of a value that none of the reports
@@ -92,27 +131,6 @@ func (m *Mechanism) checkCounters(counters []int64, reports int64) error {
 		}
 	}
 	return nil
-}
-
-func (m *Mechanism) supports(counters []int64, candidates []string) []float64 {
-	if m.sketch == nil {
-		support := m.channel.(decoder).Decode(counters)
-		supports := make([]float64, m.params.Values)
-		for i := range supports {
-			supports[i] = support(i)
-		}
-		return supports
-	}
-	keys := make([]uint64, m.params.Values)
-	for i := range keys {
-		keys[i] = uint64(i)
-	}
-	if m.params.Values == 0 {
-		for _, candidate := range candidates {
-			keys = append(keys, oracle.Key(candidate))
-		}
-	}
-	return m.sketch.Supports(counters, keys)
 }
 
 // entry reads an optional slice.
@@ -165,6 +183,7 @@ func (u *Unbiased) Add(other Unbiased, places []int) {
 	u.Step = max(u.Step, other.Step)
 	u.Collision += other.Collision
 	u.Reports += other.Reports
+	u.Provisional = u.Provisional || other.Provisional
 }
 
 func (u Unbiased) nullVariance(i int) float64 {

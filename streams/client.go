@@ -138,15 +138,12 @@ func (c *Client) tally(ctx context.Context, key string) (analysis.Tally, error) 
 	return tally, err
 }
 
-// Estimate adds windows up into one histogram. For a string metric, it estimates the
-// candidates in options, which need not have been declared.
+// Estimate adds windows up into one histogram. The options can roll a breakdown up, add up named
+// values, and name candidates for a string metric that need not have been declared.
 func (c *Client) Estimate(ctx context.Context, windows []Window, options histogram.Options) (*histogram.Histogram, error) {
-	tallies := make([]analysis.Tally, len(windows))
-	for i, window := range windows {
-		var err error
-		if tallies[i], err = c.Tally(ctx, window); err != nil {
-			return nil, err
-		}
+	tallies, err := c.tallies(ctx, windows)
+	if err != nil {
+		return nil, err
 	}
 	sum, err := analysis.Estimate(tallies, options)
 	if err != nil {
@@ -155,6 +152,43 @@ func (c *Client) Estimate(ctx context.Context, windows []Window, options histogr
 	lost, err := c.lostBetween(ctx, windows)
 	sum.Incomplete = sum.Incomplete || lost
 	return sum, err
+}
+
+// Compare gives the difference and the ratio between a baseline in the windows a, and the same
+// figure in the windows b. To compare two groups, give the same windows twice and name the groups
+// in the question. Two ranges must not overlap.
+func (c *Client) Compare(ctx context.Context, a, b []Window, question histogram.Question) (*histogram.Comparison, error) {
+	talliesA, err := c.tallies(ctx, a)
+	talliesB := talliesA
+	if err == nil && !slices.Equal(a, b) {
+		talliesB, err = c.tallies(ctx, b)
+	}
+	if err != nil {
+		return nil, err
+	}
+	comparison, err := analysis.Compare(talliesA, talliesB, question)
+	if err != nil {
+		return nil, err
+	}
+	for _, windows := range [][]Window{a, b} {
+		lost, err := c.lostBetween(ctx, windows)
+		if err != nil {
+			return nil, err
+		}
+		comparison.Incomplete = comparison.Incomplete || lost
+	}
+	return comparison, nil
+}
+
+func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tally, error) {
+	tallies := make([]analysis.Tally, len(windows))
+	for i, window := range windows {
+		var err error
+		if tallies[i], err = c.Tally(ctx, window); err != nil {
+			return nil, err
+		}
+	}
+	return tallies, nil
 }
 
 // lostBetween reports whether the windows have a gap in which damage may have taken a whole result.

@@ -12,10 +12,14 @@ func estimateCells(h *histogram.Histogram, sources []*source, _ histogram.Option
 	var buckets bucketCounts
 	for _, s := range sources {
 		places := f.valuePlaces(s.Version)
+		groupPlaces, pools := membersOf(f.groupPlaces(s.Version)).split()
 		err := s.each(nil, func(u privacy.Unbiased) {
 			slack := slackOf(u)
+			if len(pools[0]) > 1 {
+				u = poolGroups(u, len(places), pools...)
+			}
 			if groups != nil {
-				groups.add(u, places, f.groupPlaces(s.Version), slack)
+				groups.add(u, places, groupPlaces, slack)
 				u = gather(u, len(places), func(cell int) int { return cell % len(places) })
 			}
 			overall.add(u, places)

@@ -39,7 +39,10 @@ func (crowdModel) variance(*source) float64 { return 0 }
 
 // estimate lists the values found, most common first. A release that did not find a value adds
 // nothing to its estimate, but raises its upper bound by the most reports that could have been missed.
-func (crowdModel) estimate(h *histogram.Histogram, sources []*source, _ histogram.Options) error {
+func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options histogram.Options) error {
+	if len(options.Add) > 0 {
+		return badQuestionf("a crowd's values cannot be added up, because its threshold may have hidden some; read each value's interval")
+	}
 	type sum struct {
 		size, squaredMargin, forwarded float64
 		// seen is the part of unseen that comes from the releases that found the value.

@@ -35,6 +35,14 @@ func newDistribution(edges bucketEdges, below []ratio.Ratio) distribution {
 	return d
 }
 
+// openEnds marks a mean that numbers beyond the edges may move. No count can be proved to be zero,
+// so only numbers that were seen there leave it open.
+func (d distribution) openEnds(mean histogram.Statistic) histogram.Statistic {
+	mean.AtMost, mean.AtLeast = d.firstOccupied == 0, d.lastOccupied == len(d.edges)
+	mean.Coarse = mean.Coarse || mean.AtMost || mean.AtLeast
+	return mean
+}
+
 // fitMonotone gives the rising sequence from 0 to 1 that is nearest to the unbiased shares. This is
 // isotonic regression, weighted by precision.
 func fitMonotone(below []ratio.Ratio) []float64 {

@@ -57,6 +57,10 @@ type source struct {
 	model   privacyModel
 	parts   []Part
 	reports int64
+	// provisional says that some window is not final, so that someone may look again.
+	provisional bool
+	// rolledUp has the dimensions that the result adds up, rather than breaks down by.
+	rolledUp map[string]bool
 }
 
 // Estimate gives the histogram of one window, or of the sum of several windows of one metric.
@@ -66,11 +70,11 @@ func Estimate(tallies []Tally, options histogram.Options) (*histogram.Histogram,
 	if len(tallies) == 0 {
 		return nil, errors.New("there is no window to estimate; choose another range")
 	}
-	h := &histogram.Histogram{
-		Format: histogram.FormatVersion, Metric: tallies[0].Metric, Final: true, Values: []histogram.Value{},
-		WindowStart: tallies[0].Start.UTC(), WindowEnd: tallies[0].End.UTC(),
-	}
+	h := newHeader(tallies)
 	sources, err := collect(h, tallies, options.Version)
+	if err == nil && options.By != nil {
+		err = rollUp(sources, dimensionsOf(versionsOf(tallies)), options.By)
+	}
 	if err == nil && len(sources) > 0 {
 		err = estimateSources(h, sources, options)
 	}
@@ -80,6 +84,14 @@ func Estimate(tallies []Tally, options histogram.Options) (*histogram.Histogram,
 	h.TooSmall = len(sources) == 0
 	h.CompleteShares()
 	return h, nil
+}
+
+// newHeader begins the histogram of some windows, for collect to complete.
+func newHeader(tallies []Tally) *histogram.Histogram {
+	return &histogram.Histogram{
+		Format: histogram.FormatVersion, Metric: tallies[0].Metric, Final: true, Values: []histogram.Value{},
+		WindowStart: tallies[0].Start.UTC(), WindowEnd: tallies[0].End.UTC(),
+	}
 }
 
 // collect sorts the publishable parts by version, oldest first.
@@ -127,6 +139,7 @@ func collect(h *histogram.Histogram, tallies []Tally, only config.Fingerprint) (
 				s = &source{Version: p.Version, model: modelOf(p.Version)}
 				sources, byVersion[id.version] = append(sources, s), s
 			}
+			p.start = id.start
 			s.parts, s.reports = append(s.parts, p), s.reports+p.Reports
 			if s.reports > maxReports {
 				return nil, errors.New("the range has too many reports; choose a shorter one")
@@ -134,7 +147,10 @@ func collect(h *histogram.Histogram, tallies []Tally, only config.Fingerprint) (
 		}
 	}
 	if only != (config.Fingerprint{}) && len(seen) == 0 {
-		return nil, fmt.Errorf("these windows have no version %v; check the fingerprint", only)
+		return nil, badQuestionf("these windows have no version %v; check the fingerprint", only)
+	}
+	for _, s := range sources {
+		s.provisional = !h.Final
 	}
 	return sources, nil
 }
@@ -143,7 +159,8 @@ func setDefinition(h *histogram.Histogram, v *config.Version) {
 	h.Type, h.Mechanism, h.Epsilon, h.MinBatch = v.Type, v.MechanismName(), v.Epsilon(), v.MinBatch
 }
 
-func estimateSources(h *histogram.Histogram, all []*source, options histogram.Options) error {
+// chooseVersions gives the sources that can be added up, and notes in h what it counts and omits.
+func chooseVersions(h *histogram.Histogram, all []*source) []*source {
 	sources := compatible(all)
 	for _, s := range all {
 		count := histogram.VersionCount{Fingerprint: s.Fingerprint, Reports: s.reports}
@@ -153,8 +170,13 @@ func estimateSources(h *histogram.Histogram, all []*source, options histogram.Op
 		}
 		h.Versions, h.Reports = append(h.Versions, count), h.Reports+s.reports
 	}
+	setDefinition(h, sources[len(sources)-1].Version)
+	return sources
+}
+
+func estimateSources(h *histogram.Histogram, all []*source, options histogram.Options) error {
+	sources := chooseVersions(h, all)
 	newest := sources[len(sources)-1]
-	setDefinition(h, newest.Version)
 	h.Guarantee = &histogram.Guarantee{Apart: true}
 	for _, s := range sources {
 		for _, p := range s.parts {

@@ -53,7 +53,7 @@ func (w flagWindow) size(groups ...int) privacy.Unbiased {
 // sum adds up counts of which no device holds two, since they belong to different groups.
 func (w flagWindow) sum(cells []int) privacy.Unbiased {
 	u, n := privacy.NewUnbiased(1), float64(w.Reports)
-	u.Reports, u.Step = w.Reports, w.Step
+	u.Reports, u.Step, u.Provisional = w.Reports, w.Step, w.Provisional
 	var lasting float64
 	for _, cell := range cells {
 		u.Counts[0] += w.Counts[cell]
@@ -120,23 +120,23 @@ func flagGroups(f *frame, windows []flagWindow, reports float64) (groups []histo
 	width := f.width()
 	sizes, cells, rates := newTotal(f.groups()), newTotal(f.groups()*width), map[int]*ratioSum{}
 	for _, w := range windows {
-		ownSizes := privacy.NewUnbiased(len(w.groups))
+		groupPlaces, pools := membersOf(w.groups).split()
+		ownSizes, ownCells := privacy.NewUnbiased(len(pools)), privacy.NewUnbiased(len(pools)*len(w.flags))
 		var places []int
-		for group, groupPlace := range w.groups {
-			ownSizes.Add(w.size(group), []int{group})
+		for i, pool := range pools {
+			ownSizes.Add(w.size(pool...), []int{i})
 			for flag, flagPlace := range w.flags {
-				place := groupPlace*width + flagPlace
+				place := groupPlaces[i]*width + flagPlace
 				if rates[place] == nil {
 					rates[place] = newRatioSum()
 				}
-				w.addRate(rates[place], flag, group)
+				w.addRate(rates[place], flag, pool...)
+				ownCells.Add(w.holders(flag, pool...), []int{len(places)})
 				places = append(places, place)
 			}
 		}
-		ownSizes.Reports = w.Reports
-		sizes.add(ownSizes, w.groups)
-		ownCells := w.Unbiased
-		ownCells.Counts = w.Counts[:len(places)]
+		ownSizes.Reports, ownCells.Reports = w.Reports, w.Reports
+		sizes.add(ownSizes, groupPlaces)
 		cells.add(ownCells, places)
 	}
 	totals, counts := sizes.values(reports, true), cells.toValues(privacy.Intervals(cells.Unbiased, reports*float64(width), false))

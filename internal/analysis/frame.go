@@ -46,6 +46,8 @@ type frame struct {
 	other      bool
 	dimensions names
 	axes       []names // the values of each dimension
+	// rolledUp has the dimensions that the frame leaves out, so that their groups share a place.
+	rolledUp map[string]bool
 }
 
 // bucketed reports whether a version's labels are ranges, which combine by their edges and not by name.
@@ -55,6 +57,7 @@ func bucketed(v *config.Version) bool { return len(v.Edges) > 0 }
 func newFrame(sources []*source) *frame {
 	f := new(frame)
 	for _, s := range slices.Backward(sources) {
+		f.rolledUp = s.rolledUp
 		f.add(s.Version)
 	}
 	return f
@@ -98,6 +101,9 @@ func (f *frame) add(v *config.Version) {
 		f.labels.add(v.Labels())
 	}
 	for _, d := range v.Dimensions {
+		if f.rolledUp[d.Name] {
+			continue
+		}
 		f.dimensions.add([]string{d.Name})
 		if len(f.axes) < len(f.dimensions.list) {
 			f.axes = append(f.axes, names{})
@@ -128,6 +134,14 @@ func (f *frame) groups() int {
 	return groups
 }
 
+func (f *frame) allGroups() []int {
+	all := make([]int, f.groups())
+	for group := range all {
+		all[group] = group
+	}
+	return all
+}
+
 // valuePlaces gives the frame's position for each of a version's labels, and for its catch-all.
 // Only buckets can share a place.
 func (f *frame) valuePlaces(v *config.Version) []int {
@@ -154,6 +168,14 @@ func (f *frame) valuePlaces(v *config.Version) []int {
 func (f *frame) groupPlaces(v *config.Version) []int {
 	places := []int{f.groups() - 1}
 	for _, d := range v.Dimensions {
+		if f.rolledUp[d.Name] {
+			var next []int
+			for _, place := range places {
+				next = append(next, slices.Repeat([]int{place}, len(d.Values)+1)...)
+			}
+			places = next
+			continue
+		}
 		i, stride := f.dimensions.index[d.Name], 1
 		for _, later := range f.axes[i+1:] {
 			stride *= len(later.list) + 1

@@ -2,7 +2,10 @@ package analysis
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/hushgram/hushgram/privacy"
@@ -34,7 +37,7 @@ func (localModel) estimate(h *histogram.Histogram, sources []*source, options hi
 	if !known {
 		return fmt.Errorf("type %s has no estimator", h.Type)
 	}
-	return estimateByPublicGroup(h, sources, options, estimate)
+	return estimateByPublicGroup(h, sources, options, withSum(estimate))
 }
 
 func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
@@ -64,26 +67,50 @@ func shuffled(local float64, reports int64) *histogram.Shuffled {
 	return &histogram.Shuffled{Epsilon: privacy.ShuffledEpsilon(local, reports, privacy.DefaultDelta), Delta: privacy.DefaultDelta, Reports: reports}
 }
 
-// mergedParts adds up the counters of fresh noise, which is exact and quicker to estimate. Memoized
-// noise repeats, so those windows stay apart for [privacy.Unbiased.Add] to allow for it.
-func (s *source) mergedParts() []Part {
-	if len(s.parts) == 1 || s.Mechanism.Longitudinal() {
-		return s.parts
+// merged is the sum of the counters of several windows.
+type merged struct {
+	counters []int64
+	reports  int64
+	windows  int
+}
+
+// merge adds up windows, because estimating takes far longer than adding. For fresh noise that is
+// exact. The allowance for memoized noise is tight only among windows of about one size, so those
+// are added if they are within a factor of two, which widens an interval by at most 1.5%.
+func (s *source) merge() (sums []*merged) {
+	bySize := map[int]*merged{}
+	for i, p := range s.parts {
+		var size int
+		switch {
+		case !s.Mechanism.Longitudinal():
+		case s.Privacy.IsMean() || s.Privacy.Groups > 0:
+			size = i // Their estimators work out covariances for one window at a time.
+		default:
+			size = bits.Len64(uint64(p.Reports))
+		}
+		if bySize[size] == nil {
+			bySize[size] = &merged{counters: make([]int64, len(p.Counters))}
+		}
+		sum := bySize[size]
+		addCounters(sum.counters, p.Counters)
+		sum.reports, sum.windows = sum.reports+p.Reports, sum.windows+1
 	}
-	sum := Part{Reports: s.reports, Counters: make([]int64, s.Counters())}
-	for _, p := range s.parts {
-		addCounters(sum.Counters, p.Counters)
+	for _, size := range slices.Sorted(maps.Keys(bySize)) {
+		sums = append(sums, bySize[size])
 	}
-	return []Part{sum}
+	return sums
 }
 
 // each calls use with unbiased counts that together cover the source.
 func (s *source) each(candidates []string, use func(privacy.Unbiased)) error {
-	for _, p := range s.mergedParts() {
-		u, err := s.Mechanism.Estimate(p.Counters, p.Reports, candidates)
+	// Devices with nothing to report send the empty string or the default, so those are often heavy.
+	common := []string{"", s.Default}
+	for _, sum := range s.merge() {
+		u, err := s.Mechanism.EstimateSum(sum.counters, sum.reports, sum.windows, candidates, common)
 		if err != nil {
 			return fmt.Errorf("version %v: %w", s.Fingerprint, err)
 		}
+		u.Provisional = s.provisional
 		use(u)
 	}
 	return nil

@@ -19,8 +19,8 @@ type meanWindows []placedMeans
 func readMeans(f *frame, sources []*source) (windows meanWindows, _ error) {
 	for _, s := range sources {
 		places := f.groupPlaces(s.Version)
-		for _, p := range s.mergedParts() {
-			means, err := s.Mechanism.EstimateMeans(p.Counters, p.Reports)
+		for _, sum := range s.merge() {
+			means, err := s.Mechanism.EstimateMeans(sum.counters, sum.reports)
 			if err != nil {
 				return nil, fmt.Errorf("version %v: %w", s.Fingerprint, err)
 			}

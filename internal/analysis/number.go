@@ -41,10 +41,8 @@ func (counts bucketCounts) average(buckets int, weight func(bucket int) float64)
 	}
 }
 
-// summary works from unbiased counts alone. Counts that are kept from being negative put mass in
-// every empty bucket, and far buckets then outweigh the real numbers. It is nil if no report seems
-// to hold a number.
-func (counts bucketCounts) summary(edges bucketEdges) *histogram.Summary {
+// below gives the share of the numbers that lie below each edge.
+func (counts bucketCounts) below(edges bucketEdges) []ratio.Ratio {
 	below := make([]ratio.Ratio, len(edges))
 	for edge := range below {
 		below[edge] = counts.average(len(edges)+1, func(bucket int) float64 {
@@ -54,14 +52,19 @@ func (counts bucketCounts) summary(edges bucketEdges) *histogram.Summary {
 			return 0
 		})
 	}
+	return below
+}
+
+// summary works from unbiased counts alone. Counts that are kept from being negative put mass in
+// every empty bucket, and far buckets then outweigh the real numbers. It is nil if no report seems
+// to hold a number.
+func (counts bucketCounts) summary(edges bucketEdges) *histogram.Summary {
+	below := counts.below(edges)
 	if below[0].Whole <= 0 {
 		return nil
 	}
 	d := newDistribution(edges, below)
-	s := &histogram.Summary{Mean: counts.mean(edges)}
-	// No count can be proved to be zero, so only numbers seen beyond the edges leave the mean open.
-	s.Mean.AtMost, s.Mean.AtLeast = d.firstOccupied == 0, d.lastOccupied == len(edges)
-	s.Mean.Coarse = s.Mean.Coarse || s.Mean.AtMost || s.Mean.AtLeast
+	s := &histogram.Summary{Mean: d.openEnds(counts.mean(edges))}
 	for _, rank := range summaryRanks {
 		s.Quantiles = append(s.Quantiles, histogram.Quantile{Rank: rank, Statistic: d.quantile(rank)})
 	}
@@ -89,6 +92,12 @@ func (e bucketEdges) typical(bucket int) float64 {
 	return between(e.lower(bucket), e.upper(bucket), share)
 }
 
+// fraction scales the number that stands for each bucket, so that the edges run from 0 to 1.
+func (e bucketEdges) fraction(number func(bucket int) float64) func(bucket int) float64 {
+	first, last := e[0], e[len(e)-1]
+	return func(bucket int) float64 { return (number(bucket)/2 - first/2) / (last/2 - first/2) }
+}
+
 // between is the point at a share of the way from one number to another. It cannot overflow.
 func between(from, to, share float64) float64 {
 	return ratio.Clamp((1-share)*from+share*to, from, to)
@@ -98,7 +107,7 @@ func between(from, to, share float64) float64 {
 func (counts bucketCounts) mean(edges bucketEdges) histogram.Statistic {
 	first, last := edges[0], edges[len(edges)-1]
 	at := func(edge func(bucket int) float64) ratio.Ratio {
-		return counts.average(len(edges)+1, func(bucket int) float64 { return (edge(bucket)/2 - first/2) / (last/2 - first/2) })
+		return counts.average(len(edges)+1, edges.fraction(edge))
 	}
 	lower, upper := at(edges.lower), at(edges.upper)
 	low, _ := lower.Interval()

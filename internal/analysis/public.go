@@ -113,27 +113,29 @@ func estimateByPublicGroup(h *histogram.Histogram, sources []*source, options hi
 	var public names
 	for _, s := range slices.Backward(sources) {
 		for _, d := range s.PublicDimensions() {
-			public.add([]string{d.Name})
+			if !s.rolledUp[d.Name] {
+				public.add([]string{d.Name})
+			}
 		}
 	}
-	if len(public.list) == 0 {
-		return estimate(h, sources, options)
-	}
-	if err := estimate(h, within(sources, everyGroup), options); err != nil {
+	if err := estimate(h, within(sources, everyGroup), options); err != nil || len(public.list) == 0 {
 		return err
 	}
 	f := newFrame(sources)
-	members := map[int][]*source{}
+	byPlace := map[int][]*source{}
 	for _, s := range sources {
-		for group := range s.PublicGroups() {
-			if part := s.only([]int{group}); part.reports > 0 {
-				place := f.place(s.PublicValues(group))
-				members[place] = append(members[place], part)
+		places := make([]int, s.PublicGroups())
+		for group := range places {
+			places[group] = f.place(s.PublicValues(group))
+		}
+		for place, groups := range membersOf(places) {
+			if part := s.only(groups); part.reports > 0 {
+				byPlace[place] = append(byPlace[place], part)
 			}
 		}
 	}
 	h.Dimensions, h.PublicDimensions, h.Groups = f.dimensions.list, public.list, nil
-	for place, parts := range members {
+	for place, parts := range byPlace {
 		own := new(histogram.Histogram)
 		for _, s := range parts {
 			own.Reports += s.reports
@@ -175,7 +177,10 @@ func groupsOf(own *histogram.Histogram, public map[string]string) []histogram.Gr
 	if own.Other != nil {
 		own.Other.Share.Of = histogram.OfGroup
 	}
+	if own.Sum != nil {
+		own.Sum.Share.Of = histogram.OfGroup
+	}
 	size := float64(own.Reports)
 	total := histogram.Value{Estimate: size, Unbiased: size, Low: size, High: size, Detected: true}
-	return []histogram.Group{{Dimensions: public, Total: total, Values: own.Values, Other: own.Other, Summary: own.Summary}}
+	return []histogram.Group{{Dimensions: public, Total: total, Values: own.Values, Other: own.Other, Sum: own.Sum, Summary: own.Summary}}
 }

@@ -11,16 +11,7 @@ import (
 // estimateStrings estimates the candidates of an open metric, each cut as a device would cut it.
 // Other is what they leave unexplained.
 func estimateStrings(h *histogram.Histogram, sources []*source, options histogram.Options) error {
-	var candidates names
-	for _, s := range slices.Backward(sources) {
-		candidates.add(s.Candidates)
-	}
-	cut := make([]string, len(options.Candidates))
-	for i, candidate := range options.Candidates {
-		cut[i] = config.Cut(candidate, sources[0].MaxBytes)
-	}
-	candidates.add(cut)
-
+	candidates := candidatesOf(sources, options.Candidates)
 	places, minusAll := make([]int, len(candidates.list)), make([]term, len(candidates.list))
 	for i := range places {
 		places[i], minusAll[i] = i, term{i, -1}
@@ -46,4 +37,21 @@ func estimateStrings(h *histogram.Histogram, sources []*source, options histogra
 	other.Estimate = max(reports, 0)
 	h.Values, h.Other = label(append(values, other), candidates.list)
 	return nil
+}
+
+// candidatesOf gives the candidates that the versions declare, and then the others that were asked for.
+func candidatesOf(sources []*source, asked []string) (candidates names) {
+	for _, s := range slices.Backward(sources) {
+		candidates.add(s.Candidates)
+	}
+	candidates.add(cutAll(asked, sources[0].MaxBytes))
+	return candidates
+}
+
+func cutAll(texts []string, maxBytes int) []string {
+	cut := make([]string, len(texts))
+	for i, text := range texts {
+		cut[i] = config.Cut(text, maxBytes)
+	}
+	return cut
 }

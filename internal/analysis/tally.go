@@ -62,6 +62,9 @@ type Part struct {
 	GroupsWithheld bool `json:"groups_withheld,omitempty"`
 	// Checkpoint belongs to a live update. Releases that held nothing back wrote none.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+
+	// start is that of the part's window, in Unix seconds. It is set only while estimating.
+	start int64
 }
 
 // Checkpoint is what a worker needs to make the next live update a superset of this one.

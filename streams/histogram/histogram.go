@@ -39,6 +39,8 @@ type Histogram struct {
 	Values []Value `json:"values"`
 	// Other is the catch-all: values outside the dictionary or the candidates, and NaN.
 	Other *Value `json:"other,omitempty"`
+	// Sum is the values of Options.Add together.
+	Sum *Value `json:"sum,omitempty"`
 	// Summary belongs to numbers and means.
 	Summary *Summary `json:"summary,omitempty"`
 	// Dimensions and Groups belong to breakdowns. Values then covers all groups together.
@@ -76,7 +78,8 @@ type Value struct {
 	// the number of reports that could hold the value.
 	Low  float64 `json:"low"`
 	High float64 `json:"high"`
-	// Detected says that the count is told from zero, with false discoveries controlled.
+	// Detected says that the count is told from zero, with false discoveries controlled. Until
+	// the histogram is final, that holds however often someone looks.
 	Detected bool `json:"detected"`
 	// Censored says that a crowd's threshold may have hidden some of the value's reports. No count
 	// is then right on average, and Unbiased covers only the reports that were found.
@@ -97,6 +100,7 @@ type Group struct {
 	Total      Value             `json:"total"`
 	Values     []Value           `json:"values"`
 	Other      *Value            `json:"other,omitempty"`
+	Sum        *Value            `json:"sum,omitempty"`
 	// Summary belongs to a mean's groups, and to a number's largest groups if their Total is detected.
 	Summary *Summary `json:"summary,omitempty"`
 }
@@ -138,4 +142,9 @@ type Options struct {
 	Candidates []string
 	// Version, if not zero, is the only version to count.
 	Version config.Fingerprint
+	// By, if not nil, rolls a breakdown up: it keeps these dimensions and adds up over the others.
+	// An empty list that is not nil keeps none.
+	By []string
+	// Add names values to add up. Their total is in Histogram.Sum, and in each group's.
+	Add []string
 }

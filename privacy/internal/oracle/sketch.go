@@ -105,6 +105,34 @@ func (s Sketch) Supports(counters []int64, keys []uint64) []float64 {
 	return supports
 }
 
+// Collisions gives how much the heavy keys add to each key's unbiased count, by sharing its column
+// in more rows than one in Width. That is negative if they share it in fewer.
+func (s Sketch) Collisions(keys, heavy []uint64, heavyCounts []float64) []float64 {
+	if len(heavy) == 0 {
+		return nil
+	}
+	shared, inColumn := make([]float64, len(keys)), make([]float64, s.Width)
+	for row := range s.Rows {
+		f := s.function(row)
+		clear(inColumn)
+		for i, key := range heavy {
+			inColumn[f.column(key, s.Width)] += heavyCounts[i]
+		}
+		for i, key := range keys {
+			shared[i] += inColumn[f.column(key, s.Width)]
+		}
+	}
+	own, all := map[uint64]float64{}, 0.0
+	for i, key := range heavy {
+		own[key], all = heavyCounts[i], all+heavyCounts[i]
+	}
+	chance := 1 / float64(s.Width)
+	for i, key := range keys {
+		shared[i] = (shared[i]/float64(s.Rows) - own[key] - chance*(all-own[key])) / (1 - chance)
+	}
+	return shared
+}
+
 func (s Sketch) Rates() Rates {
 	inner, collide := s.Inner.Rates(), 1/float64(s.Width)
 	other := inner.Other + collide*inner.Gap()
