@@ -99,8 +99,8 @@ func (r *Reader) openDelimited(text io.Reader, options Options) error {
 			best, r.layout = rank, candidate
 		}
 	}
-	if r.header >= 0 && len(r.sample[r.header].cells) == 1 && !options.NoHeader && r.delimiter == ',' && options.Private {
-		r.delimiter = noDelimiter
+	if options.Private && !options.NoHeader && r.header >= 0 && len(r.sample[r.header].cells) == 1 {
+		r.delimiter = noDelimiter // The rows of one column may hold any of them.
 	}
 	r.Notation.pointMayGroup = r.delimiter != ',' && r.delimiter != noDelimiter
 	r.next = open(buffered, r.delimiter)

@@ -114,7 +114,17 @@ func (l *layout) locateByShape(wanted []string) (rank []int) {
 	if l.mayBeTitle && len(wanted) == 0 && isValueHeading(rows[1].cells[0]) {
 		l.header, l.mayBeTitle = l.header+1, false
 	}
-	return []int{one(hasNames), one(len(rows[0].cells) >= width), one(width > 1), widths[width]}
+	return []int{one(hasNames), one(len(rows[0].cells) >= width && !l.dropsHeading()), one(width > 1), widths[width]}
+}
+
+// dropsHeading says whether what this reading takes for a title is the heading of one column whose
+// values hold the delimiter, as true;arm=a does.
+func (l *layout) dropsHeading() bool {
+	if l.header == 0 || len(l.sample[l.header-1].cells) > 1 {
+		return false
+	}
+	hasEquals := func(cell string) bool { return strings.Contains(cell, "=") }
+	return slices.ContainsFunc(l.sample[l.header].cells, hasEquals) || sameName(l.sample[l.header-1].cells[0], "value")
 }
 
 // findHeader sets the header, and leaves in the sample only the rows below it.

@@ -68,6 +68,9 @@ func TestEachRowIsADeviceWithoutACountColumn(t *testing.T) {
 		{"Fleet\nid;os name\n1;linux\n2;\n3;5\" disk\n", "os_name", []Count{{"linux", 1}, {"", 1}, {`5" disk`, 1}}},
 		{"Fleet\nos;id\nlinux;1\nlinux;2\n", "", []Count{{"linux", 2}}},
 		{"tags\na;b\na;b\nc|d\n", "", []Count{{"a;b", 2}, {"c|d", 1}}},
+		{"crashed\ntrue;arm=a\nfalse;arm=b\n", "", []Count{{"true;arm=a", 1}, {"false;arm=b", 1}}},
+		{"crashed,n\ntrue;arm=a,1\nfalse;arm=b,2\n", "", []Count{{"true;arm=a", 1}, {"false;arm=b", 1}}},
+		{"value\na,b\nc,d\n", "", []Count{{"a,b", 1}, {"c,d", 1}}},
 		{"tags\na;b\nc;d\n", "tags", []Count{{"a;b", 1}, {"c;d", 1}}},
 	} {
 		if got, err := ReadCounts(save(t, "f.csv", c.content), c.column, ""); err != nil || !slices.Equal(got, c.want) {
