@@ -24,9 +24,9 @@ func TestAYearLeavesNoDeviceSilentAndNoCapExceeded(t *testing.T) {
 	t.Parallel()
 	const days = 365
 	rng := rand.New(rand.NewPCG(2027, 3))
-	edited, hourly := activity, named(used, "hourly")
-	edited.EpsilonInf, edited.Devices, hourly.Window, hourly.Epsilon = 3, 10_000, time.Hour, 6
-	metrics := []config.Metric{edited, used, hourly}
+	hourly := named(used, "hourly")
+	hourly.Window, hourly.Epsilon = time.Hour, 6
+	metrics := []config.Metric{activity, used, hourly}
 	for i := range metrics {
 		metrics[i].Late = 7 * day
 	}
