@@ -45,7 +45,7 @@ func (m Metric) compile() (*Version, error) {
 	if err := checkReview(m.Review); err != nil {
 		return nil, err
 	}
-	v.Review = m.Review
+	v.Review, v.lateIsDefault = m.Review, m.Late == 0
 	stored, err := v.encode()
 	if err != nil {
 		return nil, err

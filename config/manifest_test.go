@@ -135,8 +135,8 @@ func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
 		t.Errorf("sealing to %d, then %d; past its last window: %v", before.ID, after.ID, dead)
 	}
 	_, never := staged.Spent(newYear.Add(400 * day))
-	_, early := rotated.Spent(newYear.Add(32 * day))
-	_, spent := rotated.Spent(newYear.Add(33 * day))
+	_, early := rotated.Spent(newYear.Add(30*day + DefaultLate))
+	_, spent := rotated.Spent(newYear.Add(31*day + DefaultLate))
 	if never != nil || early != nil || !slices.Equal(spent, []uint8{1}) {
 		t.Errorf("spent keys: %v, %v, %v", never, early, spent)
 	}
@@ -227,5 +227,20 @@ func TestManifestLimitsComeBeforeItsEntriesAreRead(t *testing.T) {
 	} {
 		_, err := OpenManifest(testbed.Must(signJSON(private, []byte(body))), SignerKey(public))
 		wantError(t, err, want)
+	}
+}
+
+func TestAMetricKeepsTheFormerDefaultLatePeriodUntilItIsEdited(t *testing.T) {
+	compile := func(late time.Duration, description string) []*Version {
+		return []*Version{testbed.Must(Compile(Metric{Name: "m", Description: description, Type: TypeBoolean, Epsilon: 1, Late: late}))}
+	}
+	released := NewManifest(newYear, compile(48*time.Hour, ""), newKey(1))
+	if _, changed := released.WithVersions(newYear, compile(0, "")); changed {
+		t.Error("the new default alone made a new version")
+	}
+	for _, edited := range [][]*Version{compile(DefaultLate, ""), compile(0, "edited")} {
+		if m, _ := released.WithVersions(newYear, edited); m.Offered("m")[0].Late != DefaultLate {
+			t.Errorf("after an edit, the late period is %v", m.Offered("m")[0].Late)
+		}
 	}
 }

@@ -29,7 +29,7 @@ const MechanismCrowd = "crowd"
 // What the zero fields of a [Metric] stand for.
 const (
 	DefaultWindow   = 24 * time.Hour
-	DefaultLate     = 48 * time.Hour
+	DefaultLate     = 7 * 24 * time.Hour
 	DefaultMinBatch = 100
 	DefaultShards   = 16
 	DefaultMinCrowd = 5

@@ -26,7 +26,7 @@ func numbered(n int) []string {
 
 func TestZeroFieldsTakeDefaults(t *testing.T) {
 	v := enum("activity", "walking", "running")
-	if v.Type != TypeEnum || v.Window != 24*time.Hour || v.Late != 48*time.Hour || v.MinBatch != 100 || v.Shards != 16 ||
+	if v.Type != TypeEnum || v.Window != 24*time.Hour || v.Late != 7*24*time.Hour || v.MinBatch != 100 || v.Shards != 16 ||
 		v.Release != ReleaseLive || v.MechanismName() != "l-grr" || v.Cells() != 3 {
 		t.Errorf("got %+v", v.Definition)
 	}
@@ -90,7 +90,7 @@ func readVersion(data []byte) (*Version, error) {
 
 func TestStoredDefinitionIsStable(t *testing.T) {
 	stored := bytes.TrimSpace(golden(t, "definition.json"))
-	compiled := testbed.Must(Compile(Metric{Name: "activity", Values: []string{"walking", "<走る>"}, Epsilon: 2, Mechanism: "grr"}))
+	compiled := testbed.Must(Compile(Metric{Name: "activity", Values: []string{"walking", "<走る>"}, Epsilon: 2, Mechanism: "grr", Late: 48 * time.Hour}))
 	if got := testbed.Must(json.Marshal(compiled)); !bytes.Equal(got, stored) {
 		t.Errorf("compiled to %s", got)
 	}
@@ -213,7 +213,7 @@ func TestWindowsAreAlignedAndNeverWrap(t *testing.T) {
 	v := enum("m", "a")
 	midnight := time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC)
 	w := v.WindowAt(midnight.Add(-1).In(time.FixedZone("", 9*3600)))
-	if !v.End(w).Equal(midnight) || v.WindowAt(midnight) != w+1 || !v.Deadline(w).Equal(midnight.Add(48*time.Hour)) {
+	if !v.End(w).Equal(midnight) || v.WindowAt(midnight) != w+1 || !v.Deadline(w).Equal(midnight.Add(DefaultLate)) {
 		t.Errorf("window %d runs from %v to %v", w, v.Start(w), v.End(w))
 	}
 	if v.WindowAt(time.Time{}) != 0 || v.WindowAt(time.Unix(1<<55, 0)) != math.MaxUint32 || !v.End(math.MaxUint32).After(midnight) {

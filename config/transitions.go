@@ -71,7 +71,7 @@ func (m *Manifest) declare(versions []*Version) (changed bool) {
 			continue
 		}
 		declared[v.Name] = true
-		if offered := m.Offered(v.Name); len(offered) > 0 && offered[0].Fingerprint == v.Fingerprint {
+		if offered := m.Offered(v.Name); len(offered) > 0 && v.isPublishedAs(offered[0].Version) {
 			continue
 		}
 		entry := ListedVersion{Version: v, Offered: true}
@@ -90,6 +90,21 @@ func (m *Manifest) declare(versions []*Version) (changed bool) {
 		m.Reviews, changed = reviews, true
 	}
 	return changed
+}
+
+// formerDefaultLate is the late period that the first release gave a metric that named none.
+const formerDefaultLate = 48 * time.Hour
+
+// isPublishedAs reports whether a published version comes from the same declaration as v. An
+// upgrade that only changes the default late period must not make a new version of every metric.
+func (v *Version) isPublishedAs(published *Version) bool {
+	if !v.lateIsDefault || published.Late != formerDefaultLate {
+		return v.Fingerprint == published.Fingerprint
+	}
+	former := *v
+	former.Late = formerDefaultLate
+	stored, err := former.encode()
+	return err == nil && fingerprint(fingerprintLabel, stored) == published.Fingerprint
 }
 
 // Retire stops offering a version. Its reports count until it is spent.

@@ -74,6 +74,8 @@ type Version struct {
 	format       int
 	layout       layout
 	defaultValue Value
+	// lateIsDefault means that the metric that was compiled gave no late period.
+	lateIsDefault bool
 }
 
 type storedDefinition struct {

@@ -39,7 +39,8 @@ type scenarioOptions struct {
 	Caps                 *struct{ Report, Daily, Lifetime, Delta number }
 	Observed             map[string]string
 	Longitudinal, Crowds []string
-	PublicLabels         []string `yaml:"public_labels"`
+	PublicLabels         []string          `yaml:"public_labels"`
+	PublicDimensions     map[string]string `yaml:"public_dimensions"`
 	Outbox               *int
 	Linger               *time.Duration
 }
@@ -203,6 +204,9 @@ func (r *runner) setOptions(o scenarioOptions) {
 	}
 	if o.AllowCI != nil {
 		r.options.AllowCI = *o.AllowCI
+	}
+	if o.PublicDimensions != nil {
+		r.options.PublicDimensions = o.PublicDimensions
 	}
 	if o.Pin != nil {
 		pin, err := json.Marshal(o.Pin)

@@ -15,8 +15,8 @@ func pinCommand() *cobra.Command {
 		Short: "Write the list of metrics that an app allows, to bundle in it",
 		Long: `Write the name, type and ε of each metric in hushgram.yaml to FILE or to standard
 output. An app that bundles this pin as Options.Pin refuses any other metric, another
-type, a larger ε, and fresh noise in place of memoized answers. A metric's values can
-still be edited. It needs no running system.`,
+type, a larger ε, a new public dimension, and fresh noise in place of memoized answers.
+A metric's values can still be edited. It needs no running system.`,
 		Example: `  hushgram pin app/pin.json`,
 	}
 	project := addProject(cmd, only())

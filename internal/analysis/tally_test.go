@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -18,9 +19,9 @@ import (
 
 func sampleTally() Tally {
 	return window(0,
-		Part{Version: compile(config.Metric{Values: []string{"a"}, Epsilon: 2, Mechanism: "grr"}), Reports: 7},
+		Part{Version: compile(config.Metric{Values: []string{"a"}, Epsilon: 2, Mechanism: "grr", Late: 48 * time.Hour}), Reports: 7},
 		Part{
-			Version: compile(config.Metric{Values: []string{"a", "b", "c", "走る"}, Epsilon: 2, Mechanism: "grr"}),
+			Version: compile(config.Metric{Values: []string{"a", "b", "c", "走る"}, Epsilon: 2, Mechanism: "grr", Late: 48 * time.Hour}),
 			Reports: 1000, Counters: []int64{700, 0, 0, 299, 1}, SmallestStep: 200, SmallestPool: 100, Rejected: map[string]int64{"late": 3},
 		})
 }

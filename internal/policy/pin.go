@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/formats"
 )
 
 const (
@@ -27,6 +29,8 @@ type PinnedMetric struct {
 	Epsilon float64 `json:"epsilon"`
 	// EpsilonInf, if set, requires memoized answers with at most this ε∞.
 	EpsilonInf float64 `json:"epsilon_inf,omitempty"`
+	// PublicDimensions names the dimensions that may be sent without noise.
+	PublicDimensions []string `json:"public_dimensions,omitempty"`
 }
 
 // NewPin covers these versions, and later ones that reveal no more.
@@ -39,7 +43,11 @@ func NewPin(versions []*config.Version) *Pin {
 }
 
 func pinned(v *config.Version) PinnedMetric {
-	return PinnedMetric{Type: v.Type, Epsilon: v.Cost(), EpsilonInf: Drawn{}.Cost(v)}
+	m := PinnedMetric{Type: v.Type, Epsilon: v.Cost(), EpsilonInf: Drawn{}.Cost(v)}
+	for _, dimension := range v.PublicDimensions() {
+		m.PublicDimensions = append(m.PublicDimensions, dimension.Name)
+	}
+	return m
 }
 
 // ParsePin reads a pin's JSON. It refuses unknown fields, because one could be a limit that this program would not enforce.
@@ -52,7 +60,7 @@ func ParsePin(data []byte) (*Pin, error) {
 	decoder.DisallowUnknownFields()
 	switch err := decoder.Decode(&pin); {
 	case pin.Format > pinFormat:
-		return nil, fmt.Errorf("the pin has format %d, and this program reads format %d; upgrade Hushgram", pin.Format, pinFormat)
+		return nil, formats.Newer("pin", pin.Format)
 	case err != nil:
 		return nil, fmt.Errorf("the pin cannot be read: %w; write it again with `hushgram pin`", err)
 	case pin.Format != pinFormat || decoder.More():
@@ -84,6 +92,8 @@ func (p *Pin) Check(v *config.Version) error {
 		fault = "draws fresh noise, and the app's pin requires memoized answers"
 	case allowed.EpsilonInf > 0 && Exceeds(got.EpsilonInf, allowed.EpsilonInf):
 		fault = fmt.Sprintf("has ε∞ = %g, and the app's pin allows %g", got.EpsilonInf, allowed.EpsilonInf)
+	case slices.ContainsFunc(got.PublicDimensions, func(name string) bool { return !slices.Contains(allowed.PublicDimensions, name) }):
+		fault = fmt.Sprintf("sends the dimensions %q without noise, and the app's pin allows %.70q", got.PublicDimensions, allowed.PublicDimensions)
 	default:
 		return nil
 	}

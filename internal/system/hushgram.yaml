@@ -12,7 +12,8 @@ metrics:
     # A device reports once in each window.
     window: 24h
     # A report counts if it reaches the edge this long after its window's end.
-    late: 48h
+    # A week lets weekly users count. The result is final only after that.
+    late: 168h
     # Reports are shuffled, and histograms grow, by no fewer than this.
     min_batch: 100
 
