@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -31,12 +31,16 @@ func planCommand() *cobra.Command {
 		Long: `Say beforehand how accurate a metric will be, and what it will cost in privacy,
 traffic and storage. With --values, --strings or --mechanism crowd it plans from
 flags alone. Otherwise it plans every metric of hushgram.yaml, or METRIC, and
-flags override the file. For a crowd it says how many devices a value needs.`,
+flags override the file. For a crowd it says how many devices a value needs.
+
+For a metric of hushgram.yaml it also gives the margin of a group's rate, a mean
+and a median. With --difference it says how many devices an experiment needs.`,
 		Example: `  hushgram plan --devices 50000 --values 20 --epsilon 2
   hushgram plan --devices 50000 --values 20 --margin 0.02
   hushgram plan --devices 1000000 --values 1000 --central-epsilon 0.5
   hushgram plan --devices 50000 --values 96 --epsilon-inf 2 --epsilon 1
   hushgram plan --mechanism crowd --epsilon 2.25 --delta 1e-6
+  hushgram plan crashed --devices 50000 --expect 0.05 --difference 0.01
   hushgram plan --devices 50000`,
 	}
 	p, project, flags := new(plan), addProject(cmd, only()), cmd.Flags()
@@ -50,6 +54,9 @@ flags override the file. For a crowd it says how many devices a value needs.`,
 	flags.Var(parsed(&p.question.CentralEpsilon, "E", parseEpsilon), "central-epsilon", "find the greatest ε that shuffling the whole fleet turns into this one")
 	flags.Var(countFlag(&p.question.Metric.MinBatch), "min-batch", "the fewest reports between two updates (default 100)")
 	flags.Var(durationFlag(&p.question.Metric.Window), "window", "how often a device reports (default 24h)")
+	flags.Var(parsed(&p.question.Expected, "X", parseExpected), "expect", "the rate or the mean to plan for (default: an even share, or the middle of the range)")
+	flags.Var(parsed(&p.question.GroupShare, "share", parseMargin), "group-share", "a group's part of the fleet (default: listed values are equally common)")
+	flags.Var(parsed(&p.question.Difference, "X", parseDifference), "difference", "find the fleet that shows this difference between two groups' rates or means")
 	exclusive(cmd, "epsilon", "margin", "central-epsilon")
 	exclusive(cmd, "values", "strings")
 	cmd.ValidArgsFunction = project.completeMetric
@@ -65,12 +72,34 @@ flags override the file. For a crowd it says how many devices a value needs.`,
 	return cmd
 }
 
-func parseMargin(text string) (float64, error) {
-	number, isPercent := strings.CutSuffix(text, "%")
-	margin, err := strconv.ParseFloat(number, 64)
-	if isPercent {
-		margin /= 100
+// parseNumber reads a finite number, or a percentage.
+func parseNumber(text string) (float64, error) {
+	digits, isPercent := strings.CutSuffix(text, "%")
+	x, err := strconv.ParseFloat(digits, 64)
+	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+		return 0, errors.New("give a number, such as 0.05, 5% or 120")
 	}
+	if isPercent {
+		x /= 100
+	}
+	return x, nil
+}
+
+func parseExpected(text string) (*float64, error) {
+	x, err := parseNumber(text)
+	return &x, err
+}
+
+func parseDifference(text string) (float64, error) {
+	x, err := parseNumber(text)
+	if err == nil && x <= 0 {
+		return 0, errors.New("give a difference above 0, such as 0.01 for one point")
+	}
+	return x, err
+}
+
+func parseMargin(text string) (float64, error) {
+	margin, err := parseNumber(text)
 	if err != nil || !(margin > 0 && margin < 1) {
 		return 0, errors.New("give a share between 0 and 1, such as 0.02 for ±2 points")
 	}
@@ -106,13 +135,15 @@ func (p *plan) fromProject(project *project, names []string) error {
 	} else if err != nil {
 		return err
 	}
-	var forecasts []answer
-	var known []string
-	for _, metric := range file.metrics {
-		known = append(known, metric.Name)
-		if len(names) > 0 && !slices.Contains(names, metric.Name) {
-			continue
+	if len(names) > 0 {
+		named, err := project.findMetric(file.metrics, names[0])
+		if err != nil {
+			return err
 		}
+		file.metrics = []config.Metric{named}
+	}
+	var forecasts []answer
+	for _, metric := range file.metrics {
 		if metric.Mechanism == config.MechanismCrowd && len(names) > 0 && p.hasLocalGoal() {
 			return errCrowdGoal
 		}
@@ -121,9 +152,6 @@ func (p *plan) fromProject(project *project, names []string) error {
 			return fmt.Errorf("%s: %w", metric.Name, err)
 		}
 		forecasts = append(forecasts, forecast)
-	}
-	if len(names) > 0 && !slices.Contains(known, names[0]) {
-		return fmt.Errorf("there is no metric %.70q; %s declares: %s", names[0], project.path(), strings.Join(known, ", "))
 	}
 	return p.print(forecasts, len(names) == 0)
 }
@@ -141,8 +169,7 @@ func (p *plan) planDeclared(m config.Metric) (_ answer, err error) {
 	case flags.Mechanism == config.MechanismCrowd:
 		return nil, errors.New("it is no crowd; leave out METRIC to plan one from flags")
 	}
-	m.Mechanism, m.HashRange = cmp.Or(flags.Mechanism, m.Mechanism), cmp.Or(flags.HashRange, m.HashRange)
-	m.MinBatch, m.EpsilonInf = cmp.Or(flags.MinBatch, m.MinBatch), cmp.Or(flags.EpsilonInf, m.EpsilonInf)
+	m = withFlags(m, flags)
 	if m.Devices == 0 {
 		return nil, errors.New("the size of the fleet is unknown; pass --devices, or add `devices:` to the metric")
 	}
@@ -163,5 +190,5 @@ func (p *plan) answer(q simulation.Question) (answer, error) {
 			privacy.Impossible
 		}{false, *impossible}))
 	}
-	return &localPlan{Forecast: forecast}, err
+	return &localPlan{Forecast: forecast, version: q.Version}, err
 }

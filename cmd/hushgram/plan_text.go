@@ -30,6 +30,8 @@ func (t *projectTotal) setTotal(dailyEpsilon float64) { t.Total = dailyEpsilon }
 type localPlan struct {
 	simulation.Forecast
 	projectTotal
+	// version is nil for a plan from flags alone.
+	version *config.Version
 }
 
 // print shows the plans and, for a whole project, what they spend together.
@@ -79,14 +81,15 @@ func (f *localPlan) describe() string {
 	if f.Values == 0 {
 		values = "open strings"
 	}
+	if f.isMean() {
+		values = fmt.Sprintf("a mean from %g to %g", f.version.Min, f.version.Max)
+	}
 	text := newSection(f.Metric, "%d devices, %s, %s at ε = %g", f.Devices, values, f.Mechanism, f.Epsilon)
 	line := text.line
-	line("Margin", "±%s points on a typical value's share and ±%s at worst, 19 times in 20", threeDigits(100*f.Margin), threeDigits(100*f.WorstMargin))
-	if f.Detectable < 1 {
-		line("Detectable", "a share of %s%% (%d devices) is told from zero 4 times in 5", threeDigits(100*f.Detectable), int64(math.Ceil(f.Detectable*float64(f.Devices))))
-	} else {
-		line("Detectable", "no share can be told from zero")
+	if !f.isMean() {
+		f.describeShares(text)
 	}
+	f.describeFigures(text)
 	line("Odds", "one report makes any value at most %s times as likely as before against another: a guess of 50%% rises to %s%% at most",
 		threeDigits(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
 	line("Spending", "at most ε = %.4g a day toward the device's cap", f.DailyEpsilon)
@@ -99,7 +102,11 @@ func (f *localPlan) describe() string {
 	if f.Reveals != "" {
 		line("Reveals", "%s", f.Reveals)
 	}
-	shuffling := prose.Sprintf("a central ε of %s at δ = %s among all devices", threeDigits(f.ShuffledEpsilon), fmt.Sprint(f.Delta))
+	among := "all devices"
+	if f.version != nil && f.version.PublicGroups() > 1 {
+		among = "the devices of a public group, which the collector sees without noise"
+	}
+	shuffling := prose.Sprintf("a central ε of %s at δ = %s among %s", threeDigits(f.ShuffledEpsilon), fmt.Sprint(f.Delta), among)
 	if f.Release != config.ReleaseFinal {
 		shuffling += prose.Sprintf(", but only with `release: final`; %s among the %d that a live update may add",
 			threeDigits(f.BatchEpsilon), min(int64(f.MinBatch), f.Devices))
@@ -114,6 +121,39 @@ func (f *localPlan) describe() string {
 		line("Warning", "by default a device refuses a report above ε = %g", producers.DefaultReportCap)
 	}
 	return text.String()
+}
+
+func (f *localPlan) isMean() bool { return f.version != nil && f.version.Type == config.TypeMean }
+
+func (f *localPlan) describeShares(text *section) {
+	text.line("Margin", "±%s points on a typical value's share and ±%s at worst, 19 times in 20", threeDigits(100*f.Margin), threeDigits(100*f.WorstMargin))
+	if f.Detectable < 1 {
+		text.line("Detectable", "a share of %s%% (%d devices) is told from zero 4 times in 5", threeDigits(100*f.Detectable), int64(math.Ceil(f.Detectable*float64(f.Devices))))
+	} else {
+		text.line("Detectable", "no share can be told from zero")
+	}
+}
+
+func (f *localPlan) describeFigures(text *section) {
+	var group string
+	if f.version != nil && len(f.version.Dimensions) > 0 {
+		group = " in a group with " + threeDigits(100*f.GroupShare) + "% of the devices"
+	}
+	expected, difference := threeDigits(100*f.Expected)+"%", threeDigits(100*f.Difference)+" in 100"
+	if f.RateMargin > 0 {
+		text.line("Rate", "±%s points on a rate of %s%s", threeDigits(100*f.RateMargin), expected, group)
+	}
+	if f.MeanMargin > 0 {
+		expected, difference = fmt.Sprintf("a mean of %g", f.Expected), fmt.Sprint(f.Difference)
+		text.line("Mean", "±%s%s, 19 times in 20, if numbers are spread evenly around %g", threeDigits(f.MeanMargin), group, f.Expected)
+	}
+	if f.BucketMargin > 0 {
+		text.line("Median", "±%s%s. Of the mean's margin, ±%s is the buckets' width, which more devices do not narrow", threeDigits(f.QuantileMargin), group, threeDigits(f.BucketMargin))
+	}
+	if f.ExperimentDevices > 0 {
+		text.line("Experiment", "%d devices in one window, with %s%% in each of two groups, show a difference of %s from %s 4 times in 5",
+			f.ExperimentDevices, threeDigits(100*f.GroupShare), difference, expected)
+	}
 }
 
 // threeDigits rounds to three significant digits, without an exponent.

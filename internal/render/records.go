@@ -34,7 +34,7 @@ func rowsOf[T any](records []T) [][]string {
 	rowOf := func(record reflect.Value) []string {
 		row := make([]string, len(header))
 		for _, field := range reflect.VisibleFields(record.Type()) {
-			if field.Anonymous {
+			if field.Anonymous || !field.IsExported() {
 				continue
 			}
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")

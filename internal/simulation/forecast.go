@@ -22,19 +22,24 @@ type Question struct {
 	// Margin or CentralEpsilon, if set, is the goal from which the ε of a report follows.
 	Margin, CentralEpsilon float64
 	KEM                    config.KEM
+	// Expected, if set, is the rate or the mean to plan for. GroupShare is a group's part of the fleet.
+	// Difference is what an experiment must show, as a share or in the metric's units.
+	Expected               *float64
+	GroupShare, Difference float64
 }
 
 // Forecast is a plan, with what it costs in the pipeline.
 type Forecast struct {
 	Metric string `json:"metric,omitempty"`
 	privacy.Plan
+	Figures
 	// ReportBytes is the length of a sealed report.
 	ReportBytes int `json:"report_bytes"`
 	// A window's reports stay in the core, and its counters and ids in the store, until it is final.
 	CoreBytes  int64 `json:"core_bytes"`
 	StoreBytes int64 `json:"store_bytes"`
 	// BatchEpsilon is the central ε among the fewest reports that can be isolated: MinBatch of them,
-	// or all if Release is final.
+	// or all if Release is final. With public dimensions, all are those of one public group.
 	Release      string  `json:"release"`
 	MinBatch     int     `json:"min_batch"`
 	BatchEpsilon float64 `json:"batch_epsilon"`
@@ -65,23 +70,39 @@ func (q Question) Answer() (Forecast, error) {
 	if err != nil {
 		return Forecast{}, err
 	}
+	figures, err := q.figures(plan)
+	if err != nil {
+		return Forecast{}, err
+	}
+	together := q.shuffledTogether()
+	if v := q.Version; v != nil && v.PublicGroups() > 1 {
+		m.Release = v.Release
+		overhead += v.PayloadSize() - v.Mechanism.ReportSize()
+		plan.Counters = v.PublicGroups() * (plan.Counters + 1)
+		plan.ShuffledEpsilon = privacy.ShuffledEpsilon(plan.Epsilon, together, plan.Delta)
+	}
 	minBatch, size := cmp.Or(m.MinBatch, config.DefaultMinBatch), overhead+plan.PayloadBytes
-	if m.Devices < int64(minBatch) {
+	if together < int64(minBatch) {
 		plan.Warning = fmt.Sprintf("nothing is published for fewer than min_batch = %d reports: use more devices or a longer window", minBatch)
 	}
-	isolated := min(int64(minBatch), m.Devices)
+	isolated := min(int64(minBatch), together)
 	if m.Release == config.ReleaseFinal {
-		isolated = m.Devices
+		isolated = together
 	}
 	return Forecast{
 		Release: cmp.Or(m.Release, config.ReleaseLive),
-		Metric:  m.Name, Plan: plan, ReportBytes: size,
+		Metric:  m.Name, Plan: plan, Figures: figures, ReportBytes: size,
 		CoreBytes:  m.Devices * int64(size),
 		StoreBytes: m.Devices*idBytes + int64(plan.Counters)*counterBytes*int64(cmp.Or(m.Shards, config.DefaultShards)),
 		MinBatch:   minBatch, BatchEpsilon: privacy.ShuffledEpsilon(plan.Epsilon, isolated, plan.Delta),
 		DailyEpsilon: plan.Epsilon * windowsPerDay(m),
 		YearEpsilon:  plan.HistoryEpsilon(audit.WindowsPerYear(cmp.Or(m.Window, config.DefaultWindow))),
 	}, nil
+}
+
+// shuffledTogether is how many reports hide each other: those of one public group, since the collector sees it.
+func (q Question) shuffledTogether() int64 {
+	return max(int64(math.Round(float64(q.Metric.Devices)*q.group().public)), 1)
 }
 
 func windowsPerDay(m config.Metric) float64 {
@@ -91,7 +112,7 @@ func windowsPerDay(m config.Metric) float64 {
 func (q Question) plan(spec privacy.Spec) (privacy.Plan, error) {
 	devices := q.Metric.Devices
 	if q.CentralEpsilon != 0 {
-		local := privacy.LocalEpsilonFor(q.CentralEpsilon, devices, privacy.DefaultDelta)
+		local := privacy.LocalEpsilonFor(q.CentralEpsilon, q.shuffledTogether(), privacy.DefaultDelta)
 		spec.Epsilon = max(math.Floor(local*100)/100, q.CentralEpsilon)
 	}
 	if q.Margin != 0 {

@@ -2,7 +2,7 @@
 // Both use the code of `hushgram simulate --offline`, and the tables in the folder HUSHGRAM_DATA.
 //
 //	go -C deploy/e2e run ./figures [shares] [error] [longitudinal] [crowds]   # all four by default
-//	go -C deploy/e2e run ./figures accuracy
+//	go -C deploy/e2e run ./figures accuracy   # `means` runs only that part
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/hushgram/hushgram/internal/table"
 )
 
-var errNoData = errors.New("HUSHGRAM_DATA is not set; name the folder that holds adult_hours.csv, words_1k.csv, words_10k.csv and words_en.csv")
+var errNoData = errors.New("HUSHGRAM_DATA is not set; name the folder that holds adult_hours.csv, drives.csv, words_1k.csv, words_10k.csv and words_en.csv")
 
 func main() {
 	folder := flag.String("out", filepath.Join("..", "..", "docs", "figures"), "the `folder` for the plots")
@@ -37,7 +37,10 @@ func run(ctx context.Context, folder string, names []string) error {
 		"crowds": func(ctx context.Context, folder string) error {
 			return drawCrowds(ctx, os.Stdout, folder, []float64{10_000, 30_000, 100_000, 300_000, 1_000_000})
 		},
-		"accuracy": func(ctx context.Context, _ string) error { return checkTargets(ctx, os.Stdout, targets) },
+		"accuracy": func(ctx context.Context, _ string) error {
+			return errors.Join(checkTargets(ctx, os.Stdout, targets), checkMeans(ctx, os.Stdout, meanTargets, meanTrials))
+		},
+		"means": func(ctx context.Context, _ string) error { return checkMeans(ctx, os.Stdout, meanTargets, meanTrials) },
 	}
 	if len(names) == 0 {
 		names = []string{"shares", "error", "longitudinal", "crowds"}
@@ -45,7 +48,7 @@ func run(ctx context.Context, folder string, names []string) error {
 	for _, name := range names {
 		job, known := jobs[name]
 		if !known {
-			return fmt.Errorf("there is no job %q; name shares, error, longitudinal, crowds or accuracy", name)
+			return fmt.Errorf("there is no job %q; name shares, error, longitudinal, crowds, accuracy or means", name)
 		}
 		if err := job(ctx, folder); err != nil {
 			return err
@@ -54,10 +57,12 @@ func run(ctx context.Context, folder string, names []string) error {
 	return nil
 }
 
-func readTable(name string) ([]table.Count, error) {
+func readTable(name string) ([]table.Count, error) { return readColumn(name, "value", "count") }
+
+func readColumn(name, column, countColumn string) ([]table.Count, error) {
 	folder := os.Getenv("HUSHGRAM_DATA")
 	if folder == "" {
 		return nil, errNoData
 	}
-	return table.ReadCounts(filepath.Join(folder, name), "value", "count")
+	return table.ReadCounts(filepath.Join(folder, name), column, countColumn)
 }
