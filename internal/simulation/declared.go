@@ -33,11 +33,11 @@ func parseCells(v *config.Version, counts []table.Count) ([]fleet.Group, error) 
 	groups := make([]fleet.Group, len(counts))
 	for i, count := range counts {
 		x, err := v.Parse(count.Value)
-		if err != nil && count.Value == "" {
-			_, err = v.Item(x)
-		}
-		if err != nil {
+		if err != nil && count.Value != "" {
 			return nil, fmt.Errorf("the cell %.70q does not fit: %w", count.Value, err)
+		}
+		if err != nil && v.NeedsDefault() {
+			return nil, fmt.Errorf("a cell is empty, and %s has no default to count it as; declare one, or remove those rows", v.Name)
 		}
 		groups[i] = fleet.Group{Value: x, Count: count.Count}
 	}

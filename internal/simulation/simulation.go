@@ -159,7 +159,7 @@ func (s *Simulation) Run(ctx context.Context, emit func(*histogram.Histogram) er
 // eachStep calls play for every step of every trial, with the number of reports made before it.
 func (s *Simulation) eachStep(play func(devices *fleet.Fleet, window config.Window, before int64) error) error {
 	newFleet := fleet.New
-	if s.version.Longitudinal() {
+	if s.keepsMemos() {
 		newFleet = fleet.NewLongitudinal
 	}
 	windows := s.options.windows()
@@ -180,10 +180,16 @@ func (s *Simulation) eachStep(play func(devices *fleet.Fleet, window config.Wind
 	return nil
 }
 
+// keepsMemos reports whether devices must stay in memory. A fleet that reports once has no use for
+// its memos, unless the loss under a chosen ε∞ is wanted.
+func (s *Simulation) keepsMemos() bool {
+	return s.version.Longitudinal() && (s.options.Steps > 1 || s.options.Metric.EpsilonInf != 0)
+}
+
 // lossAt is the mean lifetime loss after a window, or nil for a fleet that reports once and keeps no memo.
 func (s *Simulation) lossAt(devices *fleet.Fleet, before int64) *float64 {
 	switch {
-	case s.version.Longitudinal():
+	case s.keepsMemos():
 		return new(devices.MeanLoss())
 	case s.options.Steps > 1:
 		step := before/s.devices%int64(s.options.Steps) + 1

@@ -42,7 +42,7 @@ func checkMeans(ctx context.Context, out io.Writer, targets []meanTarget, trials
 			return err
 		}
 		for _, epsilon := range []float64{1, 2, 4} {
-			metric := config.Metric{Name: "mean", Type: config.TypeMean, Max: t.max, Epsilon: epsilon, Memoize: new(false)}
+			metric := config.Metric{Name: "mean", Type: config.TypeMean, Max: t.max, Default: "0", Epsilon: epsilon, Memoize: new(false)}
 			found, covered, err := measureMean(ctx, counts, simulation.Options{Metric: metric, Declared: true, Offline: true, Trials: trials})
 			if err != nil {
 				return err
@@ -82,7 +82,7 @@ func measureMean(ctx context.Context, counts []table.Count, options simulation.O
 func bestPublishedError(counts []table.Count, most, epsilon float64) float64 {
 	var devices, squares float64
 	for _, count := range counts {
-		x, _ := strconv.ParseFloat(count.Value, 64) // The simulation has read every cell.
+		x, _ := strconv.ParseFloat(count.Value, 64) // An empty cell gives 0, which is the default.
 		t := 2*min(max(x/most, 0), 1) - 1
 		devices, squares = devices+float64(count.Count), squares+float64(count.Count)*t*t
 	}
