@@ -9,6 +9,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/answer"
+	"github.com/hushgram/hushgram/internal/query/central"
 	"github.com/hushgram/hushgram/internal/render"
 )
 
@@ -21,6 +22,7 @@ type releaseJSON struct {
 	Synthetic bool   `json:"synthetic"`
 	Stored    bool   `json:"stored"`
 	privacy
+	search
 	Rows []rowJSON `json:"rows"`
 }
 
@@ -29,8 +31,9 @@ type rowJSON struct {
 	Values map[string]answer.Cell `json:"values"`
 }
 
-func (p printer) release(plan *answer.Plan, r query.Release, synthetic, preview bool) error {
-	described := releaseJSON{plan.Query.Name, plan.Query.Title, synthetic, r.Stored, privacyOf(plan.Mechanism), []rowJSON{}}
+func (p printer) release(r query.Release, synthetic, preview bool) error {
+	plan := r.Plan
+	described := releaseJSON{plan.Query.Name, plan.Query.Title, synthetic, r.Stored, privacyOf(plan.Mechanism), searchOf(plan), []rowJSON{}}
 	if p.format == render.JSON {
 		for _, row := range r.Rows {
 			described.Rows = append(described.Rows, rowJSON{byName(r.Keys, row.Key), byName(r.Columns, row.Cells)})
@@ -56,11 +59,49 @@ func (p printer) release(plan *answer.Plan, r query.Release, synthetic, preview 
 	if plan.Shape.Selects {
 		p.notef("Groups of fewer than about %.0f devices are withheld.", max(described.Threshold, float64(plan.Query.MinDevices)))
 	}
+	p.noteSearch(plan, described.search)
 	if r.Stored {
 		p.notef("This is the stored answer, and cost nothing.")
 	}
 	p.notef("")
 	return nil
+}
+
+// search is what a release found privately, and the shares of its budget that paid for it.
+type search struct {
+	Bounds      map[string]*answer.Range `json:"found_bounds,omitempty"`
+	BoundsShare float64                  `json:"bounds_share,omitempty"`
+	MaxGroups   int                      `json:"found_max_groups,omitempty"`
+}
+
+func searchOf(plan *answer.Plan) search {
+	s := search{Bounds: map[string]*answer.Range{}, BoundsShare: plan.Shape.Search.BoundsShare}
+	for _, m := range plan.Unbounded() {
+		s.Bounds[m.Name] = nil
+		if low, high := m.Bounds(); !m.LacksBounds() {
+			s.Bounds[m.Name] = &answer.Range{Min: low, Max: high}
+		}
+	}
+	if plan.Shape.Search.Groups {
+		s.MaxGroups = plan.Shape.Groups
+	}
+	return s
+}
+
+func (p printer) noteSearch(plan *answer.Plan, s search) {
+	if s.MaxGroups > 0 {
+		p.notef("Weighing the groups took %.0f%% of the budget. Devices in more groups than most count for less than 1 in each.", 100*central.GroupsShare)
+	}
+	if s.BoundsShare > 0 {
+		p.notef("Finding bounds took %.3g%% of the budget.", 100*s.BoundsShare)
+	}
+	for _, m := range plan.Unbounded() {
+		if r := s.Bounds[m.Name]; r != nil {
+			p.notef("%q is clipped to [%g, %g].", m.Name, r.Min, r.Max)
+		} else {
+			p.notef("No bounds were found for %q, as too few devices have a value in range. Give it bounds, or raise epsilon or bounds_share.", m.Name)
+		}
+	}
 }
 
 func byName[Value any](names []string, values []Value) map[string]Value {

@@ -33,12 +33,18 @@ The fields of a query, of which from, epsilon and columns are required:
     - {column: minutes, above: 0}
   group_by: [country, os]
   groups: {os: [linux, macos]}   # public values; others are found privately
-  max_groups: 2                  # groups that one device may count in; needed with group_by
+  max_groups: 2                  # groups that one device may count in; found privately if left out
+  # periods: {day: {by: week, from: 2027-01-04, to: 2027-03-28}}   # for a date in group_by
+  bounds_share: 0.1              # the part of epsilon that finds any missing min or max
   columns:                       # min and max bound one device in one group
     - {name: devices, count: devices}
     - {name: events, count: rows, max: 50}
     - {name: total, sum: minutes, min: 0, max: 5000}
     - {name: watts, mean: watts, weight: samples, min: 0, max: 50}
+    - {name: spread, variance: minutes, min: 0, max: 600}
+    - {name: typical, median: minutes}
+    - {name: p90, quantile: minutes, at: 0.9, min: 0, max: 600}
+    - {name: use, histogram: minutes, edges: [30, 120]}
     - {name: split, shares: [on_ac, on_battery], max: 5000}
     - {name: each, ratio: [events, devices]}         # these three cost nothing
     - {name: part, share: devices, per: [country]}
@@ -81,7 +87,7 @@ func (a *app) release(ctx context.Context, dataset *query.Dataset, queries []*qu
 		if err != nil {
 			return err
 		}
-		if err := a.out.release(q.Plan, release, dataset.Spec.Synthetic, preview); err != nil {
+		if err := a.out.release(release, dataset.Spec.Synthetic, preview); err != nil {
 			return err
 		}
 	}
@@ -123,6 +129,9 @@ func (a *app) quote(ctx context.Context, dataset *query.Dataset, queries []*quer
 	for i, q := range queries {
 		p := q.Plan
 		c := quote{p.Query.Name, privacyOf(p.Mechanism), p.Shape.Measures, p.Shape.Groups, p.Mechanism.Margin(0.05), paid[i]}
+		if p.Shape.Search.Groups {
+			a.out.logf("%s has no max_groups. Its margin and threshold will grow with the square root of the limit that is found.", c.Query)
+		}
 		quotes[i] = c
 		s = append(s, []string{c.Query, string(c.Noise), number(c.Epsilon), number(c.Delta), fmt.Sprint(c.Measures), fmt.Sprint(c.MaxGroups),
 			number(c.Margin), number(c.Threshold), fmt.Sprint(c.Paid)})

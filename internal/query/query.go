@@ -5,7 +5,8 @@
 // [Query.Release], which does these things in this order:
 //
 //  1. It tries the first rows of each table, and then charges the data set's ledger, on disk.
-//  2. DuckDB reduces the rows to integer totals, with each device's part clipped.
+//  2. It finds privately any bounds that the query leaves out. DuckDB then reduces
+//     the rows to integer totals, with each device's part clipped.
 //  3. It adds noise to every total, and keeps the groups with enough noisy devices.
 //  4. It stores the noisy totals in the ledger, and computes the table from them alone.
 package query
@@ -87,6 +88,8 @@ func (d *Dataset) Prepare(ctx context.Context, path string) (*Query, error) {
 // A Release is a private answer.
 type Release struct {
 	answer.Table
+	// Plan is the query's plan, completed by the bounds that were found.
+	Plan *answer.Plan
 	// Stored is set when the answer was released before, and cost nothing now.
 	Stored bool
 }
@@ -106,24 +109,55 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 	if err != nil {
 		return Release{}, err
 	}
-	if receipt.Answered() {
-		return Release{Table: q.Plan.Table(receipt.Answer), Stored: true}, nil
+	stored := receipt.Answered()
+	if !stored {
+		noisy, found, err := q.measure(ctx)
+		if err := cmp.Or(err, q.view.Unchanged()); err != nil {
+			return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
+		}
+		receipt.Bounds = found
+		receipt, err = charges.Settle(receipt.Entry, snapshot, noisy)
+		if err != nil {
+			return Release{}, err
+		}
 	}
-	var noisy []answer.Group[int64]
-	err = q.statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { noisy = q.Plan.Protect(central.NewSampler(), exact) })
-	if err := cmp.Or(err, q.view.Unchanged()); err != nil {
-		return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
-	}
-	receipt, err = charges.Settle(receipt.Entry, snapshot, noisy)
+	plan, err := q.Plan.WithBounds(receipt.Bounds)
 	if err != nil {
 		return Release{}, err
 	}
-	return Release{Table: q.Plan.Table(receipt.Answer)}, nil
+	return Release{Table: plan.Table(receipt.Answer), Plan: plan, Stored: stored}, nil
+}
+
+// measure reads the data, and returns only what is private.
+func (q *Query) measure(ctx context.Context) (noisy []answer.Group[int64], found answer.Bounds, err error) {
+	sampler := central.NewSampler()
+	statement, found, err := q.statement.Search(ctx, sampler)
+	if err != nil {
+		return nil, found, err
+	}
+	err = statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { noisy = statement.Plan().Protect(sampler, exact) })
+	return noisy, found, err
 }
 
 func (q *Query) entry(snapshot string) ledger.Entry {
 	mechanism := q.Plan.Mechanism
 	return ledger.Entry{Name: q.Plan.Query.Name, Noise: mechanism.Noise(), Cost: mechanism.Cost(), Query: q.statement.Fingerprint(), Data: snapshot}
+}
+
+// Bounded returns the query under another mechanism, with the bounds that a search
+// finds under it. It charges nothing, so the result is only for [Query.Totals].
+func (q *Query) Bounded(ctx context.Context, mechanism central.Mechanism) (*Query, error) {
+	plan := *q.Plan
+	plan.Mechanism = mechanism
+	statement, err := q.view.Compile(&plan)
+	if err != nil {
+		return nil, err
+	}
+	statement, _, err = statement.Search(ctx, central.NewSampler())
+	if err != nil {
+		return nil, err
+	}
+	return &Query{Plan: statement.Plan(), statement: statement}, nil
 }
 
 // Totals reads the query's totals with and without clipping, and charges

@@ -41,6 +41,14 @@ func group(name string, totals ...float64) Group[int64] {
 func TestEveryIntervalCoversTheClippedAnswer(t *testing.T) {
 	const trials = 1500
 	exact := []Group[int64]{group("a", 900, 400, 300, 600, 100, 200, 400), group("b", 880, -50, 860, 20, 0, 30, 500), group("c", 4, 1, 1, 3, 1, 1, 1)}
+	for i, more := range [][]float64{{300, 280, 320, 10, 890}, {870, 9, 1, 0, 880}, {1, 1, 2, 2, 2}} {
+		d := central.Distribution{Last: 100_000}
+		for device := range int(exact[i].Totals[0] / central.Unit) {
+			d.Points = append(d.Points, central.Point{Position: device*device/9 + device, Weight: central.Unit})
+		}
+		exact[i].Totals = append(exact[i].Totals, group("", more...).Totals...)
+		exact[i].Distributions, exact[i].Quantiles = []central.Distribution{d}, [][3]float64{{d.Quantile(0.7)}}
+	}
 	for _, noise := range []string{"laplace", "gaussian"} {
 		plan := newPlan(t, "epsilon: 1\nmechanism: "+noise+`
 groups: {os: [a, b, c]}
@@ -49,6 +57,9 @@ columns:
   - {name: total, sum: x, min: -5, max: 20}
   - {name: mean, mean: x, min: 10, max: 30}
   - {name: split, shares: [x, y, z], max: 9}
+  - {name: spread, variance: x, min: 10, max: 30}
+  - {name: sizes, histogram: x, edges: [5]}
+  - {name: p70, quantile: x, at: 0.7, min: 0, max: 100}
   - {name: each, ratio: [total, devices]}
   - {name: part, share: devices}
   - {name: place, rank: devices}`)

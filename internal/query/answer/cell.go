@@ -53,6 +53,13 @@ func (w denominator) plus(part float64) denominator {
 	return denominator{w.sum + part, w.positive + max(0, part), w.parts + 1}
 }
 
+func sumOf(parts []float64) (all denominator) {
+	for _, part := range parts {
+		all = all.plus(part)
+	}
+	return all
+}
+
 // fraction estimates part/whole, where margin bounds the noise of one total.
 // The estimate drops negative totals, so that the fractions of a whole add up
 // to 1. The interval is Fieller's: every f for which part - f·whole is within
@@ -74,6 +81,25 @@ func (w denominator) fraction(part, margin float64) Cell {
 	rest := w.sum - part
 	root := margin * math.Sqrt(max(0, rest*rest+(w.parts-1)*(part*part-m2)))
 	return Cell{value, (b - root) / a, (b + root) / a}.clamped(0, 1).widenedToValue()
+}
+
+// variance estimates the variance of positions p in [0, 1], from the totals of (1-p)²,
+// 2p(1-p) and p². The mean square about the true mean is off by a weighted sum of their
+// noises over the count, with weights of L2 norm at most 1. Using the estimated mean
+// then lowers it by the square of a like sum, whose norm is at most √1.25.
+func variance(totals []float64, margin float64) Cell {
+	const largest = 0.25
+	count := sumOf(totals).sum
+	mean := (totals[1]/2 + totals[2]) / count
+	value := totals[2]/count - mean*mean
+	if margin == 0 {
+		return Cell{value, value, value}
+	}
+	if count <= 0 {
+		return Cell{math.NaN(), 0, largest}
+	}
+	reach := margin / count
+	return Cell{value, value - reach, value + reach + 1.25*reach*reach}.clamped(0, largest)
 }
 
 // quotient divides intervals.

@@ -37,13 +37,13 @@ func (p *Plan) ExactTable(exact []Group[float64]) Table {
 	return p.table(slices.SortedFunc(slices.Values(exact), func(a, b Group[float64]) int { return p.compareKeys(a.Key, b.Key) }), true)
 }
 
-// Floats converts totals.
+// Floats converts totals, and undoes the weights of their groups.
 func Floats(groups []Group[int64]) []Group[float64] {
 	converted := make([]Group[float64], len(groups))
 	for i, group := range groups {
-		converted[i] = Group[float64]{Key: group.Key, Totals: make([]float64, len(group.Totals))}
+		converted[i] = Group[float64]{Key: group.Key, Totals: make([]float64, len(group.Totals)), Weight: group.Weight, Quantiles: group.Quantiles}
 		for j, total := range group.Totals {
-			converted[i].Totals[j] = float64(total)
+			converted[i].Totals[j] = float64(total) * group.noiseFactor()
 		}
 	}
 	return converted
@@ -54,7 +54,7 @@ func (p *Plan) table(groups []Group[float64], exact bool) Table {
 	if q.MinDevices > 0 {
 		groups = slices.DeleteFunc(groups, func(g Group[float64]) bool { return g.Totals[0]/central.Unit+0.5 < float64(q.MinDevices) })
 	}
-	e := &estimator{Plan: p, groups: groups, exact: exact, cache: map[request][]Cell{}}
+	e := &estimator{Plan: p, groups: groups, exact: exact, cache: map[request][][]Cell{}, margins: map[float64]float64{}}
 	t := Table{Keys: q.GroupBy, Rows: make([]Row, len(groups))}
 	for i, group := range groups {
 		t.Rows[i].Key = group.Key

@@ -15,7 +15,7 @@ const Unit = 1 << 26
 // noise. The caller drops such groups; [Mechanism.Keeps] accounts for that.
 const MinDevices = 2
 
-// Limits on parameters. Within them the noise scale stays below 2^53.
+// Limits on parameters. Within them the noise scale stays below 2^54.
 const (
 	MinEpsilon  = 0.001
 	MaxEpsilon  = 100
@@ -43,6 +43,9 @@ type Shape struct {
 	// Selects is set when the groups come from the data. One of the measures
 	// must then count devices, and decides which groups are released.
 	Selects bool
+	// Search is what is found first. After a search for groups, a device may be in up
+	// to MaxGroups of them, with weights whose squares add up to at most Groups.
+	Search Search
 }
 
 // Sensitivity is the largest L1 and L2 distance between the totals of
@@ -52,6 +55,14 @@ func (s Shape) Sensitivity() (l1, l2 float64) {
 	return l1, math.Sqrt(l1)
 }
 
+// MostGroups is the number of groups to which one device can add anything.
+func (s Shape) MostGroups() int {
+	if s.Search.Groups {
+		return MaxGroups
+	}
+	return s.Groups
+}
+
 // A Mechanism is noise calibrated to one table of totals. The same scale serves
 // every total, which splits the budget evenly over the measures.
 type Mechanism struct {
@@ -59,6 +70,17 @@ type Mechanism struct {
 	scale     *big.Int
 	threshold int64
 	cost      Cost
+	search    Search
+	// whole is the noise for one total that would take the whole budget.
+	whole *Mechanism
+}
+
+// part returns the noise that costs a share of what m costs.
+func (m Mechanism) part(share float64) Mechanism {
+	if m.noise == Gaussian {
+		share = math.Sqrt(share)
+	}
+	return Mechanism{noise: m.noise, scale: big.NewInt(int64(math.Ceil(roundUp * float64(m.scale.Int64()) / share)))}
 }
 
 // Calibrate returns the mechanism that makes a whole table of the given shape,
@@ -67,8 +89,14 @@ func Calibrate(noise Noise, epsilon, delta float64, shape Shape) (Mechanism, err
 	if err := checkParameters(epsilon, delta, shape); err != nil {
 		return Mechanism{}, err
 	}
+	if shape.Search.Groups && noise == Auto {
+		noise = Gaussian
+	}
 	switch noise {
 	case Laplace:
+		if shape.Search.Groups {
+			return Mechanism{}, errors.New("laplace noise needs max_groups; set it, or remove mechanism")
+		}
 		return calibrateLaplace(epsilon, delta, shape), nil
 	case Gaussian:
 		if delta == 0 {
@@ -105,11 +133,16 @@ func checkParameters(epsilon, delta float64, shape Shape) error {
 
 func calibrateLaplace(epsilon, delta float64, shape Shape) Mechanism {
 	l1, _ := shape.Sensitivity()
-	scale := math.Ceil(roundUp * Unit * l1 / epsilon)
-	m := Mechanism{noise: Laplace, scale: big.NewInt(int64(scale))}
+	rest := epsilon * shape.Search.rest()
+	scale := math.Ceil(roundUp * Unit * l1 / rest)
+	m := Mechanism{noise: Laplace, scale: big.NewInt(int64(scale)), search: shape.Search}
+	m.whole = &Mechanism{noise: Laplace, scale: big.NewInt(int64(math.Ceil(Unit / epsilon)))}
 	// Each of the l1 measures that a device moves is (ε/l1)-private by itself,
 	// and so (ε/l1)²/2-zCDP.
-	m.cost = Cost{Epsilon: epsilon, Rho: epsilon * epsilon / (2 * l1)}
+	m.cost = Cost{Epsilon: epsilon, Rho: rest * rest / (2 * l1)}
+	if bounds := epsilon * shape.Search.BoundsShare; bounds > 0 {
+		m.cost.Rho += bounds * bounds / float64(2*shape.Search.Bounds)
+	}
 	if shape.Selects {
 		// P(X >= x) = exp(-x/scale) / (1 + exp(-1/scale)) for x >= 0.
 		tail := delta / float64(shape.Groups)
@@ -133,17 +166,18 @@ func calibrateGaussian(epsilon, delta float64, shape Shape) Mechanism {
 	}
 	_, l2 := shape.Sensitivity()
 	unitSigma := AnalyticSigma(epsilon, delta-selectionDelta)
-	sigma := math.Ceil(roundUp * math.Hypot(Unit*l2*unitSigma, smoothing))
-	m := Mechanism{noise: Gaussian, scale: big.NewInt(int64(sigma))}
+	sigma := math.Ceil(roundUp * math.Hypot(Unit*l2*unitSigma/math.Sqrt(shape.Search.rest()), smoothing))
+	m := Mechanism{noise: Gaussian, scale: big.NewInt(int64(sigma)), search: shape.Search}
+	m.whole = &Mechanism{noise: Gaussian, scale: big.NewInt(int64(math.Ceil(math.Hypot(Unit*unitSigma, smoothing))))}
 	m.cost = Cost{Epsilon: epsilon, Delta: delta, Rho: 1 / (2 * unitSigma * unitSigma)}
 	if shape.Selects {
 		// The discrete tail from x is at most the continuous tail from x-1.
-		m.selectAbove(1+sigma*normalQuantile(selectionDelta/float64(shape.Groups)), selectionDelta)
+		m.selectAbove(1+sigma*normalQuantile(selectionDelta/float64(shape.MostGroups())), selectionDelta)
 	}
 	return m
 }
 
-// selectAbove sets the threshold. A device can lift at most Shape.Groups groups
+// selectAbove sets the threshold. A device can lift at most Shape.MostGroups groups
 // to MinDevices, and noise reaches margin in any of them with probability at
 // most delta. Otherwise both neighbours release from the same set of groups,
 // where thresholding is post-processing of the noisy counts.

@@ -59,7 +59,7 @@ func TestEveryCalibrationKeepsItsGuarantee(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		epsilon := math.Pow(10, rapid.Float64Range(-2.99, 1.99).Draw(t, "log epsilon"))
 		delta := math.Pow(10, rapid.Float64Range(-29.9, -3.1).Draw(t, "log delta"))
-		shape := Shape{rapid.IntRange(1, MaxGroups).Draw(t, "groups"), rapid.IntRange(1, MaxMeasures).Draw(t, "measures"), true}
+		shape := Shape{Groups: rapid.IntRange(1, MaxGroups).Draw(t, "groups"), Measures: rapid.IntRange(1, MaxMeasures).Draw(t, "measures"), Selects: true}
 		l1, l2 := shape.Sensitivity()
 
 		m := mustCalibrate(t, Laplace, epsilon, delta, shape)
@@ -107,7 +107,7 @@ func TestCalibrateRefusesWhatIsNotPrivate(t *testing.T) {
 		shape          Shape
 	}{
 		{Auto, math.Inf(1), 0, one}, {Auto, math.NaN(), 0, one}, {Auto, -1, 0, one}, {Auto, 1, 1, one}, {Auto, 1, math.NaN(), one},
-		{Auto, 1, 0, Shape{1, 1, true}}, {Auto, 1, 0, Shape{0, 1, false}}, {Auto, 1, 0, Shape{1, 0, false}}, {Gaussian, 1, 0, one}, {"none", 1, 0, one},
+		{Auto, 1, 0, Shape{Groups: 1, Measures: 1, Selects: true}}, {Auto, 1, 0, Shape{Measures: 1}}, {Auto, 1, 0, Shape{Groups: 1}}, {Gaussian, 1, 0, one}, {"none", 1, 0, one},
 	} {
 		if _, err := Calibrate(c.noise, c.epsilon, c.delta, c.shape); err == nil {
 			t.Errorf("%+v was accepted", c)
@@ -124,7 +124,7 @@ func TestDecimalChargesFillTheBudgetExactly(t *testing.T) {
 
 func TestZCDPAllowsMoreSmallQueries(t *testing.T) {
 	budget := Budget{Epsilon: 5, Delta: 1e-6}
-	cost := mustCalibrate(t, Gaussian, 0.5, budget.DefaultDelta(), Shape{1, 1, true}).Cost()
+	cost := mustCalibrate(t, Gaussian, 0.5, budget.DefaultDelta(), Shape{Groups: 1, Measures: 1, Selects: true}).Cost()
 	if best := budget.Account([]Cost{cost}).Best(); best.Method != "zcdp" && best.Epsilon != 0.5 {
 		t.Errorf("one query: %+v", best)
 	}

@@ -24,6 +24,8 @@ type Column struct {
 	stored string
 	// withheld is set when the name may be a cell of a row.
 	withheld bool
+	// computed is SQL that takes the place of the column in a key.
+	computed string
 }
 
 // Columns are the columns of a view.
@@ -91,6 +93,9 @@ func (c Column) compared() string {
 // value is SQL for the column as filters and groups see it. NaN is missing. Text
 // is compared byte by byte, or one device's spelling could name a whole group.
 func (c Column) value() string {
+	if c.computed != "" {
+		return c.computed
+	}
 	name := identifier(c.Name)
 	if c.Type == spec.Integer {
 		return name

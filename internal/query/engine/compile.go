@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,12 +25,19 @@ type Statement struct {
 	// group, and the contributions of a device to a group from those.
 	rowValues, deviceValues []string
 	clipped, unclipped      []string
+	quantiles               []quantile
+	// unbounded names the device's value of each measure that lacks bounds.
+	unbounded []string
+	// salt decides which groups a device keeps, when it has too many.
+	salt string
+	// candidates is set by a search for groups.
+	candidates []candidate
 }
 
 // Compile checks a query against the view, and completes its plan with the
 // types of the keys and the listed groups.
 func (v *View) Compile(plan *answer.Plan) (*Statement, error) {
-	s := &Statement{view: v, plan: plan, used: map[string]bool{identifier(v.Device.Name): true}}
+	s := &Statement{view: v, plan: plan, salt: rand.Text(), used: map[string]bool{identifier(v.Device.Name): true}}
 	q := plan.Query
 	for i, filter := range q.Where {
 		if err := s.addFilter(q.At("where", strconv.Itoa(i)), filter); err != nil {
@@ -116,6 +124,14 @@ func (s *Statement) addKeys() error {
 			return err
 		}
 		s.keys = append(s.keys, c)
+	}
+	for _, name := range slices.Sorted(maps.Keys(q.Periods)) {
+		key := &s.keys[q.Key(name)]
+		if key.Type != spec.Date && key.Type != spec.Timestamp {
+			return q.At("periods", name).Errorf("%s is of type %s, not a date or a timestamp; %s", key.Name, key.Type, declareType)
+		}
+		start := fmt.Sprintf("TRY(date_trunc(%s, %s)::DATE)", Literal(q.Periods[name].By), key.value())
+		*key = Column{Name: key.Name, Type: spec.Date, computed: start}
 	}
 	s.plan.KeyTypes = mapped(s.keys, func(c Column) spec.Type { return c.Type })
 	// Rows outside the lists are filtered out early, so they use up none of a device's groups.

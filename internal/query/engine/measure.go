@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -30,7 +31,15 @@ func (s *Statement) perDevice(format string, args ...any) string {
 
 // contribute adds a total, given what a device adds to it with and without clipping.
 func (s *Statement) contribute(clipped, unclipped string) {
-	s.clipped, s.unclipped = append(s.clipped, clipped), append(s.unclipped, unclipped)
+	s.clipped, s.unclipped = append(s.clipped, s.scaled(clipped)), append(s.unclipped, unclipped)
+}
+
+// scaled applies the scale of [Statement.weightedSQL] to a contribution, rounding toward zero.
+func (s *Statement) scaled(contribution string) string {
+	if !s.plan.Shape.Search.Groups {
+		return contribution
+	}
+	return fmt.Sprintf("(%s) * scale // %d", contribution, central.Unit)
 }
 
 // units is SQL for a fraction, clipped, as a whole number of parts of a Unit.
@@ -50,6 +59,14 @@ func (s *Statement) number(at spec.Place, name string) (Column, error) {
 // summed is SQL for an aggregate, such as sum or avg, of a column's exact values.
 func (s *Statement) summed(at spec.Place, aggregate, name string, m answer.Measure) (string, error) {
 	c, err := s.number(at, name)
+	if m.LacksBounds() { // With no bound to scale by, the sum needs 128 bits.
+		x, scale := s.perRow("nullif("+c.double()+", 'NaN')"), math.Ldexp(1, -central.MinExponent)
+		sum := wideSum(x, scale) + "::DOUBLE / " + double(scale)
+		if aggregate == "avg" {
+			sum += " / count(" + x + ")"
+		}
+		return "CASE WHEN count(" + x + ") > 0 THEN " + sum + " END", err
+	}
 	value, scale := c.fixed(m.Magnitude())
 	return fmt.Sprintf("%s(%s)::DOUBLE / %s", aggregate, s.perRow(value), double(scale)), err
 }
@@ -60,6 +77,11 @@ func (s *Statement) summed(at spec.Place, aggregate, name string, m answer.Measu
 func (s *Statement) addMeasure(at spec.Place, m answer.Measure) error {
 	unit := strconv.Itoa(central.Unit)
 	low, high := m.Bounds()
+	if m.LacksBounds() {
+		if err := s.addUnbounded(at, m); err != nil {
+			return err
+		}
+	}
 	switch m.Kind() {
 	case spec.Devices:
 		s.contribute(unit, unit)
@@ -73,25 +95,67 @@ func (s *Statement) addMeasure(at spec.Place, m answer.Measure) error {
 		}
 		fraction := s.perDevice("%s / %s", sum, double(m.Magnitude()))
 		s.contribute(units(fraction, low/m.Magnitude(), high/m.Magnitude()), fraction+" * "+unit)
-	case spec.Mean:
-		mean, err := s.deviceMean(at, m)
-		if err != nil {
-			return err
-		}
-		position := s.perDevice("(%s - %s) / %s", mean, double(low), double(high-low))
-		s.contribute(units(position, 0, 1), position+" * "+unit)
-		s.contribute(unit+" - "+units(position, 0, 1), "(1 - "+position+") * "+unit)
 	case spec.Shares:
 		return s.addShares(at.At("shares"), m)
+	default:
+		return s.addAveraged(at, m)
 	}
 	return nil
 }
 
+// addAveraged adds a measure of each device's own mean.
+func (s *Statement) addAveraged(at spec.Place, m answer.Measure) error {
+	mean, err := s.deviceMean(at, m)
+	if err != nil {
+		return err
+	}
+	low, high := m.Bounds()
+	position := func() string { return s.perDevice("(%s - %s) / %s", mean, double(low), double(high-low)) }
+	switch m.Kind() {
+	case spec.Mean:
+		p, unit := position(), strconv.Itoa(central.Unit)
+		s.contribute(units(p, 0, 1), p+" * "+unit)
+		s.contribute(unit+" - "+units(p, 0, 1), "(1 - "+p+") * "+unit)
+	case spec.Variance:
+		s.addVariance(position())
+	case spec.Histogram:
+		s.addHistogram(m, mean)
+	default:
+		s.addQuantile(m, mean)
+	}
+	return nil
+}
+
+// addUnbounded adds the device's value to which the measure's bounds will apply.
+func (s *Statement) addUnbounded(at spec.Place, m answer.Measure) (err error) {
+	var value string
+	switch m.Kind() {
+	case spec.Rows:
+		value = "count(*)"
+	case spec.Sum:
+		value, err = s.summed(at.At("sum"), "sum", m.Sum, m)
+	case spec.Shares:
+		parts := make([]string, len(m.Shares))
+		for i, name := range m.Shares {
+			sum, err := s.summed(at.At("shares"), "sum", name, m)
+			if err != nil {
+				return err
+			}
+			parts[i] = "greatest(" + sum + ", 0)"
+		}
+		value = strings.Join(parts, " + ")
+	default:
+		value, err = s.deviceMean(at, m)
+	}
+	s.unbounded = append(s.unbounded, s.perDevice("%s", value))
+	return err
+}
+
 func (s *Statement) deviceMean(at spec.Place, m answer.Measure) (string, error) {
 	if m.Weight == "" {
-		return s.summed(at.At("mean"), "avg", m.Mean, m)
+		return s.summed(at.At(string(m.Kind())), "avg", m.Averaged(), m)
 	}
-	value, err := s.number(at.At("mean"), m.Mean)
+	value, err := s.number(at.At(string(m.Kind())), m.Averaged())
 	if err != nil {
 		return "", err
 	}

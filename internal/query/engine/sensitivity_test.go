@@ -75,14 +75,41 @@ func (f fixture) compile(t rapid.TB, from, text string) *Statement {
 	return s
 }
 
-// totals reads the totals before noise, under a fixed choice of each device's groups.
-func totals(t rapid.TB, s *Statement, salt string) map[string][]int64 {
+// groups reads the groups before noise, under a fixed choice of each device's groups.
+func groups(t rapid.TB, s *Statement, salt string) map[string]answer.Group[int64] {
 	t.Helper()
-	found := map[string][]int64{}
+	found := map[string]answer.Group[int64]{}
 	must(t, read(context.Background(), s, s.clippedSQL(salt), func(g answer.Group[int64]) {
-		found[g.Key.ID()] = g.Totals
+		g.Quantiles = nil // They follow from the distributions, and may be NaN.
+		found[g.Key.ID()] = g
 	}))
 	return found
+}
+
+// distance is the L1 distance. A short list is padded with zeros.
+func distance(was, now []int64) (moved int64) {
+	was = slices.Concat(was, make([]int64, len(now)))
+	for i := range now {
+		moved += max(now[i]-was[i], was[i]-now[i])
+	}
+	return moved
+}
+
+// movement is how far a measure moved in a group. The queries here have at most one quantile.
+func movement(m answer.Measure, was, now answer.Group[int64]) int64 {
+	if m.Width > 0 {
+		return distance(slices.Concat(was.Totals, make([]int64, len(now.Totals)))[m.First:], now.Totals[m.First:][:m.Width])
+	}
+	weights := func(g answer.Group[int64]) []int64 {
+		all := make([]int64, m.Grid().Last()+1)
+		for _, d := range g.Distributions {
+			for _, p := range d.Points {
+				all[p.Position] = p.Weight
+			}
+		}
+		return all
+	}
+	return distance(weights(was), weights(now))
 }
 
 var anyQuery = rapid.Custom(func(t *rapid.T) string {
@@ -95,7 +122,8 @@ var anyQuery = rapid.Custom(func(t *rapid.T) string {
 		"{name: b, sum: x, " + bounds + "}", "{name: c, sum: n, " + bounds + "}",
 		"{name: d, mean: x, " + bounds + "}", "{name: e, mean: n, " + bounds + "}",
 		"{name: f, mean: x, weight: y, " + bounds + "}", "{name: g, mean: x, weight: n, " + bounds + "}",
-		"{name: h, shares: [x, y, n], " + most + "}",
+		"{name: h, shares: [x, y, n], " + most + "}", "{name: i, variance: x, " + bounds + "}",
+		"{name: j, quantile: x, weight: n, at: 0.9, " + bounds + "}", fmt.Sprintf("{name: k, histogram: x, edges: [%e, %e]}", low, low+size),
 	}), 3, 8, rapid.ID).Draw(t, "columns")
 	listed := rapid.SampledFrom([]string{"", "", "groups: {app: [0, 1, 2, 3, 999]}\n"}).Draw(t, "listed")
 	return fmt.Sprintf("group_by: [app]\n%smax_groups: %d\ncolumns: [{name: devices, count: devices}, %s]",
@@ -106,29 +134,25 @@ var anyQuery = rapid.Custom(func(t *rapid.T) string {
 func (f fixture) checkNeighbours(t rapid.TB, text, salt string) {
 	t.Helper()
 	s := f.compile(t, "neighbour", text)
-	before, after, changed := totals(t, f.compile(t, "fleet", text), salt), totals(t, s, salt), 0
+	before, after, changed := groups(t, f.compile(t, "fleet", text), salt), groups(t, s, salt), 0
 	for id := range before {
-		if after[id] == nil {
+		if after[id].Totals == nil {
 			t.Fatalf("adding a device removed the group %s", id)
 		}
 	}
 	for id, now := range after {
 		was := before[id]
-		if slices.Equal(was, now) {
+		if reflect.DeepEqual(was, now) {
 			continue
 		}
-		if changed++; was == nil && s.plan.Shape.Selects {
-			if now[0] != central.MinDevices*central.Unit {
-				t.Fatalf("the group %s appeared with %v devices", id, float64(now[0])/central.Unit)
+		if changed++; was.Totals == nil && s.plan.Shape.Selects {
+			if now.Totals[0] != central.MinDevices*central.Unit {
+				t.Fatalf("the group %s appeared with %v devices", id, float64(now.Totals[0])/central.Unit)
 			}
 			continue
 		}
-		was = append(was, make([]int64, len(now))...)
 		for _, m := range s.plan.Measures {
-			var moved int64
-			for i := m.First; i < m.First+m.Width; i++ {
-				moved += max(now[i]-was[i], was[i]-now[i])
-			}
+			moved := movement(m, was, now)
 			if moved > central.Unit {
 				t.Fatalf("%s moved by %d in the group %s, and a unit is %d\n%s", m.Name, moved, id, central.Unit, text)
 			}
@@ -142,10 +166,7 @@ func (f fixture) checkNeighbours(t rapid.TB, text, salt string) {
 func TestOneDeviceMovesTotalsByAtMostTheSensitivity(t *testing.T) {
 	f := newFixture(t)
 	rapid.Check(t, func(t *rapid.T) {
-		draw := func(name string, low, high int) int { return rapid.IntRange(low, high).Draw(t, name) }
-		f.exec(t, "CREATE OR REPLACE TABLE fleet AS "+rowsOf("range % 41", draw("rows", 0, 400), draw("groups", 1, 30), draw("seed", 0, 99), 0, 15))
-		f.exec(t, "CREATE OR REPLACE TABLE neighbour AS "+
-			rowsOf("-1::BIGINT", draw("its rows", 1, 300), draw("its groups", 1, 40), 0, draw("first", 0, 14), draw("count", 1, 15))+" UNION ALL FROM fleet")
+		f.drawNeighbours(t, 40)
 		f.checkNeighbours(t, anyQuery.Draw(t, "query"), rapid.StringMatching("[a-z]{4}").Draw(t, "salt"))
 	})
 }
@@ -165,26 +186,26 @@ func TestTotalsDoNotDependOnTheOrderOfRows(t *testing.T) {
 		1 / (1 + range % 11) AS y, range AS n FROM range(14000); CREATE TABLE down AS FROM up ORDER BY x, y`)
 	for seed := range 5 {
 		text := anyQuery.Example(seed)
-		if up, down := totals(t, f.compile(t, "up", text), ""), totals(t, f.compile(t, "down", text), ""); len(up) == 0 || !reflect.DeepEqual(up, down) {
+		if up, down := groups(t, f.compile(t, "up", text), ""), groups(t, f.compile(t, "down", text), ""); len(up) == 0 || !reflect.DeepEqual(up, down) {
 			t.Errorf("the totals are %v and %v for\n%s", up, down, text)
 		}
 	}
 }
 
 func TestEachDeviceKeepsARandomChoiceOfItsGroups(t *testing.T) {
-	const devices, groups = 20_000, 5
+	const devices, apps = 20_000, 5
 	f := newFixture(t)
-	f.exec(t, fmt.Sprintf("CREATE TABLE fleet AS SELECT range // %d AS device, range %% %[1]d AS app FROM range(%d)", groups, devices*groups))
+	f.exec(t, fmt.Sprintf("CREATE TABLE fleet AS SELECT range // %d AS device, range %% %[1]d AS app FROM range(%d)", apps, devices*apps))
 	s := f.compile(t, "fleet", "group_by: [app]\nmax_groups: 2\ncolumns: [{name: devices, count: devices}]")
-	first, all := totals(t, s, "one"), 0.0
-	tolerance := math.Sqrt(devices * math.Log(2*groups/1e-8) / 2) // Hoeffding's inequality.
-	for id, total := range first {
-		count := float64(total[0]) / central.Unit
-		if all += count; math.Abs(count-devices*2/groups) > tolerance {
+	first, all := groups(t, s, "one"), 0.0
+	tolerance := math.Sqrt(devices * math.Log(2*apps/1e-8) / 2) // Hoeffding's inequality.
+	for id, group := range first {
+		count := float64(group.Totals[0]) / central.Unit
+		if all += count; math.Abs(count-devices*2/apps) > tolerance {
 			t.Errorf("the group %s kept %v devices", id, count)
 		}
 	}
-	if all != 2*devices || reflect.DeepEqual(first, totals(t, s, "two")) {
+	if all != 2*devices || reflect.DeepEqual(first, groups(t, s, "two")) {
 		t.Errorf("%v contributions were kept, or the salt changes nothing", all)
 	}
 }
@@ -194,7 +215,7 @@ func TestNoDeviceChoosesTheSpellingOfAGroup(t *testing.T) {
 	f.exec(t, `CREATE TABLE fleet (device INTEGER, os VARCHAR COLLATE NOCASE, x DOUBLE);
 		INSERT INTO fleet VALUES (1, 'LiNuX', 1), (2, 'linux', '-0'), (3, 'linux', 0), (4, NULL, 'NaN'), (5, NULL, NULL)`)
 	s := f.compile(t, "fleet", "group_by: [os, x]\nmax_groups: 1\ncolumns: [{name: devices, count: devices}]")
-	if got := slices.Sorted(maps.Keys(totals(t, s, ""))); !slices.Equal(got, []string{`"linux","0",`, ",,"}) {
+	if got := slices.Sorted(maps.Keys(groups(t, s, ""))); !slices.Equal(got, []string{`"linux","0",`, ",,"}) {
 		t.Errorf("the groups are %q", got)
 	}
 }

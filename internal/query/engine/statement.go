@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"iter"
@@ -20,8 +19,17 @@ import (
 // Names, titles, ordering and derived columns have no part in it, and the
 // view's definition belongs to [View.Snapshot].
 func (s *Statement) Fingerprint() string {
-	noise := fmt.Sprint(s.plan.Mechanism.Noise(), s.plan.Mechanism.Cost(), s.plan.Shape)
-	return digest(s.clippedSQL(""), noise)
+	// Ledgers hold these digests, so the text for a query must never change.
+	shape := s.plan.Shape
+	parts := []string{s.clippedSQL(""), fmt.Sprintf("%s%v {%d %d %t}", s.plan.Mechanism.Noise(), s.plan.Mechanism.Cost(), shape.Groups, shape.Measures, shape.Selects)}
+	for _, q := range s.quantiles {
+		parts = append(parts, fmt.Sprint(q.Level(), q.Grid().Max))
+	}
+	for _, m := range s.plan.Unbounded() {
+		low, high := m.Given.Bounds()
+		parts = append(parts, fmt.Sprint(shape.Search.BoundsShare, m.Given.Min != nil, low, m.Given.Max != nil, high))
+	}
+	return digest(parts...)
 }
 
 // Clipped reads the view and passes its bounded totals, which are not private
@@ -29,14 +37,15 @@ func (s *Statement) Fingerprint() string {
 func (s *Statement) Clipped(ctx context.Context, use func(iter.Seq[answer.Group[int64]])) (err error) {
 	use(func(yield func(answer.Group[int64]) bool) {
 		wanted := true
-		err = read(ctx, s, s.clippedSQL(rand.Text()), func(group answer.Group[int64]) { wanted = wanted && yield(group) })
+		err = read(ctx, s, s.clippedSQL(s.salt), func(group answer.Group[int64]) { wanted = wanted && yield(group) })
 	})
 	return err
 }
 
 // Unclipped reads the view's true totals, for evaluation.
 func (s *Statement) Unclipped(ctx context.Context) (groups []answer.Group[float64], err error) {
-	err = read(ctx, s, s.totalsSQL(s.devicesSQL(), s.unclipped, "DOUBLE"), func(group answer.Group[float64]) { groups = append(groups, group) })
+	quantiles := mapped(s.quantiles, func(q quantile) string { return q.unclipped })
+	err = read(ctx, s, s.totalsSQL(s.devicesSQL(), s.unclipped, "DOUBLE", quantiles), func(group answer.Group[float64]) { groups = append(groups, group) })
 	return groups, err
 }
 
@@ -83,27 +92,35 @@ func (s *Statement) devicesSQL() string {
 		commas(identity, aliased("x", s.deviceValues)), rows, s.rowsSQL(), commas(identity))
 }
 
-// clippedSQL keeps, of each device's groups, those that come first in an order
+// limitedSQL keeps, of each device's groups, those that come first in an order
 // shuffled by salt. Groups that tie count each other, so whatever the salt, the
 // choice depends neither on another device nor on the order of the rows.
-func (s *Statement) clippedSQL(salt string) string {
+func (s *Statement) limitedSQL(salt string) string {
 	devices, keys := s.devicesSQL(), commas(numbered("k", len(s.keys)))
 	if s.plan.Shape.Selects || len(s.plan.Listed) > s.plan.Shape.Groups {
 		devices = fmt.Sprintf("SELECT * FROM (%s) QUALIFY count(*) OVER (PARTITION BY device ORDER BY hash(hash(hash(hash(device), %s), %s))) <= %d",
-			devices, Literal(salt), keys, s.plan.Shape.Groups)
+			devices, Literal(salt), keys, s.plan.Shape.MostGroups())
 	}
-	totals := s.totalsSQL(devices, s.clipped, "BIGINT")
+	return devices
+}
+
+func (s *Statement) clippedSQL(salt string) string {
+	devices, others := s.limitedSQL(salt), mapped(s.quantiles, func(q quantile) string { return q.clipped })
+	if s.plan.Shape.Search.Groups {
+		devices, others = s.weightedSQL(devices), append(others, "max(candidate)")
+	}
+	totals := s.totalsSQL(devices, s.clipped, "BIGINT", others)
 	if s.plan.Shape.Selects {
 		totals += " HAVING count(*) >= " + strconv.Itoa(central.MinDevices)
 	}
 	return totals
 }
 
-func (s *Statement) totalsSQL(devices string, contributions []string, totalType string) string {
+func (s *Statement) totalsSQL(devices string, contributions []string, totalType string, others []string) string {
 	keys := numbered("k", len(s.keys))
 	texts := mapped(keys, func(key string) string { return key + "::VARCHAR" })
 	totals := mapped(contributions, func(sql string) string { return "coalesce(sum(" + sql + "), 0)::" + totalType })
-	return fmt.Sprintf("SELECT %s FROM (%s) GROUP BY (%s)", commas(texts, totals), devices, commas(keys))
+	return fmt.Sprintf("SELECT %s FROM (%s) GROUP BY (%s)", commas(texts, totals, others), devices, commas(keys))
 }
 
 // read runs a query of totals, and passes each of its groups to use.
@@ -117,7 +134,18 @@ func read[Total int64 | float64](ctx context.Context, s *Statement, query string
 		for i := range group.Totals {
 			targets = append(targets, &group.Totals[i])
 		}
+		columns, err := rows.Columns()
+		if err != nil {
+			return err
+		}
+		others := make([]any, len(columns)-len(targets))
+		for i := range others {
+			targets = append(targets, &others[i])
+		}
 		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		if err := complete(s, &group, others); err != nil {
 			return err
 		}
 		for i, value := range group.Key {
@@ -132,3 +160,28 @@ func read[Total int64 | float64](ctx context.Context, s *Statement, query string
 	})
 	return redact(ctx, err)
 }
+
+// complete adds to a group what follows its totals: a distribution or a true position
+// for each quantile, and then the group's place among the candidates.
+func complete[Total int64 | float64](s *Statement, group *answer.Group[Total], values []any) error {
+	for i, value := range values {
+		switch value := value.(type) {
+		case string:
+			d, err := parseDistribution(value, s.quantiles[i].Grid().Last())
+			if err != nil {
+				return err
+			}
+			exact := d.Quantile(s.quantiles[i].Level())
+			group.Distributions, group.Quantiles = append(group.Distributions, d), append(group.Quantiles, [3]float64{exact, exact, exact})
+		case float64:
+			group.Quantiles = append(group.Quantiles, [3]float64{value, value, value})
+		case int64:
+			group.Candidate = s.candidates[value].Candidate
+			group.Weight = float64(group.Candidate.Weight) / central.FullWeight
+		}
+	}
+	return nil
+}
+
+// Plan is the plan that the statement computes.
+func (s *Statement) Plan() *answer.Plan { return s.plan }

@@ -56,7 +56,8 @@ type Result struct {
 }
 
 // Query scores a query at each ε. It reads the data twice, with and without
-// clipping, and draws fresh noise in every trial.
+// clipping, and draws fresh noise in every trial. Bounds that the query leaves out
+// are found again for each ε and mechanism, but not for each trial.
 func Query(ctx context.Context, q *query.Query, grid []float64, trials int) (Result, error) {
 	if trials < 1 || trials > MaxTrials {
 		return Result{}, fmt.Errorf("trials is %d; it must be from 1 to %d", trials, MaxTrials)
@@ -64,22 +65,20 @@ func Query(ctx context.Context, q *query.Query, grid []float64, trials int) (Res
 	described := q.Plan.Query
 	metric := described.Evaluate.Metric
 	r := Result{Query: described.Name, Column: described.Evaluate.Column, Metric: metric, Threshold: thresholds[metric]}
-	clipped, unclipped, err := q.Totals(ctx)
+	t, err := newTrial(ctx, q, q.Plan.Mechanism)
 	if err != nil {
-		return r, fmt.Errorf("%s: %w", r.Query, err)
+		return r, err
 	}
-	t := trial{plan: *q.Plan, clipped: clipped, sampler: central.NewSampler()}
-	t.truth = scoredColumn(described, q.Plan.ExactTable(unclipped))
-	t.noiseless = scoredColumn(described, q.Plan.ExactTable(answer.Floats(clipped)))
 	if len(t.truth) == 0 {
-		return r, fmt.Errorf("%s has no true answer to compare with; loosen its filters or min_devices", r.Query)
+		return r, fmt.Errorf("%s has no true answer to compare with; loosen its filters or min_devices, or give it bounds", r.Query)
 	}
 	r.Clipping = score(metric, t.truth, t.noiseless)
 	r.ClippingPasses = passes(metric, r.Clipping)
+	search := q.Plan.Shape.Search
 	for _, epsilon := range slices.Compact(slices.Sorted(slices.Values(grid))) {
 		byNoise := map[central.Noise]Point{}
 		for _, noise := range Mechanisms() {
-			if noise == central.Gaussian && t.plan.Delta == 0 {
+			if noise == central.Gaussian && t.plan.Delta == 0 || noise == central.Laplace && search.Groups {
 				continue
 			}
 			t.plan.Mechanism, err = central.Calibrate(noise, epsilon, t.plan.Delta, t.plan.Shape)
@@ -87,6 +86,14 @@ func Query(ctx context.Context, q *query.Query, grid []float64, trials int) (Res
 				return r, err
 			}
 			point, done := byNoise[t.plan.Mechanism.Noise()]
+			if !done && search != (central.Search{}) {
+				truth := t.truth
+				t, err = newTrial(ctx, q, t.plan.Mechanism)
+				if err != nil {
+					return r, err
+				}
+				t.truth = truth // This search may have found no bounds, and so no answer.
+			}
 			if !done {
 				point = t.repeat(ctx, trials)
 			}
@@ -106,6 +113,23 @@ type trial struct {
 	clipped          []answer.Group[int64]
 	truth, noiseless columnValues
 	sampler          *central.Sampler
+}
+
+func newTrial(ctx context.Context, q *query.Query, mechanism central.Mechanism) (trial, error) {
+	described := q.Plan.Query
+	q, err := q.Bounded(ctx, mechanism)
+	if err != nil {
+		return trial{}, fmt.Errorf("%s: %w", described.Name, err)
+	}
+	clipped, unclipped, err := q.Totals(ctx)
+	if err != nil {
+		return trial{}, fmt.Errorf("%s: %w", described.Name, err)
+	}
+	return trial{
+		plan: *q.Plan, clipped: clipped, sampler: central.NewSampler(),
+		truth:     scoredColumn(described, q.Plan.ExactTable(unclipped)),
+		noiseless: scoredColumn(described, q.Plan.ExactTable(answer.Floats(clipped))),
+	}, nil
 }
 
 func (t trial) repeat(ctx context.Context, trials int) Point {

@@ -38,6 +38,8 @@ type Entry struct {
 	Data string `json:"data"`
 	// Attempt is the Data that the charge was made for. Older ledgers lack it.
 	Attempt string `json:"attempt,omitempty"`
+	// Bounds is what the release found privately, and its answer is scaled by.
+	Bounds answer.Bounds `json:"bounds,omitzero"`
 }
 
 // A Receipt is an entry, with its answer once it has one.
@@ -145,7 +147,8 @@ func (l Ledger) match(entries []Entry, want Entry) (Entry, error) {
 		ErrOverBudget, want.Name, want.Cost.Epsilon, before.Best().Epsilon, l.Budget.Epsilon)
 }
 
-// Settle stores the answer to a charge. If another process has done so first,
+// Settle stores the answer to a charge, and its Bounds.
+// If another process has done so first,
 // it returns that answer instead, and the caller's must be discarded.
 func (l Ledger) Settle(charge Entry, data string, groups []answer.Group[int64]) (receipt Receipt, err error) {
 	err = l.transact(func(tx *bolt.Tx) error {
@@ -159,7 +162,7 @@ func (l Ledger) Settle(charge Entry, data string, groups []answer.Group[int64]) 
 		if receipt.Answered() {
 			return errors.New("another process answered this query from other data; run it again")
 		}
-		receipt.Data, receipt.Answer = data, groups
+		receipt.Data, receipt.Bounds, receipt.Answer = data, charge.Bounds, groups
 		return errors.Join(put(tx.Bucket(answerBucket), charge.Number, groups), put(entries, charge.Number, receipt.Entry))
 	})
 	return receipt, err

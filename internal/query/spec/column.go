@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -10,17 +11,21 @@ import (
 // Kind is what a column computes.
 type Kind string
 
-// The kinds. The first five are measured, with noise; the last three are
-// derived from columns above them and cost nothing.
+// The kinds. The last three are derived from columns above them and cost
+// nothing. The others are measured, with noise.
 const (
-	Devices Kind = "devices"
-	Rows    Kind = "rows"
-	Sum     Kind = "sum"
-	Mean    Kind = "mean"
-	Shares  Kind = "shares"
-	Ratio   Kind = "ratio"
-	Share   Kind = "share"
-	Rank    Kind = "rank"
+	Devices   Kind = "devices"
+	Rows      Kind = "rows"
+	Sum       Kind = "sum"
+	Mean      Kind = "mean"
+	Variance  Kind = "variance"
+	Median    Kind = "median"
+	Quantile  Kind = "quantile"
+	Histogram Kind = "histogram"
+	Shares    Kind = "shares"
+	Ratio     Kind = "ratio"
+	Share     Kind = "share"
+	Rank      Kind = "rank"
 )
 
 // A Column is one output. Exactly one of the fields from Count to Rank is set.
@@ -32,6 +37,11 @@ type Column struct {
 	// Mean is the mean over devices of each device's own mean, in which Weight
 	// may weigh the rows.
 	Mean string `yaml:"mean"`
+	// Variance, Median, Quantile and Histogram describe how those means vary over devices.
+	Variance  string `yaml:"variance"`
+	Median    string `yaml:"median"`
+	Quantile  string `yaml:"quantile"`
+	Histogram string `yaml:"histogram"`
 	// Shares divides the sum of several columns among them.
 	Shares List `yaml:"shares"`
 	Ratio  List `yaml:"ratio"`
@@ -41,6 +51,10 @@ type Column struct {
 	Rank string `yaml:"rank"`
 
 	Weight string `yaml:"weight"`
+	// At is the part of the devices that lie at or below Quantile.
+	At *float64 `yaml:"at"`
+	// Edges divide the buckets of Histogram. A value on an edge counts above it.
+	Edges []float64 `yaml:"edges"`
 	// Min and Max bound what one device adds to one group.
 	Min *float64 `yaml:"min"`
 	Max *float64 `yaml:"max"`
@@ -50,8 +64,9 @@ type Column struct {
 
 // kinds lists the forms that are set, of which a valid column has one.
 func (c Column) kinds() (kinds []Kind) {
-	isSet := []bool{c.Count != "", c.Sum != "", c.Mean != "", c.Shares != nil, c.Ratio != nil, c.Share != "", c.Rank != ""}
-	for i, kind := range []Kind{c.Count, Sum, Mean, Shares, Ratio, Share, Rank} {
+	isSet := []bool{c.Count != "", c.Sum != "", c.Mean != "", c.Shares != nil, c.Ratio != nil, c.Share != "", c.Rank != "",
+		c.Variance != "", c.Median != "", c.Quantile != "", c.Histogram != ""}
+	for i, kind := range []Kind{c.Count, Sum, Mean, Shares, Ratio, Share, Rank, Variance, Median, Quantile, Histogram} {
 		if isSet[i] {
 			kinds = append(kinds, kind)
 		}
@@ -62,13 +77,47 @@ func (c Column) kinds() (kinds []Kind) {
 // Kind is what a column of a loaded query computes.
 func (c Column) Kind() Kind { return c.kinds()[0] }
 
+// Averaged names the column whose mean in each device is measured, if there is one.
+func (c Column) Averaged() string {
+	return cmp.Or(c.Mean, c.Variance, c.Median, c.Quantile, c.Histogram)
+}
+
+// Level is the part of the devices at or below a median or a quantile, and otherwise 0.
+func (c Column) Level() float64 {
+	switch {
+	case c.Median != "":
+		return 0.5
+	case c.At != nil:
+		return *c.At
+	}
+	return 0
+}
+
+func (c Column) takesMin() bool { return c.Sum != "" || c.Averaged() != "" && c.Histogram == "" }
+
+func (c Column) takesMax() bool { return c.takesMin() || c.Count == Rows || c.Shares != nil }
+
+// LacksBounds says whether a bound is left to be found privately.
+func (c Column) LacksBounds() bool {
+	return c.takesMin() && c.Min == nil || c.takesMax() && c.Max == nil
+}
+
 // Outputs names the numbers that the column puts in each row.
 func (c Column) Outputs() []string {
-	if c.Shares == nil {
+	parts := c.Shares
+	if len(c.Edges) > 0 {
+		edge := func(i int) string { return strconv.FormatFloat(c.Edges[i], 'f', -1, 64) }
+		parts = List{"below_" + edge(0)}
+		for i := 1; i < len(c.Edges); i++ {
+			parts = append(parts, edge(i-1)+"_to_"+edge(i))
+		}
+		parts = append(parts, edge(len(c.Edges)-1)+"_and_up")
+	}
+	if parts == nil {
 		return []string{c.Name}
 	}
-	outputs := make([]string, len(c.Shares))
-	for i, part := range c.Shares {
+	outputs := make([]string, len(parts))
+	for i, part := range parts {
 		outputs[i] = c.Name + "." + part
 	}
 	return outputs
@@ -113,36 +162,48 @@ func (c Column) checkFields(at Place) error {
 		return at.At("count").Errorf("is %q; use count: devices or count: rows", c.Count)
 	}
 	if len(c.kinds()) != 1 {
-		return at.Errorf("%q needs exactly one of count, sum, mean, shares, ratio, share and rank", c.Name)
+		return at.Errorf("%q needs exactly one of count, sum, mean, variance, median, quantile, histogram, shares, ratio, share and rank", c.Name)
 	}
 	kind := c.Kind()
-	takesMin := kind == Sum || kind == Mean
-	takesMax := takesMin || kind == Rows || kind == Shares
 	switch {
-	case c.Weight != "" && kind != Mean:
-		return at.At("weight").Errorf("only a mean takes a weight; remove it")
+	case c.Weight != "" && c.Averaged() == "":
+		return at.At("weight").Errorf("only a mean takes a weight, as do a variance, a median, a quantile and a histogram; remove it")
 	case c.Per != nil && kind != Share && kind != Rank:
 		return at.At("per").Errorf("only share and rank take per; remove it")
-	case c.Min != nil && !takesMin && (!takesMax || *c.Min != 0):
-		return at.At("min").Errorf("only sum and mean take min; remove it")
-	case c.Max != nil && !takesMax:
+	case c.At != nil && kind != Quantile:
+		return at.At("at").Errorf("only a quantile takes at; remove it")
+	case c.Edges != nil && kind != Histogram:
+		return at.At("edges").Errorf("only a histogram takes edges; remove them")
+	case c.Min != nil && !c.takesMin() && (!c.takesMax() || *c.Min != 0):
+		return at.At("min").Errorf("%q needs no lower bound; remove min", c.Name)
+	case c.Max != nil && !c.takesMax():
 		return at.At("max").Errorf("%q needs no bound; remove max", c.Name)
-	case takesMin && (c.Min == nil || c.Max == nil):
-		return at.Errorf("%q needs min and max, the bounds on one device's %s in one group; choose them without looking at the data", c.Name, kind)
-	case takesMax && c.Max == nil:
-		return at.Errorf("%q needs max, the most that one device may add to one group; choose it without looking at the data", c.Name)
+	case kind == Quantile && !(c.Level() >= 1e-6 && c.Level() <= 1-1e-6):
+		return at.At("at").Errorf("a quantile needs a part between 0 and 1, such as at: 0.9 for the 90th percentile")
+	case kind == Histogram && !validEdges(c.Edges):
+		return at.At("edges").Errorf("a histogram needs rising edges within ±%v, such as edges: [0, 10, 100]", largestBound)
 	case kind == Shares && len(c.Shares) < 2:
 		return at.At("shares").Errorf("list at least two columns; for one column's part of all groups, use share")
 	case kind == Ratio && len(c.Ratio) != 2:
 		return at.At("ratio").Errorf("list two columns, as in ratio: [entries, devices]")
 	}
-	if low, high := c.Bounds(); takesMax {
-		const largest, narrowest = 1e30, 1e-30
-		if !(high-low >= narrowest && math.Max(-low, high) <= largest) {
-			return at.At("max").Errorf("the bounds are %v and %v; max must be above min, and both within ±%v", low, high, largest)
-		}
+	low, high := c.Bounds()
+	apart := high-low >= narrowestBounds || c.LacksBounds()
+	if !apart || !(math.Max(math.Abs(low), math.Abs(high)) <= largestBound) {
+		return at.At("max").Errorf("the bounds are %v and %v; max must be above min, and both within ±%v", low, high, largestBound)
 	}
 	return nil
+}
+
+const largestBound, narrowestBounds = 1e30, 1e-30
+
+func validEdges(edges []float64) bool {
+	for i, edge := range edges {
+		if !(math.Abs(edge) <= largestBound) || i > 0 && edge <= edges[i-1] {
+			return false
+		}
+	}
+	return len(edges) > 0
 }
 
 // Bounds returns Min and Max, which default to 0 and 1.
@@ -168,7 +229,7 @@ func (q *Query) checkInputs(at Place, i int) error {
 	}
 	if c.Kind() == Share {
 		input := q.Columns[q.Column(c.Share)]
-		if low, _ := input.Bounds(); low < 0 || input.Count == "" && input.Sum == "" {
+		if input.Count == "" && (input.Sum == "" || input.Min == nil || *input.Min < 0) {
 			return at.At("share").Errorf("%q is not a count, or a sum with a min of 0 or more; only those divide into shares", c.Share)
 		}
 	}
@@ -181,8 +242,8 @@ func (q *Query) checkInput(at Place, name string, first int) error {
 	if i < 0 || i >= first {
 		return at.Errorf("%q is not the name of an earlier entry in columns; define it first", name)
 	}
-	if kind := q.Columns[i].Kind(); kind == Shares || kind == Rank {
-		return at.Errorf("%q is a %s column; use a count, sum, mean, ratio or share", name, kind)
+	if kind := q.Columns[i].Kind(); kind == Shares || kind == Histogram || kind == Rank {
+		return at.Errorf("%q is a %s column; use one with a single number, such as a count or a mean", name, kind)
 	}
 	return nil
 }

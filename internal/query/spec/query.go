@@ -36,10 +36,13 @@ type Query struct {
 	GroupBy   List          `yaml:"group_by"`
 	// Groups lists public values of key columns. When it covers them all,
 	// every combination is released and none is taken from the data.
-	Groups map[string]List `yaml:"groups"`
-	// MaxGroups is how many groups one device may count in.
+	Groups  map[string]List   `yaml:"groups"`
+	Periods map[string]Period `yaml:"periods"`
+	// MaxGroups is how many groups one device may count in, or 0 to find that privately.
 	MaxGroups int      `yaml:"max_groups"`
 	Columns   []Column `yaml:"columns"`
+	// BoundsShare is the part of the budget that finds the bounds which columns lack.
+	BoundsShare *float64 `yaml:"bounds_share"`
 	// MinDevices hides groups whose noisy count of devices is smaller.
 	MinDevices int    `yaml:"min_devices"`
 	Top        *Top   `yaml:"top"`
@@ -78,7 +81,7 @@ func LoadQuery(path string) (*Query, error) {
 	}
 	q.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	q.Mechanism = cmp.Or(q.Mechanism, central.Auto)
-	for _, check := range []func() error{q.checkSettings, q.checkGroups, q.checkColumns, q.checkArrangement} {
+	for _, check := range []func() error{q.checkSettings, q.checkPeriods, q.checkGroups, q.checkColumns, q.checkArrangement} {
 		if err := check(); err != nil {
 			return nil, err
 		}
@@ -116,6 +119,8 @@ func (q *Query) checkSettings() error {
 		return q.At("epsilon").Errorf("missing; say how much of the budget to spend, for example epsilon: 1")
 	case q.MinDevices < 0:
 		return q.At("min_devices").Errorf("must not be negative")
+	case q.BoundsShare != nil && !(*q.BoundsShare >= 0.01 && *q.BoundsShare <= 0.5):
+		return q.At("bounds_share").Errorf("is %v; it must be from 0.01 to 0.5", *q.BoundsShare)
 	case len(q.Where) > MaxColumns:
 		return q.At("where").Errorf("has %d filters; the limit is %d", len(q.Where), MaxColumns)
 	}
@@ -145,7 +150,8 @@ func (q *Query) checkGroups() error {
 	if len(q.GroupBy) > MaxKeys {
 		return q.At("group_by").Errorf("has %d columns; the limit is %d", len(q.GroupBy), MaxKeys)
 	}
-	if q.MaxGroups < 1 || q.MaxGroups > central.MaxGroups {
+	searches := q.Selects() && q.At("max_groups").node() == nil
+	if q.MaxGroups < 1 && !searches || q.MaxGroups > central.MaxGroups {
 		return q.At("max_groups").Errorf(
 			"say how many groups one device may count in, from 1 to %d; use max_groups: 1 if each device belongs to one", central.MaxGroups)
 	}
@@ -187,7 +193,7 @@ func (q *Query) checkArrangement() error {
 			return err
 		}
 	}
-	if i := q.Column(q.OrderBy); q.OrderBy != "" && (i < 0 || q.Columns[i].Kind() == Shares) {
+	if i := q.Column(q.OrderBy); q.OrderBy != "" && (i < 0 || len(q.Columns[i].Outputs()) > 1) {
 		return q.At("order_by").Errorf("%q is not a column with one number; without order_by, rows follow group_by", q.OrderBy)
 	}
 	q.Evaluate.Column = cmp.Or(q.Evaluate.Column, q.Columns[len(q.Columns)-1].Name)

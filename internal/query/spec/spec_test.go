@@ -24,30 +24,35 @@ const (
 )
 
 var faultyQueries = map[string]string{
-	"":                                    "is empty",
-	"from: [a\n":                          "not valid YAML",
-	"version: 2\nnew_field: 1":            ":1: version: is \"2\"",
-	"from: events\n" + countDevices:       "epsilon: missing",
-	queryStart + "seed: 42":               ":3: unknown field seed",
-	queryStart + "max_groups: many":       ":3: `many` is not a whole number",
-	queryStart + "epsilon: 2":             ":3: mapping key \"epsilon\" already defined",
-	queryStart + "---\n" + queryStart:     ":3: a second document",
-	queryStart + "where: {column: a}":     ":3: expected a list",
-	queryStart + "where: [{column: a}]":   ":3: where[0]: a filter needs",
-	queryStart + "group_by: os":           "max_groups: say how many",
-	queryStart + "groups: {os: [a]}":      ":3: groups.os: \"os\" is not in group_by",
-	queryStart + countDevices + "top: {}": ":5: top.by",
+	"":                                           "is empty",
+	"from: [a\n":                                 "not valid YAML",
+	"version: 2\nnew_field: 1":                   ":1: version: is \"2\"",
+	"from: events\n" + countDevices:              "epsilon: missing",
+	queryStart + "seed: 42":                      ":3: unknown field seed",
+	queryStart + "max_groups: many":              ":3: `many` is not a whole number",
+	queryStart + "epsilon: 2":                    ":3: mapping key \"epsilon\" already defined",
+	queryStart + "---\n" + queryStart:            ":3: a second document",
+	queryStart + "where: {column: a}":            ":3: expected a list",
+	queryStart + "where: [{column: a}]":          ":3: where[0]: a filter needs",
+	queryStart + "group_by: os\ngroups: {os: a}": "max_groups: say how many",
+	queryStart + "groups: {os: [a]}":             ":3: groups.os: \"os\" is not in group_by",
+	queryStart + countDevices + "top: {}":        ":5: top.by",
 
-	queryStart + countDevices + "  - {name: m, mean: x, max: 5}":            ":5: columns[1]: \"m\" needs min and max",
-	queryStart + countDevices + "  - {name: m, sum: x, min: 5, max: 5}":     ":5: columns[1].max: the bounds",
-	queryStart + countDevices + "  - {name: m, sum: x, min: 0, max: .inf}":  ":5: columns[1].max: the bounds",
-	queryStart + countDevices + "  - {name: m, sum: x, min: .nan, max: 1}":  ":5: columns[1].max: the bounds",
-	queryStart + countDevices + "  - {name: m, count: rows}":                "needs max",
-	queryStart + countDevices + "  - {name: N, count: devices}":             "used twice",
-	queryStart + countDevices + "  - {name: m, rank: m}":                    "not the name of an earlier entry",
-	queryStart + countDevices + "  - {name: m, rank: n, share: n}":          "exactly one of",
-	queryStart + countDevices + "  - {name: m, sum: x, weight: w, max: 1}":  "only a mean takes a weight",
-	queryStart + countDevices + "  - {name: m, sum: x, min: 0, max: 1,000}": ":5: unknown field 000",
+	queryStart + countDevices + "  - {name: m, mean: x, at: 0.5}":            ":5: columns[1].at: only a quantile",
+	queryStart + countDevices + "  - {name: m, quantile: x, at: 90}":         "between 0 and 1",
+	queryStart + countDevices + "  - {name: m, histogram: x, edges: [2, 1]}": "rising edges",
+	queryStart + countDevices + "bounds_share: 1":                            "from 0.01 to 0.5",
+	queryStart + "group_by: d\nperiods: {d: {by: year}}":                     ":4: periods.d.by: ",
+	queryStart + "group_by: d\nperiods: {d: {by: day, from: 2027-01-01}}":    "write two dates",
+	queryStart + countDevices + "  - {name: m, sum: x, min: 5, max: 5}":      ":5: columns[1].max: the bounds",
+	queryStart + countDevices + "  - {name: m, sum: x, min: 0, max: .inf}":   ":5: columns[1].max: the bounds",
+	queryStart + countDevices + "  - {name: m, sum: x, min: .nan, max: 1}":   ":5: columns[1].max: the bounds",
+	queryStart + countDevices + "  - {name: m, count: rows, max: 0}":         "max must be above min",
+	queryStart + countDevices + "  - {name: N, count: devices}":              "used twice",
+	queryStart + countDevices + "  - {name: m, rank: m}":                     "not the name of an earlier entry",
+	queryStart + countDevices + "  - {name: m, rank: n, share: n}":           "exactly one of",
+	queryStart + countDevices + "  - {name: m, sum: x, weight: w, max: 1}":   "only a mean takes a weight",
+	queryStart + countDevices + "  - {name: m, sum: x, min: 0, max: 1,000}":  ":5: unknown field 000",
 
 	queryStart + "group_by: os\nmax_groups: 1.5\n" + countDevices: ":4: max_groups: ",
 	queryStart + "where: [{column: a, above: 0, below: }]\n":      ":3: where[0]: a test has no value",
@@ -110,7 +115,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(datasetStart + "tables: {a: {file: a.csv, device: id}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		path := written(t, text)
-		if q, err := LoadQuery(path); err == nil && (q.MaxGroups < 1 || len(q.Columns) == 0 || q.Columns[0].Kind() == "") {
+		if q, err := LoadQuery(path); err == nil && (q.MaxGroups < 1 && !q.Selects() || len(q.Columns) == 0 || q.Columns[0].Kind() == "") {
 			t.Errorf("accepted %+v", q)
 		}
 		if d, err := LoadDataset(path); err == nil && d.Budget.Check() != nil {
