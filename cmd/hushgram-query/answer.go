@@ -91,6 +91,7 @@ func searchOf(plan *answer.Plan) search {
 func (p printer) noteSearch(plan *answer.Plan, s search) {
 	if s.MaxGroups > 0 {
 		p.notef("Weighing the groups took %.0f%% of the budget. Devices in more groups than most count for less than 1 in each.", 100*central.GroupsShare)
+		p.notef("If each device is in only a few groups, setting max_groups gives less noise.")
 	}
 	if s.BoundsShare > 0 {
 		p.notef("Finding bounds took %.3g%% of the budget.", 100*s.BoundsShare)

@@ -47,7 +47,7 @@ func TestListedPeriodsShowEvenWhenEmpty(t *testing.T) {
 }
 
 func TestFoundBoundsIgnoreAnOutlierAndAreStoredWithTheAnswer(t *testing.T) {
-	s := newSite(t, eventsTable, "id,os,x\n"+fleet(20_000, "linux")+"rich,linux,987654321\n")
+	s := newSite(t, eventsTable, "id,os,x\n"+fleet(4000, "linux")+"rich,linux,987654321\n")
 	const text = "bounds_share: 0.2\ncolumns: [{name: mean, mean: x}, {name: median, median: x, min: -1}]"
 	first, err := s.release("events", text)
 	s.must(err)
@@ -89,13 +89,13 @@ func TestQueriesThatDifferInALevelOrABoundAreChargedApart(t *testing.T) {
 }
 
 func TestASearchForGroupsCountsEachDeviceOfOneGroupInFull(t *testing.T) {
-	s := newSite(t, eventsTable, "id,os,x\n"+fleet(20_000, "linux")+fleet(900, "macos")+fleet(1, "plan9"))
+	s := newSite(t, eventsTable, "id,os,x\n"+fleet(5000, "linux")+fleet(1500, "macos")+fleet(1, "plan9"))
 	r, err := s.release("events", "group_by: os\ncolumns: [{name: devices, count: devices}]")
 	s.must(err)
 	if len(r.Rows) != 2 {
 		t.Fatalf("the rows are %+v", r.Rows)
 	}
-	for i, want := range []float64{20_000, 900} { // Twice an interval's width is 7.8 standard deviations.
+	for i, want := range []float64{5000, 1500} { // Twice an interval's width is 7.8 standard deviations.
 		if c := r.Rows[i].Cells[0]; math.Abs(c.Value-want) > 2*(c.High-c.Low) || c.High-c.Low > 400 {
 			t.Errorf("%+v should be near %v", c, want)
 		}

@@ -90,7 +90,7 @@ func (m Mechanism) Weigh(s *Sampler, total int64) Candidate {
 	noise := m.whole.part(weightsShare)
 	c := Candidate{evidence: float64(noise.Add(s, total)) / Unit / noise.Deviation()}
 	if c.evidence > promising {
-		c.Weight = int(math.Round(FullWeight * max(1.0/8, min(1, large/c.evidence))))
+		c.Weight = int(math.Round(FullWeight * max(0.25, min(1, large/c.evidence))))
 	}
 	return c
 }
