@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/hushgram/hushgram/internal/calendar"
 )
 
 // FieldError is a fault in one field of a metric, named as in hushgram.yaml.
@@ -66,12 +68,16 @@ func (m Metric) definition() (Definition, error) {
 		Description: normalize(m.Description),
 		Type:        cmp.Or(m.Type, m.impliedType()),
 		Domain:      domain,
-		Window:      cmp.Or(m.Window, DefaultWindow),
+		Window:      cmp.Or(m.Window, calendar.Shortest(m.Calendar), DefaultWindow),
+		Calendar:    m.Calendar,
 		Late:        cmp.Or(m.Late, DefaultLate),
 		MinBatch:    cmp.Or(m.MinBatch, DefaultMinBatch),
 		Shards:      cmp.Or(m.Shards, DefaultShards),
 		Default:     normalize(m.Default),
 		Candidates:  normalizeAll(m.Candidates),
+	}
+	if d.Calendar == calendar.Day && d.Window == DefaultWindow {
+		d.Calendar = "" // A day is the same as 24 hours, which every device can read.
 	}
 	if t := d.metricType(); t != nil {
 		t.setDefaults(&d)

@@ -33,6 +33,8 @@ type Definition struct {
 	Default    string   `json:"default,omitempty"`
 	Candidates []string `json:"candidates,omitempty"`
 
+	// Calendar is "week", "month" or empty. Window is then the least length of one.
+	Calendar string        `json:"calendar,omitempty"`
 	Window   time.Duration `json:"-"` // stored in seconds
 	Late     time.Duration `json:"-"`
 	MinBatch int           `json:"min_batch"`
@@ -51,6 +53,7 @@ func (d *Definition) check() error {
 		checkName("name", d.Name),
 		checkText("description", d.Description, maxDescriptionBytes),
 		checkText("default", d.Default, maxDescriptionBytes),
+		d.checkCalendar(),
 		checkDuration("window", d.Window),
 		checkDuration("late", d.Late),
 		checkRange("min_batch", d.MinBatch, 1, MaxMinBatch),

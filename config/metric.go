@@ -82,7 +82,10 @@ type Metric struct {
 	MinCrowd     int     `yaml:"min_crowd"`
 	CrowdOptions `yaml:",inline"`
 
+	// Window is a length of time, counted from the Unix epoch. Calendar takes its place for a window
+	// of the UTC calendar: "day", "week" (ISO, from Monday) or "month".
 	Window   time.Duration `yaml:"window"`
+	Calendar string        `yaml:"-"`
 	Late     time.Duration `yaml:"late"`
 	MinBatch int           `yaml:"min_batch"`
 	Shards   int           `yaml:"shards"`

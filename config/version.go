@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -55,9 +54,6 @@ func (f *Fingerprint) UnmarshalText(text []byte) (err error) {
 	*f, err = ParseFingerprint(string(text))
 	return err
 }
-
-// Window numbers a period of a version: Unix seconds divided by the window's seconds, rounded down.
-type Window uint32
 
 // Version is a compiled definition. It must not be changed, and is safe for concurrent use.
 // Get one from [Compile], a [Manifest] or JSON.
@@ -182,19 +178,3 @@ func (v *Version) HeldBack() int64 {
 	}
 	return int64(v.MinBatch)
 }
-
-// WindowAt is the window that holds t. Times out of range give the first or the last window.
-func (v *Version) WindowAt(t time.Time) Window {
-	return Window(min(max(t.Unix(), 0)/int64(v.Window/time.Second), math.MaxUint32))
-}
-
-// Start is the first instant of a window, in UTC.
-func (v *Version) Start(w Window) time.Time {
-	return time.Unix(int64(w)*int64(v.Window/time.Second), 0).UTC()
-}
-
-// End is the first instant after a window.
-func (v *Version) End(w Window) time.Time { return v.Start(w).Add(v.Window) }
-
-// Deadline is when the edge stops taking a window's reports.
-func (v *Version) Deadline(w Window) time.Time { return v.End(w).Add(v.Late) }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -63,7 +64,7 @@ func printVersions(format render.Format, manifest *config.Manifest) error {
 		} else if v.Offered {
 			state, hasCurrent[v.Name] = "current", true
 		}
-		window := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(v.Window.String())
+		window := cmp.Or(v.Calendar, strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(v.Window.String()))
 		records = append(records, record{v.Name, v.Fingerprint, state, v.Type, len(v.Labels()), v.MechanismName(), v.Epsilon(), window, v.Until.Format(time.RFC3339)})
 	}
 	slices.SortStableFunc(records, func(a, b record) int { return strings.Compare(a.Metric, b.Metric) })

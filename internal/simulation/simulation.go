@@ -86,6 +86,7 @@ func New(counts []table.Count, options Options) (*Simulation, error) {
 		metric = fit(metric, counts)
 		metric.Name, metric.Devices = cmp.Or(metric.Name, "simulation"), s.devices
 	}
+	metric.Calendar = ""
 	metric.Window, metric.Late = stepWindow, time.Duration(options.windows())*stepWindow+timeToRun
 	var err error
 	s.version, err = config.Compile(metric)
