@@ -12,6 +12,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/usage"
 	"github.com/hushgram/hushgram/producers/internal/machine"
 	"github.com/hushgram/hushgram/producers/internal/store"
 	"github.com/hushgram/hushgram/producers/transport"
@@ -60,6 +61,9 @@ type Options struct {
 	// Observed declares the metrics for [Device.Observe], each with its rule for several values in one window.
 	// Each sends one report for every window in which the app ran.
 	Observed map[string]Rule
+	// UsageMetrics reports the ready-made metrics, which need `usage_metrics: true` in hushgram.yaml: active and new
+	// devices, retention and crashes. Only a crash needs a call: Observe("crashed", Bool(true)).
+	UsageMetrics bool
 	// Longitudinal names the metrics that must memoize their answers. Any other version of them is
 	// refused, and their earlier reports with fresh noise count against [Caps.Lifetime].
 	Longitudinal []string
@@ -143,13 +147,18 @@ func (o *Options) app(signer config.SignerKey, pin *policy.Pin) *machine.App {
 	return &machine.App{
 		Signer: signer.String(), Caps: policy.Caps(o.Caps), Pin: pin, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
 		Crowds: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels, SecondShuffler: !o.Crowds.keys.Second.IsZero(),
-		PublicDimensions: maps.Clone(o.PublicDimensions),
-		ObliviousHTTP:    strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
-		Outbox:           o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
+		PublicDimensions: maps.Clone(o.PublicDimensions), UsageMetrics: o.UsageMetrics,
+		ObliviousHTTP: strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
+		Outbox:        o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
 	}
 }
 
 func (o *Options) fillAndCheck() error {
+	if o.UsageMetrics {
+		observed := map[string]Rule{usage.Crashed: Any}
+		maps.Copy(observed, o.Observed)
+		o.Observed = observed
+	}
 	o.Caps = Caps(policy.Caps(o.Caps).WithDefaults())
 	o.Outbox, o.Linger = cmp.Or(o.Outbox, defaultOutbox), min(cmp.Or(o.Linger, defaultLinger), maxLinger)
 	switch {

@@ -20,6 +20,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/usage"
 )
 
 // testdata/scenarios/README.md describes these types. They are decoded as YAML, of which JSON is a
@@ -35,6 +36,7 @@ type scenarioOptions struct {
 	Consent              *Consent
 	Bundled              *bool
 	AllowCI              *bool `yaml:"allow_ci"`
+	UsageMetrics         *bool `yaml:"usage_metrics"`
 	Pin                  map[string]any
 	Caps                 *struct{ Report, Daily, Lifetime, Delta number }
 	Observed             map[string]string
@@ -151,6 +153,9 @@ func TestScenarios(t *testing.T) {
 		must(t, decoder.Decode(&scenarios))
 		for _, s := range scenarios {
 			t.Run(filepath.Base(path)+"/"+s.Name, func(t *testing.T) {
+				if s.Options.UsageMetrics != nil {
+					s.Metrics = append(s.Metrics, usage.Metrics()...)
+				}
 				w := newWorld(t, s.Metrics...)
 				r := &runner{world: w, firstManifest: w.Signed(), devices: map[string]*Device{}, receipts: map[string]Receipt{}}
 				defer func() {
@@ -201,6 +206,9 @@ func (r *runner) setOptions(o scenarioOptions) {
 	}
 	if o.Bundled != nil {
 		r.options.Manifest = map[bool][]byte{true: r.firstManifest}[*o.Bundled]
+	}
+	if o.UsageMetrics != nil {
+		r.options.UsageMetrics = *o.UsageMetrics
 	}
 	if o.AllowCI != nil {
 		r.options.AllowCI = *o.AllowCI

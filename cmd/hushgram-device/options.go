@@ -30,6 +30,7 @@ type options struct {
 	Caps             caps              `json:"caps"`
 	Pin              json.RawMessage   `json:"pin"`
 	Observed         map[string]string `json:"observed"`
+	UsageMetrics     bool              `json:"usage_metrics"`
 	Longitudinal     []string          `json:"longitudinal"`
 	PublicDimensions map[string]string `json:"public_dimensions"`
 	Crowds           crowds            `json:"crowds"`
@@ -61,7 +62,7 @@ func parseOptions(data json.RawMessage, signInToken func(context.Context) (strin
 		Dir: o.Dir, Signer: o.Signer, Manifest: o.Manifest,
 		Edge:    producers.Edge{URL: o.URL, Token: o.Token, CAFile: o.CAFile, AllowPlaintext: o.AllowPlaintext, GatewayKeys: o.GatewayKeys},
 		Consent: o.Consent, AllowCI: o.AllowCI, Caps: producers.Caps(o.Caps), Pin: o.Pin,
-		Observed: map[string]producers.Rule{}, Longitudinal: o.Longitudinal, PublicDimensions: o.PublicDimensions,
+		Observed: map[string]producers.Rule{}, UsageMetrics: o.UsageMetrics, Longitudinal: o.Longitudinal, PublicDimensions: o.PublicDimensions,
 		Crowds: producers.Crowds{
 			Metrics: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels,
 			FirstShuffler: o.Crowds.FirstShuffler, SecondShuffler: o.Crowds.SecondShuffler,

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/simulation"
 	"github.com/hushgram/hushgram/privacy"
@@ -53,7 +54,9 @@ and a median. With --difference it says how many devices an experiment needs.`,
 	flags.Var(parsed(&p.question.Margin, "share", parseMargin), "margin", "find the least ε for this margin: 0.02 or 2% is ±2 points")
 	flags.Var(parsed(&p.question.CentralEpsilon, "E", parseEpsilon), "central-epsilon", "find the greatest ε that shuffling the whole fleet turns into this one")
 	flags.Var(countFlag(&p.question.Metric.MinBatch), "min-batch", "the fewest reports between two updates (default 100)")
-	flags.Var(durationFlag(&p.question.Metric.Window), "window", "how often a device reports (default 24h)")
+	flags.Func("window", "how often a device reports: day (the default), week, month or a `duration`", func(text string) error {
+		return projectfile.SetWindow(&p.question.Metric, text)
+	})
 	flags.Var(parsed(&p.question.Expected, "X", parseExpected), "expect", "the rate or the mean to plan for (default: an even share, or the middle of the range)")
 	flags.Var(parsed(&p.question.GroupShare, "share", parseMargin), "group-share", "a group's part of the fleet (default: listed values are equally common)")
 	flags.Var(parsed(&p.question.Difference, "X", parseDifference), "difference", "find the fleet that shows this difference between two groups' rates or means")
@@ -162,7 +165,10 @@ func (p *plan) planDeclared(m config.Metric) (_ answer, err error) {
 	if m.EpsilonInf != 0 && m.Devices == 0 && m.Memoize == nil {
 		m.Memoize = new(true) // --devices must not change which mechanism auto picks
 	}
-	m.Devices, m.Epsilon, m.Window = cmp.Or(flags.Devices, m.Devices), cmp.Or(flags.Epsilon, m.Epsilon), cmp.Or(flags.Window, m.Window)
+	m.Devices, m.Epsilon = cmp.Or(flags.Devices, m.Devices), cmp.Or(flags.Epsilon, m.Epsilon)
+	if flags.Window != 0 {
+		m.Window, m.Calendar = flags.Window, flags.Calendar
+	}
 	switch {
 	case m.Mechanism == config.MechanismCrowd:
 		return p.planCrowd(m)

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/audit"
+	"github.com/hushgram/hushgram/internal/calendar"
 	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/internal/textfile"
+	"github.com/hushgram/hushgram/internal/usage"
 	"github.com/hushgram/hushgram/internal/yamlfile"
 )
 
@@ -33,16 +36,19 @@ type Project struct {
 }
 
 type projectFile struct {
-	Metrics  []metricEntry   `yaml:"metrics"`
-	Caps     *policy.Caps    `yaml:"caps"`
-	Settings config.Settings `yaml:",inline"`
-	Audit    audit.Limits    `yaml:"audit"`
+	Metrics      []metricEntry   `yaml:"metrics"`
+	UsageMetrics bool            `yaml:"usage_metrics"`
+	Caps         *policy.Caps    `yaml:"caps"`
+	Settings     config.Settings `yaml:",inline"`
+	Audit        audit.Limits    `yaml:"audit"`
 }
 
 type metricEntry struct {
-	Metric         config.Metric `yaml:",inline"`
-	ValuesFile     string        `yaml:"values_file"`
-	CandidatesFile string        `yaml:"candidates_file"`
+	Metric config.Metric `yaml:",inline"`
+	// Window hides the metric's own field, because it may also name a unit of the calendar.
+	Window         string `yaml:"window"`
+	ValuesFile     string `yaml:"values_file"`
+	CandidatesFile string `yaml:"candidates_file"`
 }
 
 // Load reads a project file and the lists that it names, and refuses unknown fields. The metrics
@@ -76,7 +82,34 @@ func Load(path string) (*Project, error) {
 		}
 		p.Metrics = append(p.Metrics, m)
 	}
+	if file.UsageMetrics {
+		p.addUsageMetrics()
+	}
 	return p, nil
+}
+
+// addUsageMetrics adds the ready-made metrics, except those that the project declares in its own way.
+func (p *Project) addUsageMetrics() {
+	for _, m := range usage.Metrics() {
+		if !slices.ContainsFunc(p.Metrics, func(declared config.Metric) bool { return declared.Name == m.Name }) {
+			p.Metrics = append(p.Metrics, m)
+		}
+	}
+}
+
+// SetWindow reads a metric's window: day, week, month, or a length of time.
+func SetWindow(m *config.Metric, text string) (err error) {
+	m.Calendar = strings.ToLower(text)
+	m.Window = calendar.Shortest(m.Calendar)
+	if m.Window != 0 {
+		return nil
+	}
+	m.Calendar = ""
+	m.Window, err = ParseDuration(text)
+	if err != nil {
+		return fmt.Errorf("%w, or day, week or month", err)
+	}
+	return nil
 }
 
 func metricField(i int) string { return fmt.Sprintf("metrics[%d]", i) }
@@ -108,6 +141,11 @@ func parseProject(path string, data []byte) (file projectFile, src source, err e
 // uses 0 to ask for the default.
 func (p *Project) complete(field string, entry metricEntry) (config.Metric, error) {
 	m := withLowerKeywords(entry.Metric)
+	if p.source.lines[field+".window"] != 0 {
+		if err := SetWindow(&m, entry.Window); err != nil {
+			return m, p.source.errorf(field+".window", "%w", err)
+		}
+	}
 	for _, list := range []struct {
 		name, file string
 		values     *[]string

@@ -118,7 +118,7 @@ func TestDocumentedProjectsCompile(t *testing.T) {
 		}
 	}
 	slices.Sort(types)
-	if len(slices.Compact(types)) != 5 {
+	if len(slices.Compact(types)) != 6 {
 		t.Errorf("the page shows only the types %v", types)
 	}
 }

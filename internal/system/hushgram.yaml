@@ -9,13 +9,17 @@ metrics:
     values: [walking, running, sleeping]
     # What one report can reveal. `hushgram plan` shows what accuracy it buys.
     epsilon: 2
-    # A device reports once in each window.
-    window: 24h
+    # A device reports once in each window: a day, week or month, or a length such as 6h.
+    window: day
     # A report counts if it reaches the edge this long after its window's end.
     # A week lets weekly users count. The result is final only after that.
     late: 168h
     # Reports are shuffled, and histograms grow, by no fewer than this.
     min_batch: 100
+
+# Ready-made metrics for active and new devices, retention and crashes. An app sends them
+# if it sets the option UsageMetrics, and `hushgram usage` prints them.
+usage_metrics: true
 
 # Listeners beyond loopback need a certificate, or a proxy that provides TLS.
 # edge_listen: 127.0.0.1:4222

@@ -24,20 +24,28 @@ func (e Report) apply(s *step) error {
 		s.effects.ID = s.keepLocally(e.Metric, Latest, e.Value)
 		return nil
 	}
-	p := Pending{Metric: e.Metric, At: s.now, Last: s.now, Value: e.Value.validUTF8()}
-	err := s.schedule(&p)
-	if err == nil || errors.Is(err, errWait) {
-		err = s.checkNotWaiting(p)
-	}
+	p, err := s.record(e.Metric, e.Value)
 	if err != nil {
 		s.effects.ReportedFor = s.Ledger.Accounts[e.Metric].Until.Sub(s.now)
 		return err
 	}
-	p.ID = s.newID()
 	s.effects.ID = p.ID
-	s.addPending(p)
 	s.submitDue()
 	return nil
+}
+
+// record adds a pending value that is due now.
+func (s *step) record(metric string, value Value) (Pending, error) {
+	p := Pending{Metric: metric, At: s.now, Last: s.now, Value: value.validUTF8()}
+	err := s.schedule(&p)
+	if err == nil || errors.Is(err, errWait) {
+		err = s.checkNotWaiting(p)
+	}
+	if err == nil {
+		p.ID = s.newID()
+		s.addPending(p)
+	}
+	return p, err
 }
 
 // checkNotWaiting refuses a second value for one window. Without a window, values less than a minute apart count as one window's.

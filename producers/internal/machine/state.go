@@ -13,6 +13,7 @@ type State struct {
 	LastID uint64 `json:"last_id,omitempty"`
 	Ledger Ledger `json:"ledger,omitzero"`
 	Clock  Clock  `json:"clock,omitzero"`
+	Usage  Usage  `json:"usage,omitzero"`
 
 	// Serials has the highest manifest serial seen from each signer.
 	Serials map[string]uint64 `json:"serials,omitempty"`

@@ -37,6 +37,7 @@ type App struct {
 	PublicDimensions                   map[string]string
 	SecondShuffler, ObliviousHTTP      bool
 	Outbox                             int
+	UsageMetrics                       bool
 	MayLinger                          bool
 	// Sealer returns the HPKE encryption for one version and window. It is supplied because it uses system randomness.
 	Sealer func(*config.Version, config.Window, config.PublicKey) (SealFunc, error)
@@ -148,6 +149,7 @@ func (s *step) catchUp() {
 	case On:
 		s.checkManifest()
 		s.addObservations()
+		s.recordUsage()
 		s.submitDue()
 	}
 }
