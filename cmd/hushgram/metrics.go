@@ -95,10 +95,9 @@ It needs the collector folder.`,
 			if err != nil && !errors.Is(err, bus.ErrNoManifest) {
 				return err
 			}
-			if err := c.authority.CheckCaps(cmd.Context(), file.versions, file.appCaps()); err != nil {
+			if err := file.checkBeforePublishing(cmd.Context(), c.authority, before); err != nil {
 				return fmt.Errorf("nothing was published, because %w", err)
 			}
-			file.warnOfDailyCap(func(warning string) { say("%s", warning) })
 			after, err := c.authority.Publish(cmd.Context(), file.versions)
 			if err != nil {
 				return err

@@ -53,7 +53,7 @@ uses a free port. The address "off" turns one of them off.`,
 		preferAddress(&home.Settings.HealthListen, "127.0.0.1:8472", log)
 		log.Warn().Msg(oneProcessWarning)
 		roles, hasCrowd := system.Roles{Edge: true, Core: true, Relays: 1, Aggregators: 1, Versions: file.versions}, config.HasCrowd(file.versions)
-		roles.Caps = file.capsForServe(log)
+		roles.Caps = new(file.enforcedCaps(func(warning string) { log.Warn().Msg(warning) }))
 		if home.Settings.ShufflerURL == "" {
 			// If its folder is here, the shuffler runs even without a crowd, since `publish` may add one.
 			_, err := home.Secret(system.ShufflerToken)
