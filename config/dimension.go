@@ -13,11 +13,6 @@ type Dimension struct {
 	Public bool `yaml:"public" json:"public,omitempty"`
 }
 
-// dimensions lists the public dimensions, or the private ones.
-func (d *Domain) dimensions(public bool) []Dimension {
-	return slices.DeleteFunc(slices.Clone(d.Dimensions), func(dimension Dimension) bool { return dimension.Public != public })
-}
-
 // grid numbers the combinations of some dimensions' values. The last dimension counts fastest, and
 // each one's catch-all follows its values, so the last group is the catch-all of all of them.
 type grid struct {

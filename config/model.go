@@ -61,9 +61,6 @@ func (localModel) terms(v *Version) terms {
 
 func (localModel) declare(m Metric, d *Definition) error {
 	d.Release = cmp.Or(m.Release, ReleaseLive)
-	if len(d.dimensions(true)) > 0 {
-		d.Release = cmp.Or(m.Release, ReleaseFinal)
-	}
 	for _, field := range []optionalField{
 		{"delta", m.Delta != 0}, {"public_label", m.PublicLabel}, {"match", m.Match != ""}, {"sample", m.Sample != 0},
 		{"separator", m.Separator != ""}, {"fragments", m.Fragments != 0}, {"min_crowd", m.MinCrowd != 0},

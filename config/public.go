@@ -55,6 +55,14 @@ func (v *Version) Payload(publicGroup int, randomized []byte) []byte {
 	return append(binary.BigEndian.AppendUint16(make([]byte, 0, v.PayloadSize()), uint16(publicGroup)), randomized...)
 }
 
+// PayloadGroup is the public group of a payload that [Version.Increments] accepts.
+func (v *Version) PayloadGroup(payload []byte) int {
+	if v.PublicGroups() == 1 {
+		return 0
+	}
+	return int(binary.BigEndian.Uint16(payload))
+}
+
 // PayloadSize is the length of every payload of a local metric.
 func (v *Version) PayloadSize() int {
 	if v.PublicGroups() == 1 {
@@ -84,7 +92,7 @@ func (v *Version) Increments(dst []uint32, payload []byte) ([]uint32, error) {
 	if v.PublicGroups() == 1 {
 		return v.Mechanism.Cells(dst, payload)
 	}
-	if len(payload) < publicGroupBytes || int(binary.BigEndian.Uint16(payload)) >= v.PublicGroups() {
+	if len(payload) < publicGroupBytes || v.PayloadGroup(payload) >= v.PublicGroups() {
 		return dst, errPublicGroup
 	}
 	cells, err := v.Mechanism.Cells(dst, payload[publicGroupBytes:])
@@ -94,7 +102,7 @@ func (v *Version) Increments(dst []uint32, payload []byte) ([]uint32, error) {
 	size := uint32(v.Mechanism.Counters() + 1)
 	cells = append(cells, size-1)
 	for i := len(dst); i < len(cells); i++ {
-		cells[i] += uint32(binary.BigEndian.Uint16(payload)) * size
+		cells[i] += uint32(v.PayloadGroup(payload)) * size
 	}
 	return cells, nil
 }
@@ -106,9 +114,6 @@ func (v *Version) checkPublic() error {
 		return nil
 	case v.IsCrowd():
 		return fieldError("dimensions", "cannot be public in a crowd; remove `public`")
-	case v.Release != ReleaseFinal:
-		// A live update could hold all but one report of a group, which its final result would then expose.
-		return fieldError("release", "is live, and a metric with a public dimension is released only when final; remove this field")
 	case v.Mechanism.Counters() >= privacy.MaxCounters/v.PublicGroups():
 		return fieldError("dimensions", "need more than %d counters in all public groups together; list fewer values", privacy.MaxCounters)
 	}

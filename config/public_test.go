@@ -16,8 +16,8 @@ func TestPublicDimensionsShareMemoizedAnswersButNotCounters(t *testing.T) {
 	if plain.MemoKey() != public.MemoKey() || plain.CounterKey() == public.CounterKey() {
 		t.Error("a public dimension must change the counters' key, and only that")
 	}
-	if public.Format() != 2 || public.Release != ReleaseFinal {
-		t.Errorf("the format is %d and the release %s", public.Format(), public.Release)
+	if public.Format() != 2 {
+		t.Errorf("the format is %d", public.Format())
 	}
 	if x, err := public.Parse("maybe;arm=b"); err == nil || public.PublicGroup(x) != 1 {
 		t.Errorf("a value that does not fit gives %+v: %v", x, err)
@@ -29,7 +29,6 @@ func TestBadMeansAndPublicDimensionsAreRefused(t *testing.T) {
 		"max":       {{Type: TypeMean}, {Type: TypeMean, Min: 2, Max: 1}, {Type: TypeMean, Max: math.Inf(1)}, {Type: TypeBoolean, Max: 1}},
 		"min":       {{Type: TypeMean, Min: math.NaN(), Max: 1}},
 		"default":   {{Type: TypeMean, Max: 1, Default: "2"}, {Type: TypeMean, Max: 1, Default: "NaN"}, {Type: TypeMean, Max: 1, Default: "x"}},
-		"release":   {{Type: TypeBoolean, Release: ReleaseLive, Dimensions: []Dimension{publicArm}}},
 		"mechanism": {{Type: TypeMean, Max: 1, Mechanism: "grr"}, {Type: TypeBoolean, Mechanism: "piecewise"}},
 		"dimensions": {
 			{Type: TypeBoolean, Dimensions: []Dimension{{Name: "x", Values: numbered(MaxPublicGroups), Public: true}}},

@@ -28,8 +28,10 @@ func (meanType) check(d *Definition) error {
 		return fieldError("max", "is %v; a mean needs a max above its min (%v) and up to 1e100, such as min: 0 and max: 100", d.Max, d.Min)
 	}
 	groups := 1
-	for _, dimension := range d.dimensions(false) {
-		groups *= len(dimension.Values) + 1
+	for _, dimension := range d.Dimensions {
+		if !dimension.Public {
+			groups *= len(dimension.Values) + 1
+		}
 		if groups > maxMeanGroups {
 			return fieldError("dimensions", "make more than %d private groups of a mean; list fewer values", maxMeanGroups)
 		}

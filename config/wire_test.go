@@ -31,7 +31,7 @@ func wireTable(t *testing.T, firstColumn string) (rows [][]string) {
 // wireItem completes a definition from the page, and gives the item of a value under it.
 func wireItem(fields, params, value string) (*Version, privacy.Item) {
 	version := new(Version)
-	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"final","window_seconds":1,"late_seconds":1,
+	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"live","window_seconds":1,"late_seconds":1,
 		%s,"privacy":{"epsilon":20,%s}}`, fields, params)
 	if err := json.Unmarshal([]byte(definition), version); err != nil {
 		panic(err)

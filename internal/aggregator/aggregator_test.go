@@ -34,7 +34,7 @@ type rig struct {
 	analyst *streams.Client
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, dimensions ...config.Dimension) *rig {
 	t.Parallel()
 	core, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
 	testbed.Check(t, err)
@@ -48,7 +48,7 @@ func newRig(t *testing.T) *rig {
 	testbed.Check(t, err)
 	t.Cleanup(conn.Close)
 
-	version, err := config.Compile(config.Metric{Name: "m", Values: []string{"a", "b"}, Epsilon: 2, MinBatch: testMinBatch, Shards: 1})
+	version, err := config.Compile(config.Metric{Name: "m", Values: []string{"a", "b"}, Epsilon: 2, MinBatch: testMinBatch, Shards: 1, Dimensions: dimensions})
 	testbed.Check(t, err)
 	signer, err := keystore.GenerateSigner()
 	testbed.Check(t, err)
@@ -87,16 +87,19 @@ func (r *rig) deliver(reports [][]byte) uint64 {
 }
 
 // newReports returns sealed reports, and the counters that they add up to.
-func (r *rig) newReports(devices int64) ([][]byte, []int64) {
+func (r *rig) newReports(devices int64) ([][]byte, []int64) { return r.newReportsIn(0, devices) }
+
+func (r *rig) newReportsIn(publicGroup int, devices int64) ([][]byte, []int64) {
 	shape, err := report.NewShape(r.version, r.window, r.key)
 	testbed.Check(r.t, err)
 	item, err := r.version.Item(config.Value{Text: "a"})
 	testbed.Check(r.t, err)
-	reports, counters := make([][]byte, devices), make([]int64, r.version.Mechanism.Counters())
+	reports, counters := make([][]byte, devices), make([]int64, r.version.Counters())
 	for i := range reports {
 		payload, err := r.version.Mechanism.Randomize(privacy.NewRand(), item, new(privacy.Memo))
 		testbed.Check(r.t, err)
-		cells, err := r.version.Mechanism.Cells(nil, payload)
+		payload = r.version.Payload(publicGroup, payload)
+		cells, err := r.version.Increments(nil, payload)
 		testbed.Check(r.t, err)
 		for _, cell := range cells {
 			counters[cell]++

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
@@ -31,8 +32,12 @@ func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, publ
 	}
 
 	part, merged, err := window.sum(func(shard bus.Shard) (store.Sketch, error) { return p.store.Read(ctx, shard, store.Counters) })
-	if err != nil || part.Reports < enough {
-		return published, err
+	if err != nil {
+		return analysis.Part{}, err
+	}
+	grown := window.grownGroups(part, published)
+	if len(grown) == 0 {
+		return published, nil
 	}
 	current, err := p.checkpoint(ctx, window)
 	if err != nil {
@@ -61,20 +66,21 @@ func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, publ
 		return analysis.Part{}, err
 	}
 
-	reserved, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()})
+	reserved, err := p.reserveOf(ctx, reserveKey{window, earlier.ReserveAfter.UTC()}, grown)
 	if err != nil {
 		return analysis.Part{}, err
 	}
 	if len(missing(reserved.sequences, merged)) > 0 {
 		return analysis.Part{}, errBehind
 	}
+	grown = slices.DeleteFunc(grown, reserved.lacks)
+	if len(grown) == 0 {
+		return published, nil
+	}
 	reserved.subtractFrom(&part)
+	window.updateOnly(grown, &part, published)
 	current.ReserveAfter = earlier.ReserveAfter
 	part.Checkpoint = &current
-	part.SmallestStep = part.Reports - published.Reports
-	if published.Reports > 0 {
-		part.SmallestStep = min(part.SmallestStep, published.SmallestStep)
-	}
 	return part, nil
 }
 

@@ -11,19 +11,29 @@ import (
 // finalCount is all that a version received in a window, and what live updates showed of it.
 type finalCount struct{ whole, live analysis.Part }
 
+// mergeKey is what versions must share to become one part. With public groups that includes min_batch,
+// so that a group which was large enough for a live update is never folded afterwards.
+type mergeKey struct {
+	counters config.Fingerprint
+	minBatch int
+}
+
 // publishable turns what each version received, oldest first, into the parts of a final tally.
 // Versions that count alike become one part. A version that is too small to publish gets a
 // part with no count.
 func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part {
 	var parts []analysis.Part
-	groups := map[config.Fingerprint][]finalCount{}
+	groups := map[mergeKey][]finalCount{}
 	for _, part := range received {
 		if len(part.Found) > 0 {
 			// Each version of a crowd metric has passed its own threshold.
 			parts = append(parts, part)
 		} else if part.Reports > 0 {
 			// Versions with one domain and one randomizer have counters that add up.
-			key := part.Version.CounterKey()
+			key := mergeKey{counters: part.Version.CounterKey()}
+			if part.Version.PublicGroups() > 1 {
+				key.minBatch = part.Version.MinBatch
+			}
 			groups[key] = append(groups[key], finalCount{part, partOf(live, part.Version)})
 		}
 	}
@@ -67,14 +77,16 @@ func combine(group []finalCount) []analysis.Part {
 		addPart(&sum, count.whole)
 	}
 	sum.SmallestStep = cmp.Or(step, sum.Reports)
-	minBatch := 0
 	for _, count := range group {
-		minBatch = max(minBatch, count.whole.Version.MinBatch)
 		if count.live.Reports > 0 {
 			sum.SmallestStep = min(sum.SmallestStep, count.live.SmallestStep)
 		}
+		if count.live.Reports > 0 && sum.Version.PublicGroups() > 1 {
+			// The final result may add no more to some group than its reserve.
+			sum.SmallestStep = min(sum.SmallestStep, int64(sum.Version.MinBatch))
+		}
 	}
-	sum.FoldSmallGroups(minBatch)
+	sum.FoldSmallGroups()
 	return append(withheld, sum)
 }
 

@@ -9,10 +9,10 @@ import (
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// FoldSmallGroups makes a part fit to store. It moves each public group with fewer than minBatch
+// FoldSmallGroups makes a part fit to store. It moves each public group with fewer than MinBatch
 // reports into the catch-all, and leaves the catch-all out if it is then still that small. The
-// groups that remain share no report, so any sum or difference of them has at least minBatch.
-func (p *Part) FoldSmallGroups(minBatch int) {
+// groups that remain share no report, so any sum or difference of them has at least MinBatch.
+func (p *Part) FoldSmallGroups() {
 	v := p.Version
 	if v.PublicGroups() == 1 || len(p.Counters) == 0 {
 		return
@@ -27,12 +27,12 @@ func (p *Part) FoldSmallGroups(minBatch int) {
 	last := v.PublicGroups() - 1
 	catchAll := v.PublicBlock(p.Counters, last)
 	for group := range last {
-		if block := v.PublicBlock(p.Counters, group); reportsIn(block) < int64(minBatch) {
+		if block := v.PublicBlock(p.Counters, group); reportsIn(block) < int64(v.MinBatch) {
 			addCounters(catchAll, block)
 			clear(block)
 		}
 	}
-	if folded := reportsIn(catchAll); folded > 0 && folded < int64(minBatch) {
+	if folded := reportsIn(catchAll); folded > 0 && folded < int64(v.MinBatch) {
 		p.Reports, p.GroupsWithheld = p.Reports-folded, true
 		clear(catchAll)
 	}

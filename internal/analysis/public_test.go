@@ -26,7 +26,7 @@ func TestAStoredPartHasNoPublicGroupBelowMinBatch(t *testing.T) {
 		p := sent.on(v).report()
 		all := p.Reports
 		p.SmallestStep = all
-		p.FoldSmallGroups(10)
+		p.FoldSmallGroups()
 
 		var kept int64
 		for group, size := range sizes {
@@ -50,7 +50,7 @@ func TestAClaimAgainstTheCollectorIsThatOfTheSmallestGroupInOnePool(t *testing.T
 	for pool, want := range map[int64]int64{53: 3, 52: 0} {
 		p := fleet{"true;arm=a": 30, "true;arm=b": 20, "true;arm=c": 3}.on(exactByArm(publicArm)).report()
 		p.SmallestPool = pool
-		p.FoldSmallGroups(10)
+		p.FoldSmallGroups()
 		if p.SmallestPool != want {
 			t.Errorf("a pool of %d gives a claim for %d reports, want %d", pool, p.SmallestPool, want)
 		}

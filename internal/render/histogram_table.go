@@ -187,6 +187,9 @@ func Notes(h *histogram.Histogram) (notes []string) {
 	if len(h.Groups) > 0 {
 		notes = append(notes, "In a group, a value's share is of that group. A group's own share is of all reports.")
 	}
+	if len(h.PublicDimensions) > 0 && !h.Final {
+		notes = append(notes, "Until a window is final, its figures leave out the public groups that are still small.")
+	}
 	if len(h.PublicDimensions) > 0 {
 		notes = append(notes, fmt.Sprintf("Sent without noise: %s. A group of these with fewer than %s reports in a window counts in their catch-all, "+
 			"which is left out if it is still that small.", strings.Join(h.PublicDimensions, ", "), numfmt.Grouped(float64(h.MinBatch))))

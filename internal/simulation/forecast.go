@@ -76,7 +76,6 @@ func (q Question) Answer() (Forecast, error) {
 	}
 	together := q.shuffledTogether()
 	if v := q.Version; v != nil && v.PublicGroups() > 1 {
-		m.Release = v.Release
 		overhead += v.PayloadSize() - v.Mechanism.ReportSize()
 		plan.Counters = v.PublicGroups() * (plan.Counters + 1)
 		plan.ShuffledEpsilon = privacy.ShuffledEpsilon(plan.Epsilon, together, plan.Delta)

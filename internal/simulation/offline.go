@@ -62,7 +62,7 @@ func (s *Simulation) tally(window config.Window, counted fleet.Tally) analysis.T
 		part.AddFound(counted.Found)
 	} else {
 		part.Reports, part.Counters = counted.Reports, counted.Counters
-		part.FoldSmallGroups(s.version.MinBatch)
+		part.FoldSmallGroups()
 	}
 	return analysis.Tally{
 		Metric: s.version.Name, Start: s.version.Start(window), End: s.version.End(window), Final: true,
