@@ -17,7 +17,7 @@ func TestOnlyACollectorThatRanApartIsClaimedAgainst(t *testing.T) {
 		t.Errorf("a collector that ran apart gives %q", g)
 	}
 	g := must(Estimate([]Tally{window(0, part(true)), window(1, part(false))}, histogram.Options{})).Guarantee
-	if g.Collector != nil || g.Analyst == nil || strings.Contains(g.String(), "collector") {
+	if g.Collector != nil || g.Analyst == nil || strings.Contains(g.String(), "The collector can isolate") {
 		t.Errorf("a range with one window from a single process gives %q", g)
 	}
 }

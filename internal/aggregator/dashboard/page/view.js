@@ -93,6 +93,8 @@ function drawFigures(h) {
 
 function drawValues(state, actions) {
   const { histogram: h, search, rows, followed } = state;
+  // A mean has no values to list or to follow.
+  for (const id of ["values", "chart"]) byId(id).closest("section").hidden = h.type === "mean";
   const dot = state.windows.length > 1 ? "line" : "";
   const ordered = h.type === "number" || h.listed <= shortDictionary;
   const ranked = h.values.toSorted((a, b) => b.estimate - a.estimate).slice(0, rows);
