@@ -69,10 +69,6 @@ func compareCosts(ctx context.Context, chosen options) ([]row, error) {
 			return withLoad(ctx, 1, 1000, chosen.reports/20, func(l *load) (row, error) { return throughOwnConnections(ctx, l, way == "HTTPS") })
 		}})
 	}
-	withPasses, cleanUp, err := passTrials(ctx, chosen)
-	defer cleanUp()
-	if err != nil {
-		return nil, err
-	}
-	return interleave(ctx, chosen.matching(append(trials, withPasses...)), chosen.rounds)
+	trials = append(trials, passTrials(chosen.reports)...)
+	return interleave(ctx, chosen.matching(trials), chosen.rounds)
 }

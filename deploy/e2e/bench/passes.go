@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
@@ -15,50 +16,52 @@ import (
 const (
 	metricsPerDevice = 10
 	// issuerPasses is how many passes each round of the issuer's case signs.
-	issuerPasses = 1000
-
-	withoutPassesCase = "Hushgram, 10 metrics a device, passes off"
-	withPassesCase    = "Hushgram, 10 metrics a device, passes on"
-	issuerCase        = "Issuer of passes, for each pass"
+	issuerPasses = 500
 )
 
-// passTrials measures the same reports with and without passes, and the issuer apart. Call cleanUp also after an error.
-func passTrials(ctx context.Context, chosen options) (trials []trial, cleanUp func(), err error) {
-	if !slices.ContainsFunc([]string{withoutPassesCase, withPassesCase, issuerCase}, chosen.only.MatchString) {
-		return nil, func() {}, nil
+// passTrials measures devices' reports with and without passes, and the issuer apart. Each case has
+// a project of its own, because a project remembers that passes were turned on.
+func passTrials(reports int) []trial {
+	pipeline := func(ctx context.Context, issuer *rig.Issuer) (row, error) {
+		return withLoad(ctx, metricsPerDevice, 3, reports, func(l *load) (row, error) {
+			devices, err := byDevice(l.reports)
+			if err == nil && issuer != nil {
+				err = issuer.Attach(ctx, l.project.Versions[0].Start(l.window), devices)
+			}
+			if err != nil {
+				return row{}, err
+			}
+			l.reports = slices.Concat(devices...)
+			return throughPipeline(ctx, l, rig.Options{Relays: 1, Aggregators: 1, Issuer: issuer})
+		})
 	}
-	bare, err := newLoad(ctx, metricsPerDevice, 3, chosen.reports)
-	if err != nil {
-		return nil, func() {}, err
+	return []trial{
+		{name: "Hushgram, 10 metrics a device, passes off", run: func(ctx context.Context) (row, error) { return pipeline(ctx, nil) }},
+		{name: "Hushgram, 10 metrics a device, passes on", run: withIssuer(pipeline)},
+		{name: "Issuer of passes, for each pass", run: withIssuer(measureIssuer)},
 	}
-	issuer, err := rig.StartIssuer(ctx)
-	if err != nil {
-		return nil, bare.remove, err
-	}
-	start := bare.project.Versions[0].Start(bare.window)
-	devices, err := byDevice(bare.reports)
-	bare.reports = slices.Concat(devices...)
-	err = errors.Join(err, issuer.Attach(ctx, start, devices))
-	withPasses := *bare
-	withPasses.reports = slices.Concat(devices...)
+}
 
-	trials = []trial{
-		{name: withoutPassesCase, run: func(ctx context.Context) (row, error) {
-			return throughPipeline(ctx, bare, rig.Options{Relays: 1, Aggregators: 1})
-		}},
-		{name: withPassesCase, run: func(ctx context.Context) (row, error) {
-			return throughPipeline(ctx, &withPasses, rig.Options{Relays: 1, Aggregators: 1, Issuer: issuer})
-		}},
-		{name: issuerCase, run: func(ctx context.Context) (row, error) {
-			before := issuer.CPU()
-			err := issuer.Attach(ctx, start, slices.Collect(slices.Chunk(make([][]byte, issuerPasses), 1)))
-			return row{CPU: microsEach(issuer.CPU()-before, issuerPasses), ReportBytes: pass.Size}, err
-		}},
+func withIssuer(measure func(context.Context, *rig.Issuer) (row, error)) func(context.Context) (row, error) {
+	return func(ctx context.Context) (row, error) {
+		issuer, err := rig.StartIssuer(ctx)
+		if err != nil {
+			return row{}, err
+		}
+		result, err := measure(ctx, issuer)
+		return result, errors.Join(err, issuer.Close())
 	}
-	return trials, func() {
-		_ = issuer.Close()
-		bare.remove()
-	}, err
+}
+
+func measureIssuer(ctx context.Context, issuer *rig.Issuer) (row, error) {
+	now, devices := time.Now(), slices.Collect(slices.Chunk(make([][]byte, 1+issuerPasses), 1))
+	// The first pass also makes the day's key.
+	if err := issuer.Attach(ctx, now, devices[:1]); err != nil {
+		return row{}, err
+	}
+	before := issuer.CPU()
+	err := issuer.Attach(ctx, now, devices[1:])
+	return row{CPU: microsEach(issuer.CPU()-before, issuerPasses), ReportBytes: pass.Size}, err
 }
 
 // byDevice deals reports out so that each device has one of every metric.

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"net/http"
 	"sync"
@@ -61,10 +60,9 @@ type Issuer struct {
 	mux     *http.ServeMux
 	answers *prometheus.CounterVec
 
-	// An account's lock is held from checking its allowance to counting the pass. It also keeps one
-	// account from using more than one core. Accounts share the locks by their hash.
-	accountLocks [4096]sync.Mutex
-	lockSeed     maphash.Seed
+	// signing holds an account from checking its allowance to counting the pass. It also keeps one
+	// account from using more than one core.
+	signing sync.Map
 
 	keysLock sync.Mutex
 	keys     map[pass.Day]*pass.PrivateKey
@@ -84,7 +82,7 @@ func Open(options Options) (*Issuer, error) {
 		return nil, err
 	}
 	i := &Issuer{
-		options: options, store: store, lockSeed: maphash.MakeSeed(), keys: map[pass.Day]*pass.PrivateKey{},
+		options: options, store: store, keys: map[pass.Day]*pass.PrivateKey{},
 		signIn: newSignIn(options.Provider, options.Audience, cmp.Or(options.Transport, http.DefaultTransport)),
 		answers: promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "hushgram_issuer_requests_total", Help: "Requests for a pass, by the status of the answer."}, []string{"status"}),
@@ -160,11 +158,10 @@ func (i *Issuer) sign(account string, day pass.Day, request []byte) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	lock := &i.accountLocks[maphash.String(i.lockSeed, account)%uint64(len(i.accountLocks))]
-	if !lock.TryLock() {
+	if _, busy := i.signing.LoadOrStore(account, true); busy {
 		return nil, errBusy
 	}
-	defer lock.Unlock()
+	defer i.signing.Delete(account)
 	grant := newGrant(day, account, request)
 	counted, err := i.store.check(grant, i.options.Allowance)
 	if err != nil {
