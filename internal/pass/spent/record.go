@@ -10,6 +10,7 @@ package spent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -183,7 +184,7 @@ func (r *Record) readThrough(ctx context.Context, last uint64) error {
 	take := func(message bus.Message) error {
 		spends, err := decode(message.Data)
 		if err != nil {
-			return err
+			return fmt.Errorf("message %d of the stream %s: %w", message.Sequence, bus.SpentStream, err)
 		}
 		r.noteAge(message.Sequence, pass.DayOf(message.Time), spends)
 		read, unsaved = message.Sequence, append(unsaved, spends...)

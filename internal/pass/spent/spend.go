@@ -3,7 +3,7 @@ package spent
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
+	"errors"
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/formats"
@@ -65,7 +65,7 @@ func decode(message []byte) ([]Spend, error) {
 		return nil, formats.Newer("record of spent passes", int(message[0]))
 	}
 	if len(message)%spendSize != 1 || message[0] != messageFormat {
-		return nil, fmt.Errorf("the stream %s has a message that no intake wrote; delete that message", bus.SpentStream)
+		return nil, errors.New("no intake wrote it; delete that message")
 	}
 	spends := make([]Spend, 0, len(message)/spendSize)
 	for rest := message[1:]; len(rest) > 0; rest = rest[spendSize:] {
