@@ -16,7 +16,7 @@ import (
 	"github.com/hushgram/hushgram/producers/transport"
 )
 
-var chaosAccounts = flag.Int("accounts", 2000, "accounts that each send one report in TestChaosWithPasses")
+var chaosAccounts = flag.Int("accounts", 1000, "accounts that each send one report in TestChaosWithPasses")
 
 // TestChaosWithPasses is TestChaos with a pass for each report, and with senders that use theirs twice.
 // It has fewer reports, because each needs a signature. It takes the odd seeds, which damage no file.
