@@ -114,6 +114,12 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 	}
 }
 
+// CountSubjects says how many subjects match a filter, without listing them or reading any message.
+func (s Stream) CountSubjects(ctx context.Context, filter string) (int, error) {
+	response, err := call[struct{ Total int }](ctx, s, "INFO", map[string]any{"subjects_filter": filter, "offset": math.MaxInt32})
+	return response.Total, err
+}
+
 // Message is one stored message.
 type Message struct {
 	Subject  string    `json:"subject"`

@@ -52,6 +52,10 @@ func (r *Relay) purgeJunk(ctx context.Context, found []junk, through uint64) err
 // malformed subject or body. It runs before the first snapshot, because such subjects can be
 // impossible to list: they may not be UTF-8, or may be too long together for one answer.
 func (r *Relay) removeUnchecked(ctx context.Context) error {
+	subjects, err := r.reports.CountSubjects(ctx, report.Subjects)
+	if err != nil || subjects == 0 {
+		return err
+	}
 	control, err := r.control.Refresh(ctx)
 	if err != nil {
 		return err

@@ -82,7 +82,13 @@ func checkDevicePermissions(tr *trial, url string) {
 		_, err := conn.Request(report.ManifestSubject, nil, bus.RequestTimeout)
 		return err
 	})
-	if claims := tr.stored(tr.edgeAsRelay(tr.Edge.URL()), bus.ClaimsStream); claims != 0 {
-		t.Errorf("a device's reply subject left %d claims", claims)
+	claims := tr.edgeAsRelay(tr.Edge.URL()).Documents(bus.ClaimsStream)
+	var planted []string
+	tr.until("the claims are listed", func() (err error) {
+		planted, _, err = claims.Keys(tr.ctx, "planted")
+		return err
+	})
+	if len(planted) > 0 {
+		t.Error("a device's reply subject left a claim")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -165,12 +166,22 @@ func TestALostFinalHistogramIsEstimatedAgain(t *testing.T) {
 func TestDamageUnderARunningServerIsNotCut(t *testing.T) {
 	tr := newTrial(t, 20, rig.Options{Serve: true})
 	testbed.Check(t, tr.send(tr.reports, 0))
-	// A server that has just started has no block in its cache.
+	// A server that has just started keeps no block in its cache past a garbage collection. Scrapes bring one about.
 	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
 	tr.restart(tr.Serve)
+	started := float64(time.Now().UnixMilli()) / 1e3
+	tr.until("serve has collected its garbage", func() error {
+		collected, err := tr.Serve.Metric(tr.ctx, "go_memstats_last_gc_time_seconds")
+		if err == nil && collected < started {
+			err = errors.New("it has not")
+		}
+		return err
+	})
 	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "edge"), bus.ReportsStream, "bundle1-")
-	_, err := tr.Authority.Close(tr.ctx, tr.version.Name, tr.version.Start(tr.window))
-	testbed.Check(t, err)
+	tr.until("the test has reconnected, and closed the window", func() error {
+		_, err := tr.Authority.Close(tr.ctx, tr.version.Name, tr.version.Start(tr.window))
+		return err
+	})
 	tr.until("serve has ended", func() error {
 		if tr.Serve.Running() {
 			return errors.New("it runs")

@@ -1,13 +1,18 @@
 package faults
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
+	"github.com/hushgram/hushgram/producers/transport"
 )
 
 func TestWorkersKilledMidStreamLoseNothing(t *testing.T) {
@@ -64,8 +69,9 @@ func TestWorkersJoinAndDrainUnderLoad(t *testing.T) {
 // requireNoClaim shows that the only relay finished its current pool before it ended.
 func requireNoClaim(tr *trial) {
 	tr.t.Helper()
-	if claims := tr.stored(tr.edgeAsRelay(tr.Edge.URL()), bus.ClaimsStream); claims != 0 {
-		tr.t.Fatalf("the relay left %d claims behind", claims)
+	claims, _, err := tr.edgeAsRelay(tr.Edge.URL()).Documents(bus.ClaimsStream).Keys(tr.ctx, report.Subjects)
+	if err != nil || len(claims) > 0 {
+		tr.t.Fatalf("the relay left the claims %v behind (%v)", claims, err)
 	}
 }
 
@@ -82,17 +88,25 @@ func TestAWorkerDownPastTheLatePeriodLosesNothing(t *testing.T) {
 			metric.Window, metric.Late = time.Second, time.Second
 			project := newProject(t, metric)
 			tr := startTrial(t, load{}, rig.Options{Project: project, Relays: 1, Aggregators: 1, NoFsync: true})
-			choose(tr).Kill()
+			if name == "aggregator" {
+				choose(tr).Kill()
+			}
 
 			// A busy machine may miss the deadline, and then tries a window further off.
-			for lead := time.Second; tr.reports == nil || time.Now().After(tr.version.Deadline(tr.window)); lead *= 2 {
-				tr.load = seal(t, project, time.Now().Add(lead), 1050)
-				testbed.Check(t, tr.send(tr.reports, 0))
-			}
+			lead := time.Second
+			tr.until("the reports are in time", func() error {
+				tr.load, lead = seal(t, project, time.Now().Add(lead), 1050), 2*lead
+				return tr.send(tr.reports, 0)
+			})
+			// The relay had to take the reports first. At least the 50 that fill no batch are still at the edge.
+			choose(tr).Kill()
 			time.Sleep(time.Until(tr.version.Deadline(tr.window)) + 3*time.Second)
-			testbed.Check(t, tr.send(seal(t, project, tr.version.Start(tr.window), 200).reports, 0))
 
 			tr.restart(choose(tr))
+			err := tr.send(seal(t, project, tr.version.Start(tr.window), 200).reports, 0)
+			if _, refused := errors.AsType[*transport.RejectedError](err); !refused {
+				t.Errorf("late reports gave %v", err)
+			}
 			tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
 			testbed.Check(t, err)
 			tr.requireExact(tally)
@@ -115,5 +129,16 @@ func TestDevicesKeepTryingWhileNoRelayAdmitsThem(t *testing.T) {
 			}
 		}
 	}}))
+	tr.finish()
+}
+
+func TestAStockEdgeWithTheFirstReleasesAccountsTakesReports(t *testing.T) {
+	tr := newTrial(t, 600, rig.Options{Relays: 1, Aggregators: 1})
+	accounts := testbed.Must(os.ReadFile("testdata/first-release-edge.conf"))
+	testbed.Check(t, os.WriteFile(filepath.Join(tr.Dir, "nats", "edge.conf"), accounts, 0o600))
+	tr.restart(tr.Edge.Servers[0])
+	tr.restart(tr.Relays[0])
+	testbed.Check(t, tr.send(tr.reports, 0))
+	testbed.Must(tr.edge.Manifest(tr.ctx))
 	tr.finish()
 }

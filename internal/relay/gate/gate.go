@@ -39,7 +39,7 @@ func NewSeed() ([]byte, error) {
 
 // New returns a gate that signs with an issuer's seed.
 func New(seed, deviceToken string) (*Gate, error) {
-	issuer, err := nkeys.FromSeed([]byte(seed))
+	issuer, err := newKeyPair([]byte(seed))
 	if err != nil {
 		return nil, fmt.Errorf("the gate's key is damaged: %w", err)
 	}
