@@ -1,18 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hushgram/hushgram/config"
-	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams"
@@ -20,11 +15,9 @@ import (
 )
 
 type export struct {
+	windowRange
 	format         render.Format
-	from, to       time.Time
-	last           string
-	sum, finalOnly bool
-	list           bool
+	sum, list      bool
 	candidatesFile string
 	options        histogram.Options
 }
@@ -39,20 +32,19 @@ they name a zone. It needs only the project's analyst folder.`,
 		Example: `  hushgram export activity --format csv > activity.csv
   hushgram export activity --last 7d --sum
   hushgram export activity --from 2027-01-01 --to 2027-02-01 --final
+  hushgram export activity --sum --by os --add walking --add running
   hushgram export homepage --candidates sites.txt
   hushgram export crashes --last 30d --list > signatures.txt`,
 	}
 	e, project, flags := new(export), addProject(cmd, coreClient), cmd.Flags()
 	addFormat(cmd, &e.format)
-	flags.Var(timeFlag(&e.from), "from", "only windows that end after this date or time")
-	flags.Var(timeFlag(&e.to), "to", "only windows that start before this date or time")
-	flags.StringVar(&e.last, "last", "", "only the last `span`, such as 7d or 12h, or a number of windows")
+	e.addFlags(cmd)
 	flags.BoolVar(&e.sum, "sum", false, "add the windows up into one histogram")
-	flags.BoolVar(&e.finalOnly, "final", false, "leave out windows that are not final")
+	flags.StringSliceVar(&e.options.By, "by", nil, "break down by only these `dimensions`, and add up over the others; --by= keeps none")
+	flags.StringArrayVar(&e.options.Add, "add", nil, "also print the total of this `value` and the others given with --add")
 	flags.StringVar(&e.candidatesFile, "candidates", "", "`file` of strings to estimate, one a line, for a string metric")
 	flags.Var(parsed(&e.options.Version, "hex", config.ParseFingerprint), "fingerprint", "count only this version of the metric")
 	flags.BoolVar(&e.list, "list", false, "print only the values found in those windows, one a line, as a values_file or candidates_file")
-	exclusive(cmd, "last", "from")
 	exclusive(cmd, "list", "format")
 	cmd.ValidArgsFunction = project.completeMetric
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -99,41 +91,6 @@ func (e *export) readCandidates(metric *config.Version) (err error) {
 	return err
 }
 
-func (e *export) chooseWindows(ctx context.Context, analyst *streams.Client, metric string) ([]streams.Window, error) {
-	most, countErr := strconv.Atoi(e.last)
-	if e.last != "" && most < 1 {
-		length, err := projectfile.ParseDuration(e.last)
-		if err != nil || countErr == nil {
-			return nil, fmt.Errorf("--last is %.70q; give a span such as 7d or 12h, or a number of windows", e.last)
-		}
-		e.from = cmp.Or(e.to, time.Now()).Add(-length)
-	}
-	if !e.to.IsZero() && !e.from.Before(e.to) {
-		return nil, errors.New("--to is not after --from; the range ends just before --to, so for one day give the next as --to")
-	}
-	windows, err := analyst.Windows(ctx, metric, e.from, e.to)
-	if err == nil && e.finalOnly {
-		windows, err = finalWindows(ctx, analyst, windows)
-	}
-	if most > 0 && len(windows) > most {
-		windows = windows[len(windows)-most:]
-	}
-	return windows, err
-}
-
-func finalWindows(ctx context.Context, analyst *streams.Client, windows []streams.Window) (final []streams.Window, _ error) {
-	for _, window := range windows {
-		h, err := analyst.Histogram(ctx, window)
-		if err != nil {
-			return nil, err
-		}
-		if h.Final {
-			final = append(final, window)
-		}
-	}
-	return final, nil
-}
-
 func (e *export) print(ctx context.Context, analyst *streams.Client, windows []streams.Window) error {
 	out, step := render.NewWriter(os.Stdout, e.format), 1
 	if e.sum {
@@ -176,7 +133,7 @@ func (e *export) printList(ctx context.Context, analyst *streams.Client, windows
 
 // read returns the published histogram where that will do, and otherwise estimates from the tallies.
 func (e *export) read(ctx context.Context, analyst *streams.Client, windows []streams.Window) (*histogram.Histogram, error) {
-	if len(windows) == 1 && e.options.Candidates == nil && e.options.Version == (config.Fingerprint{}) {
+	if len(windows) == 1 && e.options.Candidates == nil && e.options.By == nil && e.options.Add == nil && e.options.Version == (config.Fingerprint{}) {
 		return analyst.Histogram(ctx, windows[0])
 	}
 	return analyst.Estimate(ctx, windows, e.options)

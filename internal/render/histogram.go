@@ -63,6 +63,7 @@ func (w *Writer) Write(histograms ...*histogram.Histogram) error {
 const (
 	kindValue = "value"
 	kindOther = "other"
+	kindSum   = "sum"
 	kindTotal = "total"
 )
 
@@ -73,18 +74,21 @@ type row struct {
 }
 
 func histogramRows(h *histogram.Histogram) (rows []row) {
-	add := func(values []histogram.Value, other *histogram.Value, group *histogram.Group) {
+	add := func(values []histogram.Value, other, sum *histogram.Value, group *histogram.Group) {
 		for _, v := range values {
 			rows = append(rows, row{v, kindValue, group})
 		}
 		if other != nil {
 			rows = append(rows, row{*other, kindOther, group})
 		}
+		if sum != nil {
+			rows = append(rows, row{*sum, kindSum, group})
+		}
 	}
-	add(h.Values, h.Other, nil)
+	add(h.Values, h.Other, h.Sum, nil)
 	for _, g := range h.Groups {
 		rows = append(rows, row{g.Total, kindTotal, &g})
-		add(g.Values, g.Other, &g)
+		add(g.Values, g.Other, g.Sum, &g)
 	}
 	return rows
 }

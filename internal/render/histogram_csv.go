@@ -12,23 +12,24 @@ import (
 const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilon,kind,dimensions,value,estimate,unbiased,low,high,detected,out_of,true," +
 	"share,share_low,share_high,share_of,censored,at_least,at_most,coarse,omitted_reports,withheld,change_epsilon"
 
+func exactNumber(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+
 func writeCSV(w io.Writer, h *histogram.Histogram) error {
-	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 	optional := func(x *float64) string {
 		if x == nil {
 			return ""
 		}
-		return number(*x)
+		return exactNumber(*x)
 	}
 	reports := strconv.FormatInt(h.Reports, 10)
 	if h.TooSmall {
 		reports = ""
 	}
 	start := []string{EscapeSpreadsheet(h.Metric), timeText(h.WindowStart), timeText(h.WindowEnd), strconv.FormatBool(h.Final),
-		reports, EscapeSpreadsheet(h.Mechanism), number(h.Epsilon)}
+		reports, EscapeSpreadsheet(h.Mechanism), exactNumber(h.Epsilon)}
 	end := []string{strconv.FormatInt(h.OmittedReports(), 10), strconv.Itoa(h.Withheld), ""}
 	if g := h.Guarantee; g != nil && g.ChangeEpsilon > 0 {
-		end[len(end)-1] = number(g.ChangeEpsilon)
+		end[len(end)-1] = exactNumber(g.ChangeEpsilon)
 	}
 	out, record := csv.NewWriter(w), make([]string, strings.Count(csvHeader, ",")+1)
 	write := func(cells ...string) {
@@ -46,7 +47,7 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	for _, r := range histogramRows(h) {
 		var unbiased, outOf, truth string
 		if !r.Censored {
-			unbiased = number(r.Unbiased)
+			unbiased = exactNumber(r.Unbiased)
 		}
 		if r.OutOf > 0 {
 			outOf = strconv.FormatInt(r.OutOf, 10)
@@ -55,12 +56,12 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 			truth = strconv.FormatInt(*r.True, 10)
 		}
 		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
-			number(r.Estimate), unbiased, number(r.Low), number(r.High), strconv.FormatBool(r.Detected), outOf, truth,
-			number(r.Share.Estimate), number(r.Share.Low), number(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
+			exactNumber(r.Estimate), unbiased, exactNumber(r.Low), exactNumber(r.High), strconv.FormatBool(r.Detected), outOf, truth,
+			exactNumber(r.Share.Estimate), exactNumber(r.Share.Low), exactNumber(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
 	}
 	for group, summary := range summaries(h) {
 		for name, s := range summary.All() {
-			write("statistic", EscapeSpreadsheet(group), name, number(s.Estimate), "", number(s.Low), number(s.High), "", "", optional(s.True),
+			write("statistic", EscapeSpreadsheet(group), name, exactNumber(s.Estimate), "", exactNumber(s.Low), exactNumber(s.High), "", "", optional(s.True),
 				"", "", "", "", "", strconv.FormatBool(s.AtLeast), strconv.FormatBool(s.AtMost), strconv.FormatBool(s.Coarse))
 		}
 	}

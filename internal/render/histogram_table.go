@@ -63,6 +63,8 @@ func (r row) label() string {
 	switch r.kind {
 	case kindOther:
 		return otherLabel
+	case kindSum:
+		return "(sum) " + EscapeTerminal(r.Value.Value)
 	case kindTotal:
 		return "(all)"
 	}
