@@ -1,6 +1,7 @@
 // Package streams gives analysts the results: live histograms and past windows.
 //
-// Begin with [Dial], then [Client.Subscribe] or [Client.Windows]. The results themselves are
+// Begin with [Dial], then [Client.Subscribe] or [Client.Windows]. [Client.Estimate] adds windows up,
+// and [Client.Compare] says whether two groups or ranges differ. The results themselves are
 // described in package histogram.
 package streams
 
@@ -114,13 +115,17 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 // Tally returns the counters behind a window's latest histogram. Their type is internal and may
 // change; analysts call [Client.Estimate].
 func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, error) {
+	return c.latestTally(ctx, new(analysis.TallyReader), window)
+}
+
+func (c *Client) latestTally(ctx context.Context, reader *analysis.TallyReader, window Window) (analysis.Tally, error) {
 	for {
-		tally, err := c.tally(ctx, bus.FinalKey(window.Metric, window.Period()))
+		tally, err := c.tally(ctx, reader, bus.FinalKey(window.Metric, window.Period()))
 		if !errors.Is(err, bus.ErrNotFound) {
 			return tally, err
 		}
 		// A live tally that says it is final is only a marker: the real one is being written.
-		if tally, err = c.tally(ctx, bus.LiveKey(window.Metric, window.Period())); err != nil || !tally.Final {
+		if tally, err = c.tally(ctx, reader, bus.LiveKey(window.Metric, window.Period())); err != nil || !tally.Final {
 			return tally, err
 		}
 		if !bus.Sleep(ctx, 100*time.Millisecond) {
@@ -129,13 +134,12 @@ func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, erro
 	}
 }
 
-func (c *Client) tally(ctx context.Context, key string) (analysis.Tally, error) {
-	var tally analysis.Tally
+func (c *Client) tally(ctx context.Context, reader *analysis.TallyReader, key string) (analysis.Tally, error) {
 	document, err := c.results.Get(ctx, key)
-	if err == nil {
-		err = tally.UnmarshalBinary(document.Body)
+	if err != nil {
+		return analysis.Tally{}, err
 	}
-	return tally, err
+	return reader.Read(document.Body)
 }
 
 // Estimate adds windows up into one histogram. The options can roll a breakdown up, add up named
@@ -181,10 +185,10 @@ func (c *Client) Compare(ctx context.Context, a, b []Window, question histogram.
 }
 
 func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tally, error) {
-	tallies := make([]analysis.Tally, len(windows))
+	reader, tallies := new(analysis.TallyReader), make([]analysis.Tally, len(windows))
 	for i, window := range windows {
 		var err error
-		if tallies[i], err = c.Tally(ctx, window); err != nil {
+		if tallies[i], err = c.latestTally(ctx, reader, window); err != nil {
 			return nil, err
 		}
 	}

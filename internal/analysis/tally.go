@@ -95,6 +95,8 @@ type tallyHeader struct {
 type storedPart struct {
 	Part
 	Length int `json:"counters"`
+	// Known is never stored. A [TallyReader] puts it in place of a version that it has read before.
+	Known int `json:"known,omitempty"`
 }
 
 // check takes the number of counters as an argument, so that a reader can check it before allocating them.
@@ -135,7 +137,7 @@ func (h *tallyHeader) check() error {
 func (t Tally) MarshalBinary() ([]byte, error) {
 	header := tallyHeader{Metric: t.Metric, Start: t.Start.UTC(), End: t.End.UTC(), Final: t.Final, Incomplete: t.Incomplete}
 	for _, p := range t.Parts {
-		header.Parts = append(header.Parts, storedPart{p, len(p.Counters)})
+		header.Parts = append(header.Parts, storedPart{Part: p, Length: len(p.Counters)})
 	}
 	if err := header.check(); err != nil {
 		return nil, err
@@ -177,7 +179,9 @@ func appendCounters(data []byte, counters []int64) ([]byte, error) {
 }
 
 // UnmarshalBinary implements [encoding.BinaryUnmarshaler]. On an error it leaves t as it was.
-func (t *Tally) UnmarshalBinary(data []byte) error {
+func (t *Tally) UnmarshalBinary(data []byte) error { return t.unmarshal(data, nil) }
+
+func (t *Tally) unmarshal(data []byte, known knownVersions) error {
 	body, ok := bytes.CutPrefix(data, []byte(tallyMagic))
 	if !ok || len(body) <= crc32.Size || len(data) > maxTallyBytes {
 		return errDamaged
@@ -194,8 +198,8 @@ func (t *Tally) UnmarshalBinary(data []byte) error {
 	if n <= 0 || size > uint64(len(body)-n) {
 		return errDamaged
 	}
-	var header tallyHeader
-	if err := json.Unmarshal(body[n:][:size], &header); err != nil {
+	header, err := known.readHeader(body[n:][:size])
+	if err != nil {
 		return fmt.Errorf("reading a stored tally: %w", err)
 	}
 	if err := header.check(); err != nil {
