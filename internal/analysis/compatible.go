@@ -23,7 +23,7 @@ func compatible(all []*source) []*source {
 	for _, s := range bySize {
 		alike := s.Type == first.Type && s.MaxBytes == first.MaxBytes && s.model == first.model && s.Min == first.Min && s.Max == first.Max
 		for other, joins := range chosen {
-			alike = alike && !(joins && differInPublic(s.Version, other.Version))
+			alike = alike && (!joins || !differInPublic(s.Version, other.Version))
 		}
 		chosen[s] = alike && (s == first || !joined.spoiledBy(s)) && joined.join(s.Version)
 		if chosen[s] {

@@ -177,9 +177,10 @@ func TestAPlannedExperimentHasItsPower(t *testing.T) {
 			} else {
 				width = shareOfTrue(g).High - shareOfTrue(g).Low
 			}
-			variance += math.Pow(width/2/privacy.Z95, 2) + spread/g.Total.Estimate
+			variance += width*width/(4*privacy.Z95*privacy.Z95) + spread/g.Total.Estimate
 		}
-		needed := float64(devices) * variance * math.Pow((privacy.Z95+0.8416)/q.Difference, 2)
+		deviations := (privacy.Z95 + 0.8416) / q.Difference
+		needed := float64(devices) * variance * deviations * deviations
 		t.Logf("%s: planned %d, found %.0f", kind, devices, needed)
 		if !(math.Abs(float64(devices)/needed-1) <= 0.1) {
 			t.Errorf("%s: the plan is %d devices, and the simulation needs %.0f", kind, devices, needed)

@@ -91,7 +91,7 @@ func TestStepsComeInOrderAndEachTrialStartsAfresh(t *testing.T) {
 }
 
 func TestLossWithoutMemoizationAddsUp(t *testing.T) {
-	for i, h := range runOffline(t, evenTable(2, 100), simulation.Options{Metric: config.Metric{Epsilon: 3}, Trials: 2, Steps: 3}) {
+	for i, h := range runOffline(t, evenTable(2, 100), simulation.Options{Metric: config.Metric{Epsilon: 3, Memoize: new(false)}, Trials: 2, Steps: 3}) {
 		if want := 3 * float64(i%3+1); *h.MeanLifetimeLoss != want {
 			t.Errorf("histogram %d has a loss of %g, not %g", i, *h.MeanLifetimeLoss, want)
 		}

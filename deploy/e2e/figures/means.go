@@ -73,7 +73,8 @@ func measureMean(ctx context.Context, counts []table.Count, options simulation.O
 	var squares float64
 	err = prepared.Run(ctx, func(h *histogram.Histogram) error {
 		mean := h.Summary.Mean
-		squares += math.Pow(mean.Estimate-*mean.True, 2)
+		miss := mean.Estimate - *mean.True
+		squares += miss * miss
 		if mean.Low <= *mean.True && *mean.True <= mean.High {
 			covered++
 		}
@@ -93,9 +94,9 @@ func bestPublishedError(counts []table.Count, most, epsilon float64) float64 {
 	}
 	squares /= devices
 	e := math.Exp(epsilon)
-	best := math.Pow((e+1)/(e-1), 2) - squares
+	best := (e+1)*(e+1)/((e-1)*(e-1)) - squares
 	for s := 1.0; s < e; s *= 1.01 {
-		best = min(best, (s+1)*squares/(e-1)+(s+e)*(math.Pow(s+1, 3)+e-1)/(3*s*s*(e-1)*(e-1)))
+		best = min(best, (s+1)*squares/(e-1)+(s+e)*((s+1)*(s+1)*(s+1)+e-1)/(3*s*s*(e-1)*(e-1)))
 	}
 	return most / 2 * math.Sqrt(best/devices)
 }

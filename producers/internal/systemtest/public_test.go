@@ -41,9 +41,9 @@ func TestAMeanByPublicGroupGoesThroughTheRealPipeline(t *testing.T) {
 	must(t, err)
 	got := fmt.Sprint(final.Reports, final.Withheld, final.Guarantee.Analyst.Reports)
 	for _, g := range final.Groups {
-		got += fmt.Sprintf(" %s:%g", final.GroupName(&g), g.Total.Estimate)
+		got += fmt.Sprintf(" %s:%g:%.0f", final.GroupName(&g), g.Total.Estimate, g.Summary.Mean.Estimate)
 	}
-	if want := "4 1 2 arm=a:2 arm=b:2"; got != want {
+	if want := "4 1 2 arm=a:2:6 arm=b:2:3"; got != want {
 		t.Errorf("the result is %q, want %q", got, want)
 	}
 }
