@@ -38,7 +38,7 @@ func statisticNamed(h *histogram.Histogram, name string) histogram.Statistic {
 }
 
 func TestEmptyFarBucketsDoNotRaiseTheMean(t *testing.T) {
-	metric := config.Metric{Buckets: &config.Buckets{Max: 1000, Count: 20}, Epsilon: 1}
+	metric := config.Metric{Buckets: &config.Buckets{Max: 1000, Count: 20}, Epsilon: 1, Memoize: new(false)}
 	// Each number is the middle of its bucket, so only the estimator can be wrong.
 	d := fleet{"225": 400, "275": 600}.on(compile(metric))
 	var means []float64
