@@ -40,6 +40,8 @@ type StreamState struct {
 	Counts map[string]uint64
 	// Fullness is the share of its size limit that the stream uses.
 	Fullness float64
+	// Room is how many bytes are left below that limit.
+	Room int64
 	// Paged says that there were too many subjects for one answer, so the counts are not all of one moment.
 	Paged bool
 	// Partial says that Counts may lack a subject that had messages all the while.
@@ -95,6 +97,7 @@ func (s Stream) State(ctx context.Context, filter string) (StreamState, error) {
 			state.Time, state.Last = page.Time, page.State.Last
 			if page.Config.MaxBytes > 0 {
 				state.Fullness = float64(page.State.Bytes) / float64(page.Config.MaxBytes)
+				state.Room = page.Config.MaxBytes - page.State.Bytes
 			}
 		}
 		state.Paged = offset > 0

@@ -38,10 +38,9 @@ func (s *System) startIntake() error {
 		return nil
 	})
 
-	// Reports also arrive in the relay's account: from MQTT, and from all devices if a stock server
-	// has the first release's edge.conf.
+	s.devices = devices
 	byNATS := ingress.NewNATS(in)
-	if err := cmp.Or(byNATS.Serve(s.ctx, devices.NATS), byNATS.Serve(s.ctx, edge.NATS)); err != nil {
+	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS)); err != nil {
 		return err
 	}
 	// The gate starts next, and the devices that it admits must find the subscriptions.

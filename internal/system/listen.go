@@ -6,8 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/netip"
@@ -15,7 +13,22 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/hushgram/hushgram/internal/fair"
 )
+
+// These keep a worker within 512 MiB, with room for the garbage collector and for its other work.
+const (
+	maxHTTPConnections = 4096
+	maxHTTPBytes       = 96 << 20
+	// The page has its own connections, for the 10,000 subscribers that it takes.
+	maxPageConnections = 10_240
+	maxPageHandlers    = 4
+)
+
+func newGuard(behindProxy bool) fair.Guard {
+	return fair.Guard{Connections: fair.NewPool(maxHTTPConnections), Memory: fair.NewPool(maxHTTPBytes), BehindProxy: behindProxy}
+}
 
 // listener is an address that may be served, with its TLS settings or nil.
 type listener struct {
@@ -62,21 +75,17 @@ func (s *System) serveHTTP(service Service, address string, handler http.Handler
 	if err != nil {
 		return fmt.Errorf("%w; stop what uses that address, or set %s_listen", err, service)
 	}
+	guard := s.guard
+	if service == Page {
+		guard.Connections, handler = fair.NewPool(maxPageConnections), fair.Buffered(handler, maxPageHandlers)
+	}
+	socket = guard.Listen(socket)
 	scheme := "http://"
 	if at.tls != nil {
 		at.tls.NextProtos = []string{"h2", "http/1.1"}
 		socket, scheme = tls.NewListener(socket, at.tls), "https://"
 	}
-	httpServer := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		WriteTimeout:      5 * time.Minute,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    16 << 10,
-		// The default log names the client's address.
-		ErrorLog: log.New(io.Discard, "", 0),
-	}
+	httpServer := guard.Server(handler)
 	s.listening(service, scheme+socket.Addr().String())
 	s.workers.Go(func() error {
 		if err := httpServer.Serve(socket); !errors.Is(err, http.ErrServerClosed) {

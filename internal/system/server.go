@@ -13,9 +13,11 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay"
 	"github.com/hushgram/hushgram/internal/relay/gate"
+	"github.com/hushgram/hushgram/internal/relay/ingress"
 )
 
 // EdgeVariables gives the values that nats/edge.conf refers to. They are secrets.
@@ -84,6 +86,10 @@ func (s *System) startEdge() error {
 	if err != nil {
 		return err
 	}
+	s.workers.Go(func() error {
+		gate.Evict(s.ctx, s.edge.current.Load, options.MaxConn)
+		return nil
+	})
 	s.Home.Settings.EdgeURL = s.listening(Edge, s.edge.ClientURL())
 	if settings.WebSocketListen != "" {
 		s.listening(WebSocket, s.edge.current.Load().WebsocketURL())
@@ -105,7 +111,8 @@ func (s *System) startGate() error {
 	if err := cmp.Or(gateErr, connErr); err != nil {
 		return err
 	}
-	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0)); err != nil || s.edge == nil {
+	announce := func(prefix string, sender fair.Sender) { ingress.AnnounceInbox(s.devices.NATS, prefix, sender) }
+	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0), announce); err != nil || s.edge == nil {
 		return err
 	}
 	return conn.NATS.Flush()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/pass/issuer"
 	"github.com/hushgram/hushgram/internal/policy"
 )
@@ -74,6 +75,10 @@ type System struct {
 	issuer     *issuer.Issuer
 	urls       map[Service]string
 	checks     []func() error
+	// devices is the intake's connection to the devices' account.
+	devices *bus.Conn
+	// guard is shared by the HTTP listeners, so that its limits are the whole process's.
+	guard fair.Guard
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -85,7 +90,7 @@ type System struct {
 // Start runs the roles until the context ends or [System.Stop] is called. It returns once
 // the listeners are up; workers wait by themselves for servers that run elsewhere.
 func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*System, error) {
-	s := &System{Home: home, Registry: prometheus.NewRegistry(), roles: roles, log: log, urls: map[Service]string{}}
+	s := &System{Home: home, Registry: prometheus.NewRegistry(), roles: roles, log: log, urls: map[Service]string{}, guard: newGuard(home.Settings.BehindProxy)}
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.workers, s.ctx = errgroup.WithContext(ctx)
 	s.stopped = sync.OnceValue(s.shutDown)

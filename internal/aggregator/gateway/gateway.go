@@ -15,13 +15,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/ohttp"
 )
@@ -31,12 +31,11 @@ const Path = "/.well-known/ohttp-gateway"
 
 const (
 	// The largest list of reports, with room for fields, padding and the encapsulation.
-	maxRequestBytes     = 1<<20 + 64<<10
-	maxRequestsInFlight = 1024
-	// Each response is sealed separately, so slow readers of a large manifest each hold a copy.
-	maxResponseBytesInFlight = 256 << 20
+	maxRequestBytes = 1<<20 + 64<<10
+	// Sealing a response takes several copies of it, so only a few large ones are made at once.
+	largeResponseBytes, maxLargeResponses = 4 << 10, 2
 
-	keyProblem = `{"type":"https://iana.org/assignments/http-problem-types#ohttp-key","title":"the key configuration is unknown or outdated"}`
+	keyProblem = `{"type":"https://iana.org/assignments/http-problem-types#ohttp-key","title":"the request does not open with this gateway's keys; bundle its current key configuration"}`
 )
 
 // Options configure a gateway.
@@ -50,13 +49,14 @@ type Options struct {
 	Registry  prometheus.Registerer
 }
 
-// Gateway answers a GET with its key configuration, and a POST with an encapsulated response.
+// Gateway answers a GET with its key configuration, and a POST with an encapsulated response. It
+// relies on a [fair.Guard] to bound memory, and to name senders, who are relays and not devices.
 type Gateway struct {
-	options             Options
-	keyList             []byte
-	limiter             *rate.Limiter
-	requests, responses *semaphore.Weighted
-	refused             *prometheus.CounterVec
+	options Options
+	keyList []byte
+	rate    *fair.Rate
+	large   chan struct{}
+	refused *prometheus.CounterVec
 }
 
 // New prepares a gateway.
@@ -67,11 +67,10 @@ func New(options Options) (*Gateway, error) {
 	}
 	keyList, err := ohttp.MarshalKeys(public)
 	return &Gateway{
-		options:   options,
-		keyList:   keyList,
-		limiter:   rate.NewLimiter(rate.Limit(options.RateLimit), options.RateLimit),
-		requests:  semaphore.NewWeighted(maxRequestsInFlight),
-		responses: semaphore.NewWeighted(maxResponseBytesInFlight),
+		options: options,
+		keyList: keyList,
+		rate:    fair.NewRate(options.RateLimit),
+		large:   make(chan struct{}, maxLargeResponses),
 		refused: promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "hushgram_gateway_refused_requests_total", Help: "Requests that the gateway refused in the clear, by status."}, []string{"status"}),
 	}, err
@@ -91,10 +90,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusMethodNotAllowed, "the gateway does not take that method; GET its keys, or POST a request")
 	case mediaType != ohttp.RequestMediaType:
 		g.refuse(w, http.StatusUnsupportedMediaType, "the Content-Type is unknown; use "+ohttp.RequestMediaType)
-	case !g.limiter.Allow() || !g.requests.TryAcquire(1):
-		g.refuseAsBusy(w)
+	case !g.rate.Allow(fair.SenderOf(r.Context()), 1):
+		w.Header().Set("Retry-After", "1")
+		g.refuse(w, http.StatusTooManyRequests, "too many requests are arriving; try again later")
 	default:
-		defer g.requests.Release(1)
 		g.exchange(w, r)
 	}
 }
@@ -105,49 +104,51 @@ func (g *Gateway) exchange(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is too large; keep it to %d KiB", maxRequestBytes>>10))
 		return
 	}
-	// A body that was cut short does not open.
+	if err != nil {
+		g.refuse(w, http.StatusRequestTimeout, "the body did not arrive in full; send the request again")
+		return
+	}
 	request, exchange, err := ohttp.Open(g.options.Keys, sealed)
-	if errors.Is(err, ohttp.ErrKey) {
+	// Another gateway's key can have the same id, and then looks like damage.
+	if err != nil {
 		g.count(http.StatusBadRequest)
 		w.Header().Set("Content-Type", "application/problem+json")
 		w.WriteHeader(http.StatusBadRequest)
 		_, _ = io.WriteString(w, keyProblem)
 		return
 	}
-	if err != nil {
-		g.refuse(w, http.StatusBadRequest, err.Error())
-		return
-	}
 
-	response := g.forward(r.Context(), request)
-	size := int64(len(response.Body))
-	if !g.responses.TryAcquire(size) {
-		g.refuseAsBusy(w)
-		return
-	}
-	defer g.responses.Release(size)
-	sealed, err = exchange.Seal(response.Marshal())
+	// From here on, every answer is encapsulated (RFC 9458, section 5.2).
+	answer := &recorder{Response: ohttp.Response{Status: http.StatusOK, Header: http.Header{}}, large: g.large}
+	g.forward(r.Context(), answer, request)
+	sealed, err = exchange.Seal(answer.Marshal())
+	answer.release()
 	if err != nil {
 		g.refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
 	w.Header().Set("Content-Type", ohttp.ResponseMediaType)
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Length", fmt.Sprint(len(sealed)))
 	_, _ = w.Write(sealed) // A device that gets no answer sends again.
 }
 
 // forward gives the target nothing of the outer request, and of the inner fields only the body's type.
-func (g *Gateway) forward(ctx context.Context, message []byte) ohttp.Response {
-	answer := &recorder{ohttp.Response{Status: http.StatusOK, Header: http.Header{}}}
+func (g *Gateway) forward(ctx context.Context, answer http.ResponseWriter, message []byte) {
 	inner, err := ohttp.ParseRequest(message)
 	if err != nil {
 		http.Error(answer, err.Error(), http.StatusBadRequest)
-		return answer.Response
+		return
+	}
+	// RFC 9458, section 5.1: an encapsulated exchange has no way to send the 100 first.
+	if strings.Contains(strings.ToLower(strings.Join(inner.Header.Values("Expect"), ",")), "100-continue") {
+		http.Error(answer, "Oblivious HTTP does not allow Expect: 100-continue; leave that field out", http.StatusExpectationFailed)
+		return
 	}
 	target, err := url.ParseRequestURI(inner.Path)
 	if err != nil {
 		http.Error(answer, "the request's path is malformed", http.StatusBadRequest)
-		return answer.Response
+		return
 	}
 	request := &http.Request{
 		Method: inner.Method, URL: &url.URL{Path: target.Path},
@@ -155,12 +156,6 @@ func (g *Gateway) forward(ctx context.Context, message []byte) ohttp.Response {
 		Body:   io.NopCloser(bytes.NewReader(inner.Body)), ContentLength: int64(len(inner.Body)),
 	}
 	g.options.Target.ServeHTTP(answer, request.WithContext(ctx))
-	return answer.Response
-}
-
-func (g *Gateway) refuseAsBusy(w http.ResponseWriter) {
-	w.Header().Set("Retry-After", "1")
-	g.refuse(w, http.StatusTooManyRequests, "too many requests are arriving; try again later")
 }
 
 func (g *Gateway) refuse(w http.ResponseWriter, status int, message string) {
@@ -171,12 +166,28 @@ func (g *Gateway) refuse(w http.ResponseWriter, status int, message string) {
 func (g *Gateway) count(status int) { g.refused.WithLabelValues(fmt.Sprint(status)).Inc() }
 
 // recorder collects the target's response.
-type recorder struct{ ohttp.Response }
+type recorder struct {
+	ohttp.Response
+	// large holds a value for each large response that is being made, and isLarge says that one is this recorder's.
+	large   chan struct{}
+	isLarge bool
+}
 
 func (r *recorder) Header() http.Header    { return r.Response.Header }
 func (r *recorder) WriteHeader(status int) { r.Status = status }
 
 func (r *recorder) Write(data []byte) (int, error) {
+	if !r.isLarge && len(r.Body)+len(data) > largeResponseBytes {
+		r.large <- struct{}{}
+		r.isLarge = true
+	}
 	r.Body = append(r.Body, data...)
 	return len(data), nil
+}
+
+func (r *recorder) release() {
+	r.Body = nil
+	if r.isLarge {
+		<-r.large
+	}
 }

@@ -71,12 +71,20 @@ func TestBadRequestsNeverReachTheTarget(t *testing.T) {
 	}
 	sealed, _, err := key.Seal(ohttp.Request{Method: "GET", Path: "/"}.Marshal())
 	testbed.Check(t, err)
+	expecting := ohttp.Request{Method: "POST", Path: "/", Header: http.Header{"Expect": {"100-Continue"}}}
+	if response := exchange(t, g, key, expecting.Marshal()); response.Status != http.StatusExpectationFailed {
+		t.Errorf("an expectation got %d", response.Status)
+	}
+	_, otherKey := start(t, 100, nil)
+	forAnother, _, err := otherKey.Seal(expecting.Marshal())
+	testbed.Check(t, err)
 	for _, c := range []struct {
 		answer *httptest.ResponseRecorder
 		status int
 		says   string
 	}{
-		{ask(g, http.MethodPost, ohttp.RequestMediaType, sealed[:len(sealed)-1]), http.StatusBadRequest, "does not open"},
+		{ask(g, http.MethodPost, ohttp.RequestMediaType, sealed[:len(sealed)-1]), http.StatusBadRequest, "#ohttp-key"},
+		{ask(g, http.MethodPost, ohttp.RequestMediaType, forAnother), http.StatusBadRequest, "#ohttp-key"},
 		{ask(g, http.MethodPost, ohttp.RequestMediaType, append([]byte{99}, sealed[1:]...)), http.StatusBadRequest, "#ohttp-key"},
 		{ask(g, http.MethodPost, ohttp.RequestMediaType, make([]byte, maxRequestBytes+1)), http.StatusRequestEntityTooLarge, "KiB"},
 		{ask(g, http.MethodPost, "text/plain", sealed), http.StatusUnsupportedMediaType, ohttp.RequestMediaType},

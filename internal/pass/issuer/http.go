@@ -10,10 +10,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/pass"
 )
 
+// requestsPerSecond is more than one process can sign, so it refuses only floods.
+const requestsPerSecond = 5000
+
 var (
+	errRate      = errors.New("too many requests are arriving; try again later")
 	errSignIn    = errors.New("the sign-in token was refused")
 	errMediaType = errors.New("the Content-Type is unknown; use " + pass.RequestMediaType)
 )
@@ -31,12 +36,17 @@ var refusals = []struct {
 	{errMediaType, http.StatusUnsupportedMediaType, "wrong_type"},
 	{pass.ErrRequest, http.StatusUnprocessableEntity, "malformed"},
 	{errBusy, http.StatusTooManyRequests, "rate_limited"},
+	{errRate, http.StatusTooManyRequests, "rate_limited"},
 }
 
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Any site may call: the token is a header, and there are no cookies to protect.
 	w.Header().Set("Access-Control-Allow-Origin", "*")
 	w.Header().Set("Cache-Control", "no-store")
+	if !i.rate.Allow(fair.SenderOf(r.Context()), 1) {
+		i.refuse(w, errRate)
+		return
+	}
 	i.mux.ServeHTTP(w, r)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/pass"
 )
 
@@ -58,6 +59,7 @@ type Issuer struct {
 	store   store
 	signIn  *signIn
 	mux     *http.ServeMux
+	rate    *fair.Rate
 	answers *prometheus.CounterVec
 
 	// signing holds an account from checking its allowance to counting the pass. It also keeps one
@@ -82,7 +84,7 @@ func Open(options Options) (*Issuer, error) {
 		return nil, err
 	}
 	i := &Issuer{
-		options: options, store: store, keys: map[pass.Day]*pass.PrivateKey{},
+		options: options, store: store, rate: fair.NewRate(requestsPerSecond), keys: map[pass.Day]*pass.PrivateKey{},
 		signIn: newSignIn(options.Provider, options.Audience, cmp.Or(options.Transport, http.DefaultTransport)),
 		answers: promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "hushgram_issuer_requests_total", Help: "Requests for a pass, by the status of the answer."}, []string{"status"}),

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -50,12 +51,12 @@ func New(seed, deviceToken string) (*Gate, error) {
 func (g *Gate) Issuer() (string, error) { return g.issuer.PublicKey() }
 
 // Serve answers callouts on several goroutines until the connection closes. It keeps and logs
-// nothing about a device.
-func (g *Gate) Serve(conn *nats.Conn, workers int) error {
+// nothing about a device. It calls announce with each inbox prefix before it grants it.
+func (g *Gate) Serve(conn *nats.Conn, workers int, announce func(inboxPrefix string, sender fair.Sender)) error {
 	for range workers {
 		_, err := conn.QueueSubscribe(calloutSubject, User, func(callout *nats.Msg) {
 			// The server takes an empty answer, or none, for a refusal.
-			answer, _ := g.answer(string(callout.Data))
+			answer, _ := g.answer(string(callout.Data), announce)
 			_ = callout.Respond([]byte(answer))
 		})
 		if err != nil {
@@ -65,7 +66,7 @@ func (g *Gate) Serve(conn *nats.Conn, workers int) error {
 	return nil
 }
 
-func (g *Gate) answer(callout string) (string, error) {
+func (g *Gate) answer(callout string, announce func(string, fair.Sender)) (string, error) {
 	request, err := jwt.DecodeAuthorizationRequestClaims(callout)
 	if err != nil {
 		return "", err
@@ -75,7 +76,14 @@ func (g *Gate) answer(callout string) (string, error) {
 	offered := request.ConnectOptions
 	if offered.Username != report.DeviceUser || subtle.ConstantTimeCompare([]byte(offered.Password), g.deviceToken) != 1 {
 		response.Error = "wrong user or token"
-	} else if response.Jwt, err = permit(request).Encode(g.issuer); err != nil {
+		return response.Encode(g.issuer)
+	}
+	device := permit(request)
+	if len(device.Sub.Allow) > 0 {
+		announce(report.InboxPrefix(offered.Name), fair.SenderAt(request.ClientInformation.Host))
+	}
+	response.Jwt, err = device.Encode(g.issuer)
+	if err != nil {
 		return "", err
 	}
 	return response.Encode(g.issuer)

@@ -15,13 +15,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/relay/intake"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -30,9 +28,10 @@ import (
 const DefaultRateLimit = 50_000
 
 const (
-	maxConcurrentPosts = 1024
 	// A download of the manifest counts against the rate as one report for each so many bytes.
 	manifestBytesPerReport = 4 << 10
+	// All readers share the manifest. Written in pieces, it is not charged to each as its own memory.
+	manifestWriteSize = 32 << 10
 )
 
 // HTTPOptions configure the way in by HTTP.
@@ -46,22 +45,20 @@ type HTTPOptions struct {
 }
 
 // HTTP serves [report.ReportsPath] and [report.ManifestPath], directly or behind the Oblivious HTTP gateway.
+// It relies on a [fair.Guard] to name senders and to bound memory.
 type HTTP struct {
 	intake  *intake.Intake
 	token   string
-	limiter *rate.Limiter
-	posts   *semaphore.Weighted
+	rate    *fair.Rate
 	refused *prometheus.CounterVec
 }
 
 // NewHTTP returns the handler.
 func NewHTTP(options HTTPOptions) *HTTP {
-	perSecond := cmp.Or(options.RateLimit, DefaultRateLimit)
 	return &HTTP{
-		intake:  options.Intake,
-		token:   options.Token,
-		limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond),
-		posts:   semaphore.NewWeighted(maxConcurrentPosts),
+		intake: options.Intake,
+		token:  options.Token,
+		rate:   fair.NewRate(cmp.Or(options.RateLimit, DefaultRateLimit)),
 		refused: promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "hushgram_ingress_refused_requests_total", Help: "HTTP requests that were refused, by reason."}, []string{"reason"}),
 	}
@@ -132,29 +129,31 @@ func (h *HTTP) giveManifest(w http.ResponseWriter, r *http.Request) intake.Outco
 	if r.Method == http.MethodHead {
 		body = nil
 	}
-	if !h.limiter.AllowN(time.Now(), min(1+len(body)/manifestBytesPerReport, h.limiter.Burst())) {
+	if !h.rate.Allow(fair.SenderOf(r.Context()), min(1+len(body)/manifestBytesPerReport, 1+h.rate.PerSecond()/2)) {
 		return refuse(intake.Busy)
 	}
 	w.Header().Set("Cache-Control", "private, max-age=60")
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.Itoa(len(signed)))
-	_, _ = w.Write(body) // A device that has gone asks again.
+	for piece := range slices.Chunk(body, manifestWriteSize) {
+		_, _ = w.Write(piece) // A device that has gone asks again.
+	}
 	return intake.Outcome{}
 }
 
 func (h *HTTP) takeReports(w http.ResponseWriter, r *http.Request) intake.Outcome {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	limit, known := bodyLimits[mediaType]
+	sender := fair.SenderOf(r.Context())
 	switch {
 	case !known:
 		return refuse(wrongType)
 	case r.ContentLength > limit:
 		return refuse(tooLarge)
 	// The first report is paid for before the body is read, so that junk counts too.
-	case !h.limiter.Allow() || !h.posts.TryAcquire(1):
+	case !h.rate.Allow(sender, 1):
 		return refuse(intake.Busy)
 	}
-	defer h.posts.Release(1)
 
 	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
 	if err != nil {
@@ -167,13 +166,13 @@ func (h *HTTP) takeReports(w http.ResponseWriter, r *http.Request) intake.Outcom
 	switch {
 	case refusal != nil:
 		return refuse(refusal)
-	case len(reports) > h.limiter.Burst():
-		return refuse(newRefusal(tooLarge.Status, tooLarge.Reason, fmt.Sprintf("this ingress takes %d reports a second; send fewer at once", h.limiter.Burst())))
-	case !h.limiter.AllowN(time.Now(), len(reports)-1):
+	case len(reports) > h.rate.PerSecond():
+		return refuse(newRefusal(tooLarge.Status, tooLarge.Reason, fmt.Sprintf("this ingress takes %d reports a second; send fewer at once", h.rate.PerSecond())))
+	case len(reports) > 1 && !h.rate.Allow(sender, len(reports)-1):
 		return refuse(intake.Busy)
 	}
 	answered := make(chan intake.Outcome, 1)
-	h.intake.Submit(intake.Submission{Reports: reports}, func(outcome intake.Outcome) { answered <- outcome })
+	h.intake.Submit(intake.Submission{Reports: reports, Sender: sender}, func(outcome intake.Outcome) { answered <- outcome })
 	outcome := <-answered
 	if outcome.Refusal == nil {
 		w.WriteHeader(http.StatusNoContent)

@@ -1,15 +1,17 @@
 package ingress
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/relay/intake"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -23,11 +25,21 @@ const (
 	// manifestPieceSize fits the largest message of the devices' account.
 	manifestPieceSize = report.MaxSize
 	maxReplyLength    = 256
+	// NATS keeps a copy of each answer until its device reads it, so this also limits how fast that memory grows.
+	manifestBytesPerSecond = 128 << 20
+	leastManifestCost      = 4 << 10
+
+	// The NATS client drops anybody's messages once 64 MiB or 500,000 wait for one subscription. From
+	// these marks on, heavy senders get no answer, which is far quicker than a refusal.
+	backlogMessages, backlogBytes = 64 << 10, 16 << 20
+	backlogReportsPerSecond       = 10_000
 )
 
 // NATS is the way in for NATS, WebSocket and MQTT clients, which all publish to the edge's server.
 type NATS struct {
-	intake *intake.Intake
+	intake                *intake.Intake
+	inboxes               inboxes
+	manifests, backlogged *fair.Rate
 	// ack is the same for every report until the time in it changes.
 	ack atomic.Pointer[encodedAck]
 }
@@ -38,59 +50,102 @@ type encodedAck struct {
 }
 
 // NewNATS prepares the way in, without using the network.
-func NewNATS(in *intake.Intake) *NATS { return &NATS{intake: in} }
+func NewNATS(in *intake.Intake) *NATS {
+	return &NATS{intake: in, manifests: fair.NewRate(manifestBytesPerSecond), backlogged: fair.NewRate(backlogReportsPerSecond)}
+}
 
-// Serve takes the reports and manifest requests that are published in a connection's account, until the context ends.
-func (n *NATS) Serve(ctx context.Context, conn *nats.Conn) error {
-	return errors.Join(
-		subscribe(ctx, conn, report.Subjects, func(message *nats.Msg) { n.takeReport(conn, message) }),
-		subscribe(ctx, conn, report.ManifestSubject, func(request *nats.Msg) { n.giveManifest(ctx, request) }),
+// origin is who sent a message, and where its answer may go. That is empty if it may get none.
+type origin struct {
+	sender fair.Sender
+	reply  string
+}
+
+// ServeDevices takes the reports and manifest requests of the devices' account, until the context ends.
+func (n *NATS) ServeDevices(ctx context.Context, conn *nats.Conn) error {
+	return cmp.Or(n.inboxes.follow(ctx, conn), n.serve(ctx, conn, func(message *nats.Msg) origin {
+		reply := replyUnder("_I.", message)
+		return origin{n.inboxes.sender(reply), reply}
+	}))
+}
+
+// ServeImports does the same in the relay's account. That imports the messages of MQTT clients, and
+// those of all devices if a stock server has the first release's edge.conf.
+func (n *NATS) ServeImports(ctx context.Context, conn *nats.Conn) error {
+	return n.serve(ctx, conn, func(message *nats.Msg) origin {
+		// NATS puts a subject of its own in place of an inbox in another account.
+		return origin{importedSender(message), cmp.Or(replyUnder("_R_.", message), replyUnder("_INBOX.", message))}
+	})
+}
+
+func (n *NATS) serve(ctx context.Context, conn *nats.Conn, originOf func(*nats.Msg) origin) error {
+	subscribe := func(subject string, handle func(*nats.Msg, origin)) error {
+		subscription, err := conn.QueueSubscribe(subject, queueGroup, func(message *nats.Msg) {
+			from := originOf(message)
+			if !isBacklogged(message.Sub) || n.backlogged.Allow(from.sender, 1+len(message.Data)>>10) {
+				handle(message, from)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		// The other intakes then get this one's share. If this fails, the connection is gone, which has the same effect.
+		context.AfterFunc(ctx, func() { _ = subscription.Drain() })
+		return nil
+	}
+	return cmp.Or(
+		subscribe(report.Subjects, func(message *nats.Msg, from origin) { n.takeReport(conn, message, from) }),
+		subscribe(report.ManifestSubject, func(request *nats.Msg, from origin) { n.giveManifest(ctx, request, from) }),
 	)
 }
 
-func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg) {
-	reply := message.Reply
-	n.intake.Submit(intake.Submission{Reports: [][]byte{message.Data}, Subject: message.Subject}, func(outcome intake.Outcome) {
-		if isInbox(reply) {
-			_ = conn.Publish(reply, n.encode(outcome)) // A device that gets no answer sends again.
+func isBacklogged(subscription *nats.Subscription) bool {
+	messages, size, _ := subscription.Pending() // A closed subscription has no backlog.
+	return messages > backlogMessages || size > backlogBytes
+}
+
+func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg, from origin) {
+	sealed := message.Data
+	// The data shares its memory with the header, which a device can make as large as a message.
+	if message.Size() > len(message.Subject)+len(message.Reply)+len(sealed) {
+		sealed = bytes.Clone(sealed)
+	}
+	n.intake.Submit(intake.Submission{Reports: [][]byte{sealed}, Subject: message.Subject, Sender: from.sender}, func(outcome intake.Outcome) {
+		if from.reply != "" {
+			_ = conn.Publish(from.reply, n.encode(outcome)) // A device that gets no answer sends again.
 		}
 	})
 }
 
-func (n *NATS) giveManifest(ctx context.Context, request *nats.Msg) {
-	if !isInbox(request.Reply) {
+func (n *NATS) giveManifest(ctx context.Context, request *nats.Msg, from origin) {
+	if from.reply == "" {
 		return
 	}
 	signed := n.intake.Manifest(ctx)
 	// Anything but a number asks for the beginning.
 	offset, _ := strconv.Atoi(string(request.Data))
 	rest := signed[min(max(offset, 0), len(signed)):]
-	// A size of zero says that there is no manifest yet. A device that gets no answer asks again.
+	piece := rest[:min(len(rest), manifestPieceSize)]
+	if !n.manifests.Allow(from.sender, max(len(piece), leastManifestCost)) {
+		signed, piece = nil, nil
+	}
+	// A size of zero says that there is no manifest to give now. A device that gets no answer asks again.
 	_ = request.RespondMsg(&nats.Msg{
 		Header: nats.Header{
 			report.ManifestSizeHeader: {strconv.Itoa(len(signed))},
 			report.TimeHeader:         {strconv.FormatInt(n.intake.Time().Unix(), 10)},
 		},
-		Data: rest[:min(len(rest), manifestPieceSize)],
+		Data: piece,
 	})
 }
 
-func subscribe(ctx context.Context, conn *nats.Conn, subject string, handle nats.MsgHandler) error {
-	subscription, err := conn.QueueSubscribe(subject, queueGroup, handle)
-	if err != nil {
-		return err
+// replyUnder returns a message's reply subject if it is well formed and has a prefix. NATS does not check it
+// against the sender's rights. Answering any other could reach a stream, or put a device's words in the log.
+func replyUnder(prefix string, message *nats.Msg) string {
+	reply := message.Reply
+	if len(reply) > maxReplyLength || !strings.HasPrefix(reply, prefix) || strings.Contains(reply, "..") || strings.HasSuffix(reply, ".") {
+		return ""
 	}
-	// The other intakes then get this one's share. If this fails, the connection is gone, which has the same effect.
-	context.AfterFunc(ctx, func() { _ = subscription.Drain() })
-	return nil
-}
-
-// isInbox reports whether a reply subject may be answered. NATS does not check it against the
-// sender's rights, so it could name any subject. MQTT messages have none.
-func isInbox(reply string) bool {
-	// "_R_" is what NATS puts in place of an inbox in another account.
-	prefix, _, _ := strings.Cut(reply, ".")
-	return len(reply) <= maxReplyLength && (prefix == "_I" || prefix == "_R_" || prefix == "_INBOX")
+	return reply
 }
 
 func (n *NATS) encode(outcome intake.Outcome) []byte {

@@ -73,6 +73,10 @@ func (in *Intake) admit(p pending, age manifestAge) {
 		in.finish(p, outcome)
 		return
 	}
+	if !in.disk.allow(p.Submission) {
+		in.finish(p, Outcome{Refusal: full})
+		return
+	}
 	p.pools, p.outcome = pools, outcome
 	if refusal := in.admitted.add(p); refusal != nil {
 		in.finish(p, Outcome{Refusal: refusal})

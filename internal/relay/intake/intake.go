@@ -19,6 +19,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/pass/spent"
 )
 
@@ -45,6 +46,8 @@ type Submission struct {
 	Reports [][]byte
 	// Subject, if not empty, is the NATS subject that the reports came on. It must be theirs.
 	Subject string
+	// Sender decides only who is refused first near a limit. It is not stored.
+	Sender fair.Sender
 }
 
 // Outcome says what became of a submission. The zero value means that every report is stored and will count.
@@ -66,6 +69,7 @@ type Intake struct {
 
 	// admitted waits to be stored, and unlisted waits for a look at the newest manifest.
 	admitted, unlisted *queue
+	disk               diskShares
 
 	catalog atomic.Pointer[catalog]
 	edge    atomic.Pointer[edgeState]
@@ -124,6 +128,7 @@ func (in *Intake) Run(ctx context.Context) error {
 	var following sync.WaitGroup
 	following.Go(func() { in.follow(ctx) })
 	following.Go(func() { in.followSpent(ctx) })
+	following.Go(func() { in.followDisk(ctx) })
 	in.commitGroups(ctx)
 	following.Wait()
 	return in.spent.Close()

@@ -1,40 +1,55 @@
 package intake
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/hushgram/hushgram/internal/fair"
+)
 
 const (
 	maxAdmittedBytes = 32 << 20
 	maxUnlistedBytes = 8 << 20
 	// reportOverhead is about what a waiting report costs beyond its bytes.
 	reportOverhead = 256
+	// A sender must leave half as much room in a queue as it holds.
+	heldPerSpareByte = 2
 )
 
-// queue holds submissions up to a size, until one goroutine takes them all.
+// queue holds submissions up to a size, until one goroutine takes them all. As it fills, it refuses the heaviest senders first.
 type queue struct {
 	limit int
 	// filled has a value when a submission has come to an empty queue.
 	filled chan struct{}
 
-	mu      sync.Mutex
-	waiting []pending
-	bytes   int
-	closed  bool
+	mu       sync.Mutex
+	waiting  []pending
+	bytes    int
+	bySender map[fair.Sender]int
+	closed   bool
 }
 
-func newQueue(limit int) *queue { return &queue{limit: limit, filled: make(chan struct{}, 1)} }
+func newQueue(limit int) *queue {
+	return &queue{limit: limit, filled: make(chan struct{}, 1), bySender: map[fair.Sender]int{}}
+}
 
-// add returns a refusal if the queue has no room, or is closed.
-func (q *queue) add(p pending) *Refusal {
-	size := 0
-	for _, sealed := range p.Reports {
+// size is about the memory that a submission takes while it waits.
+func (s Submission) size() int {
+	size := len(s.Subject)
+	for _, sealed := range s.Reports {
 		size += len(sealed) + reportOverhead
 	}
+	return size
+}
+
+// add returns a refusal if the queue has no room for the sender, or is closed.
+func (q *queue) add(p pending) *Refusal {
+	size := p.size()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case q.closed:
 		return NotReady
-	case q.bytes+size > q.limit:
+	case q.bySender[p.Sender] > heldPerSpareByte*(q.limit-q.bytes-size):
 		return Busy
 	case len(q.waiting) == 0:
 		select {
@@ -43,6 +58,7 @@ func (q *queue) add(p pending) *Refusal {
 		}
 	}
 	q.waiting, q.bytes = append(q.waiting, p), q.bytes+size
+	q.bySender[p.Sender] += size
 	return nil
 }
 
@@ -59,6 +75,7 @@ func (q *queue) take(spare []pending) []pending {
 	defer q.mu.Unlock()
 	taken := q.waiting
 	q.waiting, q.bytes = spare[:0], 0
+	clear(q.bySender)
 	return taken
 }
 

@@ -1,0 +1,228 @@
+package system_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/ohttp"
+	"github.com/hushgram/hushgram/internal/report"
+	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
+	"github.com/hushgram/hushgram/producers/transport"
+)
+
+// flooder connects from a loopback address other than the honest senders'.
+var flooder = &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+
+func startEveryWay(t *testing.T, metric config.Metric, rateLimit int) *pipeline {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has more than one loopback address by default")
+	}
+	return startPipeline(t, metric, deploy.SandboxOptions{Settings: config.Settings{
+		HTTPListen: system.AnyPort, GatewayListen: system.AnyPort, WebSocketListen: system.AnyPort, MQTTListen: system.AnyPort, RateLimit: rateLimit,
+	}})
+}
+
+func (p *pipeline) deviceToken() string { return testbed.Must(p.Home.Secret(system.DeviceToken)) }
+
+// stall connects, sends some bytes, and then neither writes nor reads.
+func (p *pipeline) stall(dialer *net.Dialer, service system.Service, data ...[]byte) net.Conn {
+	conn, err := dialer.Dial("tcp", testbed.Must(url.Parse(p.URL(service))).Host)
+	testbed.Check(p.t, err)
+	p.t.Cleanup(func() { conn.Close() })
+	for _, part := range data {
+		_, _ = conn.Write(part) // The server may have dropped the connection already.
+	}
+	return conn
+}
+
+func (p *pipeline) postHeader(path, mediaType string, length int) []byte {
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", path, p.deviceToken(), mediaType, length)
+}
+
+func (p *pipeline) way(service system.Service) transport.Options {
+	if service != system.Gateway {
+		return transport.Options{URL: p.URL(service), Token: p.deviceToken()}
+	}
+	response, err := http.Get(p.URL(service))
+	testbed.Check(p.t, err)
+	defer response.Body.Close()
+	return transport.Options{URL: "ohttp+" + p.URL(service), GatewayKeys: testbed.Must(io.ReadAll(response.Body))}
+}
+
+// sendOnce requires that the reports are taken at the first try, a few at a time.
+func (p *pipeline) sendOnce(way transport.Options, reports [][]byte) {
+	p.t.Helper()
+	edge := testbed.Must(transport.Dial(p.ctx, way))
+	defer edge.Close()
+	for few := range slices.Chunk(reports, 10) {
+		if acked, err := edge.Send(p.ctx, few); err != nil || slices.Contains(acked, false) {
+			p.t.Fatalf("%s acknowledged %v: %v", way.URL, acked, err)
+		}
+	}
+}
+
+func liveMiB() int {
+	// The second collection empties the pools of buffers.
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc+stats.StackInuse) >> 20
+}
+
+func TestStalledUploadsTakeLittleMemoryAndLockNobodyOut(t *testing.T) {
+	p := startEveryWay(t, activity, 0)
+	reports, _ := p.seal(20)
+	gateway, before, body := p.way(system.Gateway), liveMiB(), make([]byte, 1<<20)
+	// They come from the honest sender's own address, as they would through a relay.
+	for range 1100 {
+		p.stall(new(net.Dialer), system.HTTP, p.postHeader(report.ReportsPath, report.ListMediaType, len(body)))
+	}
+	for range 400 {
+		p.stall(new(net.Dialer), system.Gateway, p.postHeader("/", ohttp.RequestMediaType, len(body)+1), body)
+	}
+	p.sendOnce(gateway, reports)
+	grown := liveMiB() - before
+	if t.Logf("memory grew by %d MiB", grown); grown > 160 {
+		t.Error("that is too much")
+	}
+	p.sendOnce(p.way(system.HTTP), reports)
+}
+
+func TestDevicesThatReadNothingAreDisconnected(t *testing.T) {
+	large := config.Metric{Name: "large", Epsilon: 2}
+	for range 16_000 {
+		large.Values = append(large.Values, rand.Text())
+	}
+	p := startEveryWay(t, large, 0)
+	before, peak := liveMiB(), 0
+	for range 20 {
+		name := rand.Text()
+		inbox := report.InboxPrefix(name) + ".a"
+		conn := p.stall(flooder, system.Edge, fmt.Appendf(nil, "CONNECT {\"user\":\"device\",\"pass\":%q,\"name\":%q,\"headers\":true,\"verbose\":false}\r\nPING\r\n", p.deviceToken(), name))
+		for heard := make([]byte, 4096); !bytes.Contains(heard, []byte("PONG")); {
+			testbed.Must(conn.Read(heard))
+		}
+		_, _ = fmt.Fprintf(conn, "SUB %s 1\r\n%s", inbox, strings.Repeat("PUB manifest "+inbox+" 0\r\n\r\n", 150))
+		peak = max(peak, liveMiB()-before)
+	}
+	edge := testbed.Must(transport.Dial(p.ctx, p.way(system.Edge)))
+	defer edge.Close()
+	testbed.Must(edge.Manifest(p.ctx))
+	peak = max(peak, liveMiB()-before)
+	if t.Logf("memory grew by %d MiB", peak); peak > 300 {
+		t.Error("that is too much")
+	}
+}
+
+// flood repeats an action on several goroutines until stop is called. It returns once the action has run for the first time.
+func flood(ctx context.Context, goroutines int, action func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	action(ctx)
+	var running sync.WaitGroup
+	for range goroutines {
+		running.Go(func() {
+			for ctx.Err() == nil {
+				action(ctx)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func postFrom(client *http.Client, url, token, mediaType string, bodies ...[]byte) func(context.Context) {
+	return func(ctx context.Context) {
+		for _, body := range bodies {
+			request := testbed.Must(http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body)))
+			// Without a proxy, the edge must ignore the forwarded address.
+			request.Header = http.Header{"Content-Type": {mediaType}, "Authorization": {"Bearer " + token}, "X-Forwarded-For": {"127.0.0.1"}}
+			if response, err := client.Do(request); err == nil {
+				_, _ = io.Copy(io.Discard, response.Body)
+				response.Body.Close()
+			}
+		}
+	}
+}
+
+func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
+	p := startEveryWay(t, activity, 1000)
+	reports, _ := p.seal(1 + 4*100)
+	repeated, honest, junk := reports[0], reports[1:], make([]byte, 100<<10)
+	client := &http.Client{Transport: &http.Transport{DialContext: flooder.DialContext, MaxIdleConnsPerHost: 8}}
+	defer client.CloseIdleConnections()
+	list := append(binary.BigEndian.AppendUint32(nil, uint32(len(repeated))), repeated...)
+	// A report for a version that nobody lists waits at the intake, and so fills a queue.
+	unlisted := slices.Concat(repeated, junk)
+	unlisted[5]++
+	publish := func(service system.Service) func(context.Context) {
+		conn := p.connect(p.URL(service), report.DeviceUser, system.DeviceToken, nats.SetCustomDialer(flooder), nats.Name(rand.Text()), nats.NoReconnect())
+		return func(context.Context) {
+			for i := range 1000 {
+				// Each message claims to come from another connection.
+				_ = conn.PublishRequest(p.subject(), report.InboxPrefix(rand.Text())+".a", [][]byte{repeated, junk[:80]}[min(i%100, 1)])
+			}
+			_ = conn.Publish(p.subject(), unlisted)
+			_ = conn.Flush()
+		}
+	}
+	for i, way := range []struct {
+		service system.Service
+		action  func(context.Context)
+	}{
+		{system.HTTP, postFrom(client, p.URL(system.HTTP)+report.ReportsPath, p.deviceToken(), report.ListMediaType, append(slices.Repeat([][]byte{junk[:80]}, 200), bytes.Repeat(list, 500), list)...)},
+		{system.Gateway, postFrom(client, p.URL(system.Gateway), "", ohttp.RequestMediaType, slices.Repeat([][]byte{junk[:80]}, 1000)...)},
+		{system.Edge, publish(system.Edge)},
+		{system.WebSocket, publish(system.WebSocket)},
+	} {
+		options := p.way(way.service)
+		for range 100 {
+			p.stall(flooder, way.service)
+		}
+		func() {
+			defer flood(p.ctx, 4, way.action)()
+			p.sendOnce(options, honest[i*100:][:100])
+		}()
+	}
+	if final := p.finish(); final.Reports != int64(len(reports)) {
+		t.Errorf("the window has %d reports, and %d were sent", final.Reports, len(reports))
+	}
+	if strings.Contains(p.logs.String(), "127.0.0.2") {
+		t.Error("the log names a sender")
+	}
+}
+
+func TestNoReplySubjectReachesTheLog(t *testing.T) {
+	p := startPipeline(t, activity, deploy.SandboxOptions{})
+	device := p.device(rand.Text())
+	for _, reply := range []string{"_INBOX.alice", "_R_.alice", "_I", "_I.", "_I..alice", "_I.alice."} {
+		testbed.Check(t, device.PublishRequest(p.subject(), reply, nil))
+	}
+	testbed.Check(t, device.Flush())
+	// The intake answers in order.
+	p.expect(report.Malformed, p.subject(), nil)
+	p.expect(report.Malformed, p.subject(), nil)
+	if logged := p.logs.String(); strings.Contains(logged, "alice") || strings.Contains(logged, "Violation") {
+		t.Error("a device wrote to the log")
+	}
+}
