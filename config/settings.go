@@ -27,7 +27,7 @@ type Settings struct {
 	TLSCert     string `yaml:"tls_cert" help:"PEM certificate for every listener"`
 	TLSKey      string `yaml:"tls_key" help:"PEM private key of that certificate"`
 	TLSCA       string `yaml:"tls_ca" help:"PEM authorities to trust in place of the system's"`
-	BehindProxy bool   `yaml:"behind_proxy" help:"allow listeners beyond loopback without TLS, because a proxy provides it"`
+	BehindProxy bool   `yaml:"behind_proxy" help:"allow listeners beyond loopback without TLS, because a proxy provides it, and trust the addresses that it forwards"`
 
 	Data        string        `yaml:"data_dir" help:"folder for the embedded servers and store"`
 	NoFsync     bool          `yaml:"no_fsync" help:"let the edge acknowledge reports before they reach the disk; a power cut may lose them"`

@@ -21,6 +21,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/deploy"
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/ohttp"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/internal/system"
@@ -29,15 +30,18 @@ import (
 )
 
 // flooder connects from a loopback address other than the honest senders'.
-var flooder = &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+var flooder = dialerAt(2)
 
-func startEveryWay(t *testing.T, metric config.Metric, rateLimit int) *pipeline {
+func dialerAt(host byte) *net.Dialer {
+	return &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, host)}}
+}
+
+func startEveryWay(t *testing.T, metric config.Metric, settings config.Settings) *pipeline {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has more than one loopback address by default")
 	}
-	return startPipeline(t, metric, deploy.SandboxOptions{Settings: config.Settings{
-		HTTPListen: system.AnyPort, GatewayListen: system.AnyPort, WebSocketListen: system.AnyPort, MQTTListen: system.AnyPort, RateLimit: rateLimit,
-	}})
+	settings.HTTPListen, settings.GatewayListen, settings.WebSocketListen, settings.MQTTListen = system.AnyPort, system.AnyPort, system.AnyPort, system.AnyPort
+	return startPipeline(t, metric, deploy.SandboxOptions{Settings: settings})
 }
 
 func (p *pipeline) deviceToken() string { return testbed.Must(p.Home.Secret(system.DeviceToken)) }
@@ -89,7 +93,7 @@ func liveMiB() int {
 }
 
 func TestStalledUploadsTakeLittleMemoryAndLockNobodyOut(t *testing.T) {
-	p := startEveryWay(t, activity, 0)
+	p := startEveryWay(t, activity, config.Settings{})
 	reports, _ := p.seal(20)
 	gateway, before, body := p.way(system.Gateway), liveMiB(), make([]byte, 1<<20)
 	// They come from the honest sender's own address, as they would through a relay.
@@ -112,7 +116,7 @@ func TestDevicesThatReadNothingAreDisconnected(t *testing.T) {
 	for range 16_000 {
 		large.Values = append(large.Values, rand.Text())
 	}
-	p := startEveryWay(t, large, 0)
+	p := startEveryWay(t, large, config.Settings{})
 	before, peak := liveMiB(), 0
 	for range 20 {
 		name := rand.Text()
@@ -166,7 +170,7 @@ func postFrom(client *http.Client, url, token, mediaType string, bodies ...[]byt
 }
 
 func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
-	p := startEveryWay(t, activity, 1000)
+	p := startEveryWay(t, activity, config.Settings{RateLimit: 1000})
 	reports, _ := p.seal(1 + 4*100)
 	repeated, honest, junk := reports[0], reports[1:], make([]byte, 100<<10)
 	client := &http.Client{Transport: &http.Transport{DialContext: flooder.DialContext, MaxIdleConnsPerHost: 8}}
@@ -209,6 +213,76 @@ func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
 	}
 	if strings.Contains(p.logs.String(), "127.0.0.2") {
 		t.Error("the log names a sender")
+	}
+}
+
+// proxied connects as a TCP proxy does for a client at 192.0.2.N.
+type proxied byte
+
+func (host proxied) Dial(network, address string) (net.Conn, error) {
+	conn, err := net.Dial(network, address)
+	if err == nil {
+		_, err = fmt.Fprintf(conn, "PROXY TCP4 192.0.2.%d 127.0.0.1 1 1\r\n", host)
+	}
+	return conn, err
+}
+
+func mqttPacket(kind byte, parts ...[]byte) []byte {
+	body := slices.Concat(parts...)
+	return append(binary.AppendUvarint([]byte{kind}, uint64(len(body))), body...)
+}
+
+func mqttString(text string) []byte {
+	return append(binary.BigEndian.AppendUint16(nil, uint16(len(text))), text...)
+}
+
+// publishByMQTT returns once the server has read every copy of a report.
+func (p *pipeline) publishByMQTT(from *net.Dialer, sealed []byte, copies int) {
+	const connect, publish, ping, withPassword = 0x10, 0x30, 0xc0, 0xc2
+	conn := p.stall(from, system.MQTT, mqttPacket(connect,
+		mqttString("MQTT"), []byte{4, withPassword, 0, 0}, mqttString(rand.Text()), mqttString(report.DeviceUser), mqttString(p.deviceToken())))
+	testbed.Must(io.ReadFull(conn, make([]byte, 4)))
+	message := mqttPacket(publish, mqttString(strings.ReplaceAll(p.subject(), ".", "/")), sealed)
+	testbed.Must(conn.Write(append(bytes.Repeat(message, copies), mqttPacket(ping)...)))
+	testbed.Must(io.ReadFull(conn, make([]byte, 2)))
+}
+
+func TestTheEndOfTheStreamIsKeptForLightSenders(t *testing.T) {
+	const streamBytes = 1 << 20
+	metric := activity
+	metric.Release, metric.MinBatch = config.ReleaseFinal, 10
+	p := startEveryWay(t, metric, config.Settings{BehindProxy: true})
+	reports, _ := p.seal(14)
+	repeated, honest := reports[0], reports[10:]
+	testbed.Check(t, p.edge().SetUpEdge(p.ctx, bus.Sizing{MaxBytes: streamBytes}))
+	p.send(append(slices.Repeat([][]byte{repeated}, streamBytes*73/100/len(repeated)), reports[:10]...))
+	testbed.Eventually(t, "a heavy sender is refused", func() bool {
+		return p.offer(p.subject(), slices.Repeat([][]byte{repeated}, 30)...)[29].Reason == "full"
+	})
+
+	byNATS := func(service system.Service, dialer func(byte) nats.CustomDialer) func(byte, []byte, int) {
+		return func(host byte, sealed []byte, copies int) {
+			name := rand.Text()
+			conn := p.connect(p.URL(service), report.DeviceUser, system.DeviceToken,
+				nats.SetCustomDialer(dialer(host)), nats.Name(name), nats.CustomInboxPrefix(report.InboxPrefix(name)))
+			for range copies - 1 {
+				testbed.Check(t, conn.PublishRequest(p.subject(), conn.NewInbox(), sealed))
+			}
+			testbed.Must(conn.RequestWithContext(p.ctx, p.subject(), sealed))
+		}
+	}
+	direct := func(host byte) nats.CustomDialer { return dialerAt(host) }
+	for i, publish := range []func(host byte, sealed []byte, copies int){
+		func(host byte, sealed []byte, copies int) { p.publishByMQTT(dialerAt(host), sealed, copies) },
+		byNATS(system.Edge, direct),
+		byNATS(system.WebSocket, direct),
+		byNATS(system.Edge, func(host byte) nats.CustomDialer { return proxied(host) }),
+	} {
+		publish(byte(10+i), repeated, streamBytes/3/len(repeated))
+		publish(byte(20+i), honest[i], 1)
+	}
+	if final := p.finish(); final.Reports != int64(len(reports)) {
+		t.Errorf("the window has %d reports, and %d were sent", final.Reports, len(reports))
 	}
 }
 

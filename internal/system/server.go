@@ -68,6 +68,8 @@ func (s *System) startEdge() error {
 	if err != nil {
 		return err
 	}
+	// A TCP proxy may then pass on each device's address. NATS has no such option for WebSocket or MQTT.
+	options.ProxyProtocol = settings.BehindProxy
 	if settings.WebSocketListen != "" {
 		at, err := s.Home.checkListener(WebSocket, settings.WebSocketListen)
 		if err != nil {

@@ -22,6 +22,8 @@ spec:
         - name: hushgram
           image: hushgram:local
           env:
+            # Without it, garbage could double what a flood makes the worker hold.
+            - {name: GOMEMLIMIT, value: 440MiB}
             - {name: HUSHGRAM_REPLICAS, value: "3"}
             - {name: HUSHGRAM_HEALTH_LISTEN, value: "0.0.0.0:8472"}
             - {name: HUSHGRAM_TLS_CERT, value: /tls/tls.crt}

@@ -219,7 +219,7 @@ func TestCrowdsAreNeitherTalliedNorTakenWithoutAShuffler(t *testing.T) {
 	r.expect(post(report.MediaType, r.reportOf(1, time.Now())), http.StatusNoContent)
 	r.expect(post(report.MediaType, r.sealed), http.StatusNoContent)
 	families, err := r.registry.Gather()
-	if err != nil || len(families) != 1 || families[0].GetMetric()[0].GetCounter().GetValue() != 1 {
+	if err != nil || len(families) != 2 || families[1].GetMetric()[0].GetCounter().GetValue() != 1 {
 		t.Errorf("the series are %v, %v", families, err)
 	}
 }
