@@ -132,7 +132,7 @@ func TestDevicesThatReadNothingAreDisconnected(t *testing.T) {
 	defer edge.Close()
 	testbed.Must(edge.Manifest(p.ctx))
 	peak = max(peak, liveMiB()-before)
-	if t.Logf("memory grew by %d MiB", peak); peak > 300 {
+	if t.Logf("memory grew by %d MiB", peak); peak > 200 {
 		t.Error("that is too much")
 	}
 }

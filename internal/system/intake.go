@@ -40,6 +40,9 @@ func (s *System) startIntake() error {
 
 	s.devices = devices
 	byNATS := ingress.NewNATS(in)
+	if s.evictor != nil {
+		byNATS.Congested = s.evictor.Congested
+	}
 	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS)); err != nil {
 		return err
 	}

@@ -88,8 +88,9 @@ func (s *System) startEdge() error {
 	if err != nil {
 		return err
 	}
+	s.evictor = gate.NewEvictor(s.edge.current.Load, options.MaxConn)
 	s.workers.Go(func() error {
-		gate.Evict(s.ctx, s.edge.current.Load, options.MaxConn)
+		s.evictor.Run(s.ctx)
 		return nil
 	})
 	s.Home.Settings.EdgeURL = s.listening(Edge, s.edge.ClientURL())

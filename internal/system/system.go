@@ -21,6 +21,7 @@ import (
 	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/pass/issuer"
 	"github.com/hushgram/hushgram/internal/policy"
+	"github.com/hushgram/hushgram/internal/relay/gate"
 )
 
 // Roles say what runs in a process.
@@ -75,6 +76,7 @@ type System struct {
 	issuer     *issuer.Issuer
 	urls       map[Service]string
 	checks     []func() error
+	evictor    *gate.Evictor
 	// devices is the intake's connection to the devices' account.
 	devices *bus.Conn
 	// guard is shared by the HTTP listeners, so that its limits are the whole process's.

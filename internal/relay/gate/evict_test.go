@@ -38,7 +38,7 @@ func TestNearTheLimitTheHeaviestSenderLosesItsConnections(t *testing.T) {
 		defer silent.Close()
 	}
 	testbed.Eventually(t, "all are connected", func() bool { return edge.NumClients() == 22 })
-	evictOnce(edge, 5)
+	NewEvictor(func() *server.Server { return edge }, 5).evict()
 	testbed.Eventually(t, "five devices and the relay are left", func() bool { return edge.NumClients() == 6 })
 	for _, conn := range kept {
 		testbed.Check(t, conn.Flush())

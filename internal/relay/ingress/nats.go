@@ -26,8 +26,8 @@ const (
 	manifestPieceSize = report.MaxSize
 	maxReplyLength    = 256
 	// NATS keeps a copy of each answer until its device reads it, so this also limits how fast that memory grows.
-	manifestBytesPerSecond = 128 << 20
-	leastManifestCost      = 4 << 10
+	manifestBytesPerSecond, congestedBytesPerSecond = 128 << 20, 4 << 20
+	leastManifestCost                               = 4 << 10
 
 	// The NATS client drops anybody's messages once 64 MiB or 500,000 wait for one subscription. From
 	// these marks on, heavy senders get no answer, which is far quicker than a refusal.
@@ -37,9 +37,12 @@ const (
 
 // NATS is the way in for NATS, WebSocket and MQTT clients, which all publish to the edge's server.
 type NATS struct {
-	intake                *intake.Intake
-	inboxes               inboxes
-	manifests, backlogged *fair.Rate
+	// Congested, if set, is told the size of each piece of the manifest that is due. While it reports true, far fewer are sent.
+	Congested func(sent int) bool
+
+	intake                                    *intake.Intake
+	inboxes                                   inboxes
+	manifests, congestedManifests, backlogged *fair.Rate
 	// ack is the same for every report until the time in it changes.
 	ack atomic.Pointer[encodedAck]
 }
@@ -51,7 +54,10 @@ type encodedAck struct {
 
 // NewNATS prepares the way in, without using the network.
 func NewNATS(in *intake.Intake) *NATS {
-	return &NATS{intake: in, manifests: fair.NewRate(manifestBytesPerSecond), backlogged: fair.NewRate(backlogReportsPerSecond)}
+	return &NATS{
+		intake: in, backlogged: fair.NewRate(backlogReportsPerSecond),
+		manifests: fair.NewRate(manifestBytesPerSecond), congestedManifests: fair.NewRate(congestedBytesPerSecond),
+	}
 }
 
 // origin is who sent a message, and where its answer may go. That is empty if it may get none.
@@ -125,7 +131,7 @@ func (n *NATS) giveManifest(ctx context.Context, request *nats.Msg, from origin)
 	offset, _ := strconv.Atoi(string(request.Data))
 	rest := signed[min(max(offset, 0), len(signed)):]
 	piece := rest[:min(len(rest), manifestPieceSize)]
-	if !n.manifests.Allow(from.sender, max(len(piece), leastManifestCost)) {
+	if !n.maySend(from.sender, len(piece)) {
 		signed, piece = nil, nil
 	}
 	// A size of zero says that there is no manifest to give now. A device that gets no answer asks again.
@@ -136,6 +142,14 @@ func (n *NATS) giveManifest(ctx context.Context, request *nats.Msg, from origin)
 		},
 		Data: piece,
 	})
+}
+
+func (n *NATS) maySend(sender fair.Sender, size int) bool {
+	cost := max(size, leastManifestCost)
+	if !n.manifests.Allow(sender, cost) {
+		return false
+	}
+	return n.Congested == nil || !n.Congested(size) || n.congestedManifests.Allow(sender, cost)
 }
 
 // replyUnder returns a message's reply subject if it is well formed and has a prefix. NATS does not check it
