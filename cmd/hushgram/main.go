@@ -72,8 +72,8 @@ variable: --edge-url is HUSHGRAM_EDGE_URL.`,
 	}{
 		{"Try it:", []*cobra.Command{demoCommand(), simulateCommand(), planCommand(), auditCommand()}},
 		{"Run it:", append([]*cobra.Command{initCommand(), serveCommand()}, partCommands()...)},
-		{"Report and read:", []*cobra.Command{sendCommand(), watchCommand(), exportCommand(), compareCommand()}},
-		{"Change a running system:", []*cobra.Command{metricsCommand(), publishCommand(), retireCommand(), closeCommand(), manifestCommand(), pinCommand(), keysCommand(), backupCommand(), restoreCommand()}},
+		{"Report and read:", []*cobra.Command{sendCommand(), watchCommand(), exportCommand(), compareCommand(), usageCommand()}},
+		{"Change a running system:", []*cobra.Command{metricsCommand(), publishCommand(), retireCommand(), closeCommand(), manifestCommand(), pinCommand(), generateCommand(), keysCommand(), backupCommand(), restoreCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

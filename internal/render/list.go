@@ -1,26 +1,27 @@
 package render
 
 import (
-	"bufio"
 	"io"
 	"strings"
 	"unicode"
 
+	"github.com/hushgram/hushgram/internal/table"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// WriteList prints the values that a histogram detected, one a line, as a metric's values_file or
+// WriteList prints the values that a histogram detected, as a metric's values_file or
 // candidates_file takes them. It leaves out, and counts, those that a line cannot hold as they are.
 func WriteList(w io.Writer, h *histogram.Histogram) (leftOut int, err error) {
-	out := bufio.NewWriter(w)
+	var listed []string
 	for _, value := range h.Values {
 		switch text := value.Value; {
 		case !value.Detected:
 		case text == "" || text != strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) || strings.ContainsFunc(text, unicode.IsControl):
 			leftOut++
 		default:
-			_, _ = out.WriteString(text + "\n") // Flush reports a failure
+			listed = append(listed, text)
 		}
 	}
-	return leftOut, out.Flush()
+	_, err = io.WriteString(w, table.FormatList(listed))
+	return leftOut, err
 }

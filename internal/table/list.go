@@ -157,3 +157,18 @@ func (c *counter) addLines(text *lines) error {
 	}
 	return nil
 }
+
+// FormatList writes values as [ReadList] reads them: one a line, or as a JSON array if such lines could be misread.
+func FormatList(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	plain := strings.Join(values, "\n") + "\n"
+	read := counter{maxBytes: MaxListBytes}
+	err := read.addLines(newLines(bufio.NewReader(strings.NewReader(plain))))
+	if err == nil && len(read.counts) == len(values) && !jsonArray.MatchString(plain) {
+		return plain
+	}
+	array, _ := json.MarshalIndent(values, "", "  ") // Strings always encode.
+	return string(array) + "\n"
+}
