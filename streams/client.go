@@ -72,7 +72,7 @@ func (c *Client) Windows(ctx context.Context, metric string, from, to time.Time)
 	}
 	var windows []Window
 	for _, key := range keys {
-		if window, ok := bus.ParseMetricWindow(key); ok && window.EndTime().After(from) && (to.IsZero() || window.StartTime().Before(to)) {
+		if window, ok := bus.ParseMetricWindow(key); ok && window.Overlaps(from, to) {
 			windows = append(windows, window)
 		}
 	}
@@ -153,7 +153,7 @@ func (c *Client) Estimate(ctx context.Context, windows []Window, options histogr
 	if err != nil {
 		return nil, err
 	}
-	lost, err := c.lostBetween(ctx, windows)
+	lost, err := c.results.LostBetween(ctx, windows)
 	sum.Incomplete = sum.Incomplete || lost
 	return sum, err
 }
@@ -175,7 +175,7 @@ func (c *Client) Compare(ctx context.Context, a, b []Window, question histogram.
 		return nil, err
 	}
 	for _, windows := range [][]Window{a, b} {
-		lost, err := c.lostBetween(ctx, windows)
+		lost, err := c.results.LostBetween(ctx, windows)
 		if err != nil {
 			return nil, err
 		}
@@ -193,20 +193,6 @@ func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tall
 		}
 	}
 	return tallies, nil
-}
-
-// lostBetween reports whether the windows have a gap in which damage may have taken a whole result.
-func (c *Client) lostBetween(ctx context.Context, windows []Window) (bool, error) {
-	windows = slices.SortedFunc(slices.Values(windows), func(a, b Window) int { return cmp.Compare(a.Start, b.Start) })
-	covered := windows[0].End
-	for _, window := range windows {
-		if window.Start > covered {
-			state, err := c.results.State(ctx, "")
-			return slices.ContainsFunc(state.Losses, func(loss bus.Loss) bool { return loss.To.Unix() >= covered }), err
-		}
-		covered = max(covered, window.End)
-	}
-	return false, nil
 }
 
 // Manifest returns the collector's current manifest, if the signer signed it.

@@ -92,7 +92,7 @@ func (p *project) open() (system.Home, *projectfile.Project, error) {
 	pathErr, ok := errors.AsType[*fs.PathError](err)
 	missing := ok && pathErr.Path == p.path() && errors.Is(err, fs.ErrNotExist)
 	if err == nil {
-		home.Settings = file.Settings
+		home.Settings, home.AppCaps = file.Settings, file.Caps
 	} else if p.file != "" || !missing {
 		return home, nil, err
 	}

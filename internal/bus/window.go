@@ -1,7 +1,10 @@
 package bus
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +37,28 @@ func (w MetricWindow) StartTime() time.Time { return time.Unix(w.Start, 0).UTC()
 
 // EndTime is End in UTC.
 func (w MetricWindow) EndTime() time.Time { return time.Unix(w.End, 0).UTC() }
+
+// Overlaps reports whether the window overlaps [from, to). A zero time leaves that side open.
+func (w MetricWindow) Overlaps(from, to time.Time) bool {
+	return w.EndTime().After(from) && (to.IsZero() || w.StartTime().Before(to))
+}
+
+// LostBetween reports whether windows of the results have a gap in which damage may have taken a whole result.
+func (s DocumentStore) LostBetween(ctx context.Context, windows []MetricWindow) (bool, error) {
+	if len(windows) == 0 {
+		return false, nil
+	}
+	windows = slices.SortedFunc(slices.Values(windows), func(a, b MetricWindow) int { return cmp.Compare(a.Start, b.Start) })
+	covered := windows[0].End
+	for _, window := range windows {
+		if window.Start > covered {
+			state, err := s.State(ctx, "")
+			return slices.ContainsFunc(state.Losses, func(loss Loss) bool { return loss.To.Unix() >= covered }), err
+		}
+		covered = max(covered, window.End)
+	}
+	return false, nil
+}
 
 // ParseMetricWindow reads the metric window that a document's key ends with.
 func ParseMetricWindow(key string) (MetricWindow, bool) {

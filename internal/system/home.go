@@ -10,6 +10,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/keystore"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/textfile"
 )
 
@@ -82,6 +83,8 @@ type Home struct {
 	Settings config.Settings
 	// Accounts is needed only to start an embedded server.
 	Accounts Accounts
+	// AppCaps repeats the caps that the app sets, for the page's audit. It is nil for the defaults.
+	AppCaps *policy.Caps
 }
 
 // Path locates a file, or a path from the settings.

@@ -12,7 +12,9 @@ import (
 
 	"github.com/hushgram/hushgram/internal/aggregator/dashboard"
 	"github.com/hushgram/hushgram/internal/aggregator/gateway"
+	"github.com/hushgram/hushgram/internal/audit"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/policy"
 	"github.com/hushgram/hushgram/internal/relay"
 	"github.com/hushgram/hushgram/internal/relay/ingress"
 	"github.com/hushgram/hushgram/internal/relay/intake"
@@ -86,7 +88,10 @@ func (s *System) servePage() error {
 	if err := cmp.Or(signerErr, tokenErr, coreErr); err != nil {
 		return err
 	}
-	handler, err := dashboard.New(s.ctx, dashboard.Options{Core: core, Signer: signer, Token: token, Ready: s.Ready})
+	handler, err := dashboard.New(s.ctx, dashboard.Options{
+		Core: core, Signer: signer, Token: token, Ready: s.Ready,
+		Deployment: audit.Deployment{Apart: !s.runsShuffle(), Caps: audit.Caps(cmp.Or(s.Home.AppCaps, new(policy.Caps)).WithDefaults())},
+	})
 	if err != nil {
 		return err
 	}

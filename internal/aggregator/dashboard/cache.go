@@ -6,90 +6,83 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/hushgram/hushgram/streams"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 const (
-	// This is about 250 MB. A single larger histogram is still cached, alone.
-	maxCachedCells = 2_000_000
-	// A histogram with few values still takes room.
-	overheadCells = 100
+	// A single larger entry is still cached, alone.
+	maxCachedBytes = 256 << 20
 	// Aggregators publish a live window about this often.
-	liveResultLifetime = time.Second
-	maxReads           = 4
+	liveLifetime = time.Second
 )
 
-// cache keeps decoded histograms, so that a search or a trend need not fetch them again. They are
-// shared, and nobody may change them.
+// cache keeps what was read or worked out, within a bound on memory. Its values are shared, and nobody may change them.
 type cache struct {
-	client *streams.Client
-	reads  *semaphore.Weighted
-
 	mu      sync.Mutex
-	entries map[streams.Window]cached
-	cells   int
+	entries map[any]cacheEntry
+	bytes   int
 }
 
-type cached struct {
-	*histogram.Histogram
-	read  time.Time
-	cells int
+type cacheEntry struct {
+	value any
+	bytes int
+	// A final entry never changes, and any other lasts for liveLifetime.
+	final  bool
+	stored time.Time
+	// An entry never replaces one of a later revision.
+	revision uint64
 }
 
-func newCache(client *streams.Client) *cache {
-	return &cache{client: client, reads: semaphore.NewWeighted(maxReads), entries: map[streams.Window]cached{}}
+// cached returns the value under a key, or else computes it. The limit bounds how many are computed
+// at once, and a caller that had to wait takes the value that another has computed meanwhile.
+func cached[T any](ctx context.Context, c *cache, key any, limit *semaphore.Weighted, compute func() (cacheEntry, error)) (value T, _ error) {
+	if known, found := c.get(key).(T); found {
+		return known, nil
+	}
+	if err := limit.Acquire(ctx, 1); err != nil {
+		return value, err
+	}
+	defer limit.Release(1)
+	if known, found := c.get(key).(T); found {
+		return known, nil
+	}
+	entry, err := compute()
+	if err != nil {
+		return value, err
+	}
+	c.put(key, entry)
+	return entry.value.(T), nil
 }
 
-func (c *cache) get(ctx context.Context, window streams.Window) (*histogram.Histogram, error) {
-	if h := c.fresh(window); h != nil {
-		return h, nil
-	}
-	if err := c.reads.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.reads.Release(1)
-	if h := c.fresh(window); h != nil {
-		return h, nil
-	}
-	h, err := c.client.Histogram(ctx, window)
-	if err == nil {
-		c.put(h)
-	}
-	return h, err
-}
-
-func (c *cache) fresh(window streams.Window) *histogram.Histogram {
+// get returns nil if the key has no entry that is still good.
+func (c *cache) get(key any) any {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry, found := c.entries[window]; found && (entry.Final || time.Since(entry.read) < liveResultLifetime) {
-		return entry.Histogram
+	if entry := c.entries[key]; entry.final || time.Since(entry.stored) < liveLifetime {
+		return entry.value
 	}
 	return nil
 }
 
-func (c *cache) put(h *histogram.Histogram) {
+func (c *cache) put(key any, entry cacheEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	window := windowOf(h)
-	if old, found := c.entries[window]; found && old.Revision > h.Revision {
+	if c.entries[key].revision > entry.revision {
 		return
 	}
-	c.drop(window)
-	entry := cached{Histogram: h, read: time.Now(), cells: overheadCells + len(h.Values)*(1+len(h.Groups))}
+	c.drop(key)
 	// Evicting at random suits a trend, which reads more windows than fit in the same order each time.
 	for other := range c.entries {
-		if c.cells+entry.cells <= maxCachedCells {
+		if c.bytes+entry.bytes <= maxCachedBytes {
 			break
 		}
 		c.drop(other)
 	}
-	c.entries[window] = entry
-	c.cells += entry.cells
+	entry.stored = time.Now()
+	c.entries[key] = entry
+	c.bytes += entry.bytes
 }
 
-func (c *cache) drop(window streams.Window) {
-	c.cells -= c.entries[window].cells
-	delete(c.entries, window)
+func (c *cache) drop(key any) {
+	c.bytes -= c.entries[key].bytes
+	delete(c.entries, key)
 }

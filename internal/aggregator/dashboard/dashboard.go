@@ -1,5 +1,5 @@
 // Package dashboard shows results over HTTP: a page, a JSON API with server-sent events, CSV, and
-// Prometheus series. It reads only published histograms and the workers' heartbeats.
+// Prometheus series. It reads only published results and the workers' heartbeats.
 //
 // Begin with [New]. docs/analysts.md describes the API.
 package dashboard
@@ -16,8 +16,9 @@ import (
 	"strings"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/audit"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 //go:embed page
@@ -36,17 +37,19 @@ type Options struct {
 	Token string
 	// Ready, if set, says whether the process that serves the page can do its work.
 	Ready func() error
+	// Deployment is what the audit says besides the metrics.
+	Deployment audit.Deployment
 }
 
 type dashboard struct {
-	token   string
-	ready   func() error
-	client  *streams.Client
-	control *bus.Control
-	results bus.DocumentStore
-	status  bus.DocumentStore
-	cache   *cache
-	feeds   *feeds
+	token      string
+	ready      func() error
+	deployment audit.Deployment
+	control    *bus.Control
+	status     bus.DocumentStore
+	reader     *reader
+	index      *index
+	feeds      *feeds
 }
 
 // New returns the handler of the page and the API. Event streams end with the context.
@@ -58,26 +61,22 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := streams.NewClient(options.Core)
+	reader := newReader(options.Core)
 	d := &dashboard{
-		token: options.Token, ready: options.Ready, client: client, control: bus.NewControl(options.Core, options.Signer),
-		results: options.Core.Documents(bus.ResultsStream), status: options.Core.Documents(bus.StatusStream), cache: newCache(client),
+		token: options.Token, ready: options.Ready, deployment: options.Deployment,
+		control: bus.NewControl(options.Core, options.Signer), status: options.Core.Documents(bus.StatusStream), reader: reader,
+		index: &index{client: reader.client, results: reader.results, byMetric: map[string]listing{}},
+		feeds: &feeds{ctx: ctx, client: reader.client, cache: reader.cache, byMetric: map[string]*feed{}},
 	}
-	d.feeds = &feeds{ctx: ctx, client: client, cache: d.cache, byMetric: map[string]*feed{}}
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
-	for path, serve := range map[string]endpoint{
-		"/api/v1/health":                     d.serveHealth,
-		"/api/v1/metrics":                    d.serveMetrics,
-		"/api/v1/metrics/{metric}/windows":   d.serveWindows,
-		"/api/v1/metrics/{metric}/histogram": d.serveHistogram,
-		"/api/v1/metrics/{metric}/events":    d.serveEvents,
-		"/api/v1/metrics/{metric}/trend":     d.serveTrend,
-		"/metrics":                           d.serveSeries,
-	} {
-		mux.Handle("GET "+path, d.authorized(serve))
+	for _, route := range d.routes() {
+		mux.HandleFunc("GET "+route.path, func(w http.ResponseWriter, r *http.Request) { writeError(w, d.serve(route, w, r)) })
 	}
+	mux.HandleFunc("GET "+apiRoot, func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, notFoundf("there is no path %.200q; openapi.json lists them all", r.URL.Path))
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -86,9 +85,6 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 		mux.ServeHTTP(w, r)
 	}), nil
 }
-
-// endpoint handles one path of the API. It returns an error only if it has written nothing.
-type endpoint func(http.ResponseWriter, *http.Request) error
 
 // statusError is an error with a status of its own. Any other error is reported as a 503.
 type statusError struct {
@@ -102,28 +98,48 @@ func statusErrorf(status int, format string, args ...any) error {
 	return &statusError{status, fmt.Sprintf(format, args...)}
 }
 
-// authorized checks the analyst's token before it calls serve, and writes any error as JSON.
-func (d *dashboard) authorized(serve endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var err error
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(d.token)) == 1 {
-			err = serve(w, r)
-		} else {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			err = statusErrorf(http.StatusUnauthorized, "the analyst's token is missing or wrong; send it as Authorization: Bearer TOKEN")
-		}
-		if err == nil {
-			return
-		}
-		response, known := errors.AsType[*statusError](err)
-		if !known {
-			response = &statusError{http.StatusServiceUnavailable, fmt.Sprintf("cannot read results (%v); try again", err)}
-		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(response.status)
-		_ = json.NewEncoder(w).Encode(response)
+func badRequestf(format string, args ...any) error {
+	return statusErrorf(http.StatusBadRequest, format, args...)
+}
+
+func notFoundf(format string, args ...any) error {
+	return statusErrorf(http.StatusNotFound, format, args...)
+}
+
+// serve checks the analyst's token and the parameters before it calls the route.
+func (d *dashboard) serve(route route, w http.ResponseWriter, r *http.Request) error {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(token), []byte(d.token)) != 1 {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		return statusErrorf(http.StatusUnauthorized, "the analyst's token is missing or wrong; send it as Authorization: Bearer TOKEN")
 	}
+	checked, err := newRequest(r, route.parameters)
+	if err != nil {
+		return err
+	}
+	err = route.serve(w, checked)
+	switch {
+	case errors.Is(err, histogram.ErrBadQuestion):
+		return badRequestf("%v", err)
+	case errors.Is(err, bus.ErrNotFound):
+		d.index.forget(checked.metric)
+		return notFoundf("a window has just passed its retention; ask again, or choose later ones")
+	}
+	return err
+}
+
+// writeError writes an error as JSON, and does nothing for nil.
+func writeError(w http.ResponseWriter, err error) {
+	if err == nil {
+		return
+	}
+	response, known := errors.AsType[*statusError](err)
+	if !known {
+		response = &statusError{http.StatusServiceUnavailable, fmt.Sprintf("cannot read results (%v); try again", err)}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(response.status)
+	_ = json.NewEncoder(w).Encode(response)
 }
 
 func writeJSON[Body any](w http.ResponseWriter, body Body) error {

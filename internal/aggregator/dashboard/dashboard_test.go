@@ -213,7 +213,7 @@ func TestValuesStayText(t *testing.T) {
 	if len(points) != 2 || points[1].Values[0].Value != "<script>" {
 		t.Errorf("the trend is %+v", points)
 	}
-	for _, query := range []string{"value=%3Cscript%3E", "value=unlisted", "value=%3D1%2B1&windows=1&width=1"} {
+	for _, query := range []string{"value=%3Cscript%3E", "value=x", "value=%3D1%2B1&windows=1&width=1"} {
 		chart := r.text(a + "trend?format=svg&" + query)
 		if err := xml.Unmarshal([]byte(chart), new(struct{})); err != nil || strings.Contains(chart, "script") || strings.Contains(chart, "NaN") {
 			t.Errorf("%s is drawn as %s, %v", query, chart, err)

@@ -125,8 +125,8 @@ func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 		if err != nil {
 			return
 		}
-		fs.cache.put(h)
-		data, err := json.Marshal(newExcerpt(h, "", eventValues))
+		fs.cache.put(histogramKey(windowOf(h)), histogramEntry(h))
+		data, err := json.Marshal(newExcerpt(h, selection{top: eventValues}))
 		if err != nil {
 			return
 		}
@@ -134,11 +134,11 @@ func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 	}
 }
 
-func (d *dashboard) serveEvents(w http.ResponseWriter, r *http.Request) error {
+func (d *dashboard) serveEvents(w http.ResponseWriter, r request) error {
 	if _, err := d.windows(r); err != nil {
 		return err
 	}
-	f, leave, err := d.feeds.join(r.PathValue("metric"))
+	f, leave, err := d.feeds.join(r.metric)
 	if err != nil {
 		return err
 	}

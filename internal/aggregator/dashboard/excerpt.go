@@ -1,12 +1,12 @@
 package dashboard
 
 import (
-	"math"
-	"net/http"
+	"cmp"
 	"slices"
 	"strings"
 
 	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
@@ -16,7 +16,11 @@ import (
 // excerpt is the API's form of a histogram: the values that were asked for, and how many others there are.
 type excerpt struct {
 	histogram.Histogram
-	Window string `json:"window"`
+	// Window is the id of the window. A sum of several has none, and Windows says how many it adds up.
+	Window  string `json:"window,omitempty"`
+	Windows int    `json:"windows"`
+	// Group names the group that the values and the summary belong to.
+	Group string `json:"group,omitempty"`
 	// Listed counts the values before the search, and Matches those after it.
 	Listed        int    `json:"listed"`
 	Matches       int    `json:"matches"`
@@ -25,49 +29,76 @@ type excerpt struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
+// selection says what to keep of a histogram. Its zero value keeps all.
+type selection struct {
+	search string
+	// top keeps this many of the largest values and groups, and in the groups only groupValues.
+	top         int
+	groupValues []string
+}
+
 func windowOf(h *histogram.Histogram) streams.Window {
 	return streams.Window{Metric: h.Metric, Start: h.WindowStart.Unix(), End: h.WindowEnd.Unix()}
 }
 
-// newExcerpt keeps the top largest of the values that contain the search text, in any case. With
-// a top other than math.MaxInt it also keeps that many groups, with their totals alone.
-func newExcerpt(whole *histogram.Histogram, search string, top int) excerpt {
-	e := excerpt{Histogram: *whole, Window: windowOf(whole).Period(), Listed: len(whole.Values), GuaranteeText: whole.Guarantee.String()}
-	e.Notes = render.Notes(whole)
-	if search != "" {
-		fold := cases.Fold()
-		search = fold.String(search)
-		e.Values = slices.DeleteFunc(slices.Clone(e.Values), func(v histogram.Value) bool { return !strings.Contains(fold.String(v.Value), search) })
+func newExcerpt(whole *histogram.Histogram, keep selection) excerpt {
+	e := excerpt{
+		Histogram: *whole, Window: windowOf(whole).Period(), Windows: 1, Listed: len(whole.Values),
+		GuaranteeText: whole.Guarantee.String(), Notes: render.Notes(whole),
 	}
-	e.Matches = len(e.Values)
-	if top != math.MaxInt {
-		totals := make([]histogram.Group, len(e.Groups))
+	exact, others := search(whole.Values, keep.search)
+	e.Matches = len(exact) + len(others)
+	if keep.top > 0 {
+		exact = exact[:min(len(exact), keep.top)]
+		others = largest(others, keep.top-len(exact), func(v histogram.Value) float64 { return v.Estimate })
+		e.Groups = largest(e.Groups, keep.top, func(g histogram.Group) float64 { return g.Total.Estimate })
+	}
+	e.Values = append(append([]histogram.Value{}, exact...), others...)
+	e.Truncated = e.Truncated || len(e.Values) < e.Listed || len(e.Groups) < len(whole.Groups)
+	if keep.top > 0 || keep.groupValues != nil {
+		e.Groups = slices.Clone(e.Groups)
 		for i, group := range e.Groups {
-			totals[i] = histogram.Group{Dimensions: group.Dimensions, Total: group.Total, Values: []histogram.Value{}}
+			e.Groups[i].Values, e.Groups[i].Other = valuesNamed(group.Values, keep.groupValues), nil
+			e.Truncated = e.Truncated || len(e.Groups[i].Values) < len(group.Values) || group.Other != nil
 		}
-		e.Values = (&histogram.Histogram{Values: e.Values}).Top(top).Values
-		e.Groups = (&histogram.Histogram{Groups: totals}).Top(top).Groups
-		e.Truncated = len(totals) > 0
 	}
-	if e.Values == nil {
-		e.Values = []histogram.Value{}
-	}
-	e.Truncated = e.Truncated || len(e.Values) < e.Listed
 	return e
 }
 
-// selectGroup puts one group's values in place of those of all groups together. A group is
-// named as in CSV, "os=linux;version=2", where a catch-all is empty.
-func selectGroup(whole *histogram.Histogram, name string) (*histogram.Histogram, error) {
-	if name == "" || whole.TooSmall {
-		return whole, nil
+// search finds the values that equal a text and those that only contain it, in any case, spacing
+// or Unicode form. Of the equal ones, those written most like the text come first.
+func search(values []histogram.Value, text string) (exact, others []histogram.Value) {
+	if text == "" {
+		return nil, values
 	}
-	for _, group := range whole.Groups {
-		if whole.GroupName(&group) == name {
-			part := *whole
-			part.Values, part.Other, part.Summary = group.Values, group.Other, group.Summary
-			return &part, nil
+	fold := cases.Fold()
+	plain := func(s string) string { return strings.Join(strings.Fields(norm.NFKC.String(s)), " ") }
+	folded := func(s string) string { return norm.NFKC.String(fold.String(plain(s))) }
+	wanted := folded(text)
+	for _, v := range values {
+		if name := folded(v.Value); name == wanted {
+			exact = append(exact, v)
+		} else if strings.Contains(name, wanted) {
+			others = append(others, v)
 		}
 	}
-	return nil, statusErrorf(http.StatusNotFound, "this window has no group %.200q; write NAME=VALUE for each dimension, with semicolons between", name)
+	likeness := func(v histogram.Value) float64 { return oneIf(v.Value == text) + oneIf(plain(v.Value) == plain(text)) }
+	slices.SortStableFunc(exact, func(a, b histogram.Value) int { return cmp.Compare(likeness(b), likeness(a)) })
+	return exact, others
+}
+
+// largest keeps the n largest items, in their order. Unlike [histogram.Histogram.Top], it has no limit on bytes.
+func largest[T any](items []T, n int, size func(T) float64) (kept []T) {
+	if len(items) <= n {
+		return items
+	}
+	order := make([]int, len(items))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(size(items[b]), size(items[a])), a-b) })
+	for _, i := range slices.Sorted(slices.Values(order[:n])) {
+		kept = append(kept, items[i])
+	}
+	return kept
 }

@@ -27,7 +27,7 @@ type sourceHealth struct {
 	OK         bool    `json:"ok"`
 }
 
-func (d *dashboard) serveHealth(w http.ResponseWriter, r *http.Request) error {
+func (d *dashboard) serveHealth(w http.ResponseWriter, r request) error {
 	keys, stream, err := d.status.Keys(r.Context(), ">")
 	if err != nil {
 		return err

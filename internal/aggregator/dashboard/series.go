@@ -3,18 +3,15 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/streams"
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -35,47 +32,49 @@ type result struct {
 
 // serveSeries gives results to Prometheus. They need the analyst's token, so they cannot be on a
 // worker's own /metrics, which asks for none.
-func (d *dashboard) serveSeries(w http.ResponseWriter, r *http.Request) error {
-	current, err := d.control.Refresh(r.Context())
+func (d *dashboard) serveSeries(w http.ResponseWriter, r request) error {
+	versions, err := d.newestVersions(r.Context())
 	if err != nil {
 		return err
 	}
-	metrics := current.Manifest.Metrics()
-	series := newSeries(2 * len(metrics))
-	for _, metric := range metrics {
-		windows, err := d.scrapedWindows(r.Context(), metric)
+	series := newSeries(2 * len(versions))
+	// Only a few metrics' histograms are in memory at once.
+	for some := range slices.Chunk(versions, maxReads) {
+		results, err := inParallel(r.Context(), some, d.scrapedResults)
 		if err != nil {
 			return err
 		}
-		for label, window := range windows {
-			h, err := d.cache.get(r.Context(), window)
-			if errors.Is(err, bus.ErrNotFound) {
-				continue
-			}
-			if err != nil {
-				return err
-			}
-			series.add(result{h, label})
+		for _, result := range slices.Concat(results...) {
+			series.add(result)
 		}
 	}
-	promhttp.HandlerFor(series.registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	promhttp.HandlerFor(series.registry, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return nil
 }
 
-// scrapedWindows finds a metric's newest window, and its newest final one.
-func (d *dashboard) scrapedWindows(ctx context.Context, metric string) (map[string]streams.Window, error) {
-	windows, err := d.client.Windows(ctx, metric, time.Time{}, time.Time{})
-	if err != nil || len(windows) == 0 {
+// scrapedResults finds a metric's newest window, and its newest final one.
+func (d *dashboard) scrapedResults(ctx context.Context, version *config.Version) (results []result, _ error) {
+	windows, err := d.index.windows(ctx, version.Name)
+	if err != nil {
 		return nil, err
 	}
-	chosen := map[string]streams.Window{"latest": windows[len(windows)-1]}
-	finals, _, err := d.results.Keys(ctx, bus.FinalKey(metric, "*"))
-	for _, key := range finals {
-		if window, ok := bus.ParseMetricWindow(key); ok && window.Start >= chosen["final"].Start {
-			chosen["final"] = window
+	for i, window := range slices.Backward(windows) {
+		h, err := d.reader.preview(ctx, window)
+		isLatest := i == len(windows)-1
+		if err == nil && h.Truncated && (isLatest || h.Final) {
+			h, err = d.reader.histogram(ctx, window)
+		}
+		if err != nil {
+			return results, d.unlessGone(version.Name, err)
+		}
+		if isLatest {
+			results = append(results, result{h, "latest"})
+		}
+		if h.Final {
+			return append(results, result{h, "final"}), nil
 		}
 	}
-	return chosen, err
+	return results, nil
 }
 
 // series builds one scrape. A gauge is registered when it is first set.

@@ -1,0 +1,103 @@
+package dashboard
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+// parseGroup reads a group as a CSV names it, "os=linux;version=2", where a catch-all is empty.
+func parseGroup(name string) (map[string]string, error) {
+	if name == "" {
+		return nil, nil
+	}
+	group, last := map[string]string{}, ""
+	for piece := range strings.SplitSeq(name, ";") {
+		dimension, value, isPair := strings.Cut(piece, "=")
+		_, repeated := group[dimension]
+		switch {
+		case isPair && !repeated:
+			group[dimension], last = value, dimension
+		case !isPair && last != "":
+			group[last] += ";" + piece // The semicolon was part of a value.
+		default:
+			return nil, badRequestf("cannot read the group %.200q; write NAME=VALUE once for each dimension, with semicolons between", name)
+		}
+	}
+	return group, nil
+}
+
+// findGroup returns nil if the histogram has no such group. The dimensions may come in any order.
+func findGroup(h *histogram.Histogram, name string) *histogram.Group {
+	wanted, _ := parseGroup(name) // A name that cannot be read matches no group.
+	for i, group := range h.Groups {
+		named := map[string]string{}
+		for _, dimension := range h.Dimensions {
+			named[dimension] = group.Dimensions[dimension]
+		}
+		if len(wanted) > 0 && maps.Equal(named, wanted) || h.GroupName(&group) == name {
+			return &h.Groups[i]
+		}
+	}
+	return nil
+}
+
+func unknownGroup(r request, name string) error {
+	return notFoundf("%s has no group %.200q here; write NAME=VALUE for each dimension, with semicolons between, or choose fewer dimensions with by", r.metric, name)
+}
+
+// checkGroup is for a group that the results lack. That is no mistake if the metric declares it, since it may have had too few reports.
+func (d *dashboard) checkGroup(r request, name string) error {
+	group, err := parseGroup(name)
+	if err != nil {
+		return err
+	}
+	by := r.by()
+	declared, err := d.declared(r, func(v *config.Version) bool {
+		kept := 0
+		for _, dimension := range v.Dimensions {
+			if by != nil && !slices.Contains(by, dimension.Name) {
+				continue
+			}
+			value, named := group[dimension.Name]
+			if !named || value != "" && !slices.Contains(dimension.Values, value) {
+				return false
+			}
+			kept++
+		}
+		return kept == len(group)
+	})
+	if err != nil || declared {
+		return err
+	}
+	return unknownGroup(r, name)
+}
+
+// checkValue is for a value that the results lack. That is no mistake if the metric declares it, or finds its own values as a crowd does.
+func (d *dashboard) checkValue(r request, name string) error {
+	declared, err := d.declared(r, func(v *config.Version) bool {
+		return v.IsCrowd() || slices.Contains(v.Labels(), name) || slices.Contains(v.Candidates, name)
+	})
+	if err != nil || declared {
+		return err
+	}
+	return notFoundf("%s has no value %.200q here; search its histogram with q for the exact text", r.metric, name)
+}
+
+// valuesNamed keeps the values that have one of the names. It never returns nil.
+func valuesNamed(values []histogram.Value, names []string) []histogram.Value {
+	kept := []histogram.Value{}
+	for _, v := range values {
+		if slices.Contains(names, v.Value) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+func hasValue(values []histogram.Value, name string) bool {
+	return slices.ContainsFunc(values, func(v histogram.Value) bool { return v.Value == name })
+}

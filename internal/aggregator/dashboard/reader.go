@@ -1,0 +1,201 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/analysis"
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/streams"
+	"github.com/hushgram/hushgram/streams/histogram"
+)
+
+const (
+	maxReads = 4
+	// A sum has all its windows' counters in memory. Sums run one at a time, so this bounds them all.
+	maxSumBytes = 512 << 20
+
+	// These are rough sizes in memory, for the cache's bound.
+	entryBytes, valueBytes, counterBytes = 2 << 10, 128, 8
+)
+
+// The keys of the cache. A question is written out as text, since its lists cannot be compared.
+type (
+	histogramKey streams.Window
+	previewKey   streams.Window
+	tallyKey     streams.Window
+	questionKey  string
+)
+
+// reader gets results from the core and has package analysis work on them, through one cache.
+type reader struct {
+	client  *streams.Client
+	results bus.DocumentStore
+	cache   *cache
+	// These limit reads from the core, questions about one window, and questions about several.
+	reads, estimates, sums *semaphore.Weighted
+}
+
+func newReader(core *bus.Conn) *reader {
+	return &reader{
+		client: streams.NewClient(core), results: core.Documents(bus.ResultsStream), cache: &cache{entries: map[any]cacheEntry{}},
+		reads: semaphore.NewWeighted(maxReads), estimates: semaphore.NewWeighted(maxReads), sums: semaphore.NewWeighted(1),
+	}
+}
+
+func histogramEntry(h *histogram.Histogram) cacheEntry {
+	bytes := entryBytes + len(h.Groups)*entryBytes/2
+	for _, v := range h.Values {
+		bytes += (valueBytes + len(v.Value)) * (1 + len(h.Groups))
+	}
+	return cacheEntry{value: h, bytes: bytes, final: h.Final, revision: h.Revision}
+}
+
+// histogram gives a window's published histogram.
+func (r *reader) histogram(ctx context.Context, window streams.Window) (*histogram.Histogram, error) {
+	return cached[*histogram.Histogram](ctx, r.cache, histogramKey(window), r.reads, func() (cacheEntry, error) {
+		h, err := r.client.Histogram(ctx, window)
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		return histogramEntry(h), nil
+	})
+}
+
+// preview is like histogram, but may give a large one truncated to its largest values, which is far quicker to read.
+func (r *reader) preview(ctx context.Context, window streams.Window) (*histogram.Histogram, error) {
+	if whole, found := r.cache.get(histogramKey(window)).(*histogram.Histogram); found {
+		return whole, nil
+	}
+	return cached[*histogram.Histogram](ctx, r.cache, previewKey(window), r.reads, func() (cacheEntry, error) {
+		document, err := r.results.Peek(ctx, bus.HistogramKey(window.Metric, window.Period()))
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		h, err := histogram.Parse(document.Body)
+		if err == nil && h.Metric == "" {
+			h, err = r.client.Histogram(ctx, window) // It was stored without a preview.
+		}
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		return histogramEntry(h), nil
+	})
+}
+
+// estimate gives the histogram of one window or the sum of several.
+func (r *reader) estimate(ctx context.Context, windows []streams.Window, options histogram.Options) (*histogram.Histogram, error) {
+	if len(windows) == 1 && options.By == nil && options.Add == nil {
+		return r.histogram(ctx, windows[0])
+	}
+	return answer[*histogram.Histogram](ctx, r, fmt.Sprintf("%#v", options), windows, nil, func(tallies, _ []analysis.Tally, lost bool) (cacheEntry, error) {
+		h, err := analysis.Estimate(tallies, options)
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		h.Incomplete = h.Incomplete || lost
+		return histogramEntry(h), nil
+	})
+}
+
+func (r *reader) compare(ctx context.Context, a, b []streams.Window, question histogram.Question) (*histogram.Comparison, error) {
+	return answer[*histogram.Comparison](ctx, r, fmt.Sprintf("%#v", question), a, b, func(a, b []analysis.Tally, lost bool) (cacheEntry, error) {
+		c, err := analysis.Compare(a, b, question)
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		c.Incomplete = c.Incomplete || lost
+		return cacheEntry{value: c, bytes: entryBytes, final: c.Final}, nil
+	})
+}
+
+// answer caches what solve makes of the tallies of one or two lists of windows. It tells solve
+// whether storage may have lost a whole window from between them.
+func answer[T any](ctx context.Context, r *reader, question string, a, b []streams.Window, solve func(a, b []analysis.Tally, lost bool) (cacheEntry, error)) (none T, _ error) {
+	lostA, err := r.results.LostBetween(ctx, a)
+	if err != nil {
+		return none, err
+	}
+	lostB, err := r.results.LostBetween(ctx, b)
+	if err != nil {
+		return none, err
+	}
+	key, limit := questionKey(fmt.Sprint(question, a, b, lostA || lostB)), r.estimates
+	if len(a) > 1 || len(b) > 1 {
+		limit = r.sums
+	}
+	return cached[T](ctx, r.cache, key, limit, func() (cacheEntry, error) {
+		windows := a
+		if !slices.Equal(a, b) {
+			windows = slices.Concat(a, b)
+		}
+		tallies, err := r.tallies(ctx, windows)
+		if err != nil {
+			return cacheEntry{}, err
+		}
+		entry, err := solve(tallies[:len(a)], tallies[len(tallies)-len(b):], lostA || lostB)
+		entry.bytes += len(key)
+		return entry, err
+	})
+}
+
+func (r *reader) tallies(ctx context.Context, windows []streams.Window) ([]analysis.Tally, error) {
+	var bytes atomic.Int64
+	return inParallel(ctx, windows, func(ctx context.Context, window streams.Window) (analysis.Tally, error) {
+		tally, err := r.tally(ctx, window)
+		if bytes.Add(int64(tallyBytes(tally))) > maxSumBytes && len(windows) > 1 {
+			return tally, badRequestf("the counters of these %d windows take more than %d MiB; choose a shorter range", len(windows), maxSumBytes>>20)
+		}
+		return tally, err
+	})
+}
+
+func (r *reader) tally(ctx context.Context, window streams.Window) (analysis.Tally, error) {
+	return cached[analysis.Tally](ctx, r.cache, tallyKey(window), r.reads, func() (cacheEntry, error) {
+		tally, err := r.client.Tally(ctx, window)
+		for i, part := range tally.Parts {
+			tally.Parts[i].Version = r.shared(part.Version)
+		}
+		return cacheEntry{value: tally, bytes: tallyBytes(tally), final: tally.Final}, err
+	})
+}
+
+// shared lets the tallies of a version use one copy of its definition.
+func (r *reader) shared(version *config.Version) *config.Version {
+	if known, found := r.cache.get(version.Fingerprint).(*config.Version); found {
+		return known
+	}
+	r.cache.put(version.Fingerprint, cacheEntry{value: version, bytes: entryBytes + valueBytes*len(version.Values), final: true})
+	return version
+}
+
+func tallyBytes(tally analysis.Tally) int {
+	bytes := entryBytes
+	for _, part := range tally.Parts {
+		bytes += counterBytes*len(part.Counters) + valueBytes*len(part.Found)
+	}
+	return bytes
+}
+
+// inParallel applies f to a few items at a time, since each call mostly waits for the core.
+func inParallel[In, Out any](ctx context.Context, items []In, f func(context.Context, In) (Out, error)) ([]Out, error) {
+	results := make([]Out, len(items))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxReads)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			results[i], err = f(ctx, item)
+			return err
+		})
+	}
+	return results, group.Wait()
+}
