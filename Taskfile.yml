@@ -13,11 +13,12 @@ tasks:
 
   test:
     desc: Run all tests with the race detector, on servers that they start themselves
-    deps: [tools, python-tools]
+    deps: [tools, python-tools, js-tools]
     cmds:
       - go test -race -timeout 15m ./...
       - go -C deploy/e2e test -race -timeout 15m ./...
       - cd producers/python && "{{.PYTHON}}" -m pytest -q
+      - cd producers/js && npm run --silent build && npm test
 
   tools:
     desc: Install redis-server, Python, and C and C++ compilers, if they are missing
@@ -45,9 +46,19 @@ tasks:
       - '"{{.PYTHON}}" -m pip install --quiet --disable-pip-version-check -r producers/python/requirements-dev.txt'
       - cp producers/python/requirements-dev.txt .tools/python/installed.txt
 
+  js-tools:
+    internal: true
+    run: once
+    dir: producers/js
+    preconditions: [{sh: command -v npm, msg: "Install Node 20.12 or later, with npm, then run this again."}]
+    status: [cmp -s package-lock.json node_modules/installed.json]
+    cmds:
+      - npm ci --ignore-scripts --no-audit --no-fund
+      - cp package-lock.json node_modules/installed.json
+
   lint:
     desc: Run each language's linter and type checker
-    deps: [tools, python-tools]
+    deps: [tools, python-tools, js-tools]
     cmds:
       - for: {var: MODULES}
         cmd: cd {{.ITEM}} && go mod tidy -diff && go vet ./... && go run {{.LINTER}} run ./...
@@ -55,6 +66,7 @@ tasks:
       # Only hushgram-query needs cgo.
       - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram ./cmd/hushgram-device)"
       - cd producers/python && "{{.PYTHON}}" -m ruff check && "{{.PYTHON}}" -m ruff format --check && "{{.PYTHON}}" -m mypy
+      - cd producers/js && npm run --silent lint
 
   bench:
     desc: Measure the cost of a report beside its peers (`-- latency`, `-- scale`, `-- soak`, `-- --format json`)
@@ -86,7 +98,7 @@ tasks:
 
   release:
     desc: Build the release archives and the clients' packages into dist/ (VERSION=v1.2.3)
-    deps: [tools, python-tools]
+    deps: [tools, python-tools, js-tools]
     vars:
       DESCRIBED: {sh: "git describe --tags --always --dirty 2>/dev/null || echo unknown"}
       VERSION: "{{.VERSION | default .DESCRIBED}}"
@@ -102,6 +114,11 @@ tasks:
         vars: {PROGRAM: hushgram-query, OS: "{{OS}}", ARCH: "{{ARCH}}", CGO: "1", VERSION: "{{.VERSION}}", BUILD: "{{.BUILD}}"}
       - for: {matrix: {OS: [linux, darwin, windows], ARCH: [amd64, arm64]}}
         cmd: cd producers/python && GOOS={{.ITEM.OS}} GOARCH={{.ITEM.ARCH}} HUSHGRAM_VERSION={{.NUMBER}} "{{.PYTHON}}" -m hatchling build -t wheel -d ../../dist
+      - cd producers/js && rm -rf dist && npm run --silent build
+      # The version is set in a copy, so that the checkout stays unchanged.
+      - mkdir dist/npm && cp -R LICENSE producers/js/package.json producers/js/dist dist/npm/ && cp docs/javascript.md dist/npm/README.md
+      - cd dist/npm && npm pkg set version={{.NUMBER}} && npm pkg delete scripts devDependencies && npm pack --silent --pack-destination ..
+      - rm -r dist/npm
       - cd dist && { sha256sum hushgram* || shasum -a 256 hushgram*; } > SHA256SUMS
 
   archive:

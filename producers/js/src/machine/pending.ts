@@ -1,0 +1,191 @@
+// True values, from when they are recorded until they have a version, a window and a time to be sent.
+
+import { DAY, type Version, windowAt, windowOf } from "../definition.js";
+import { below } from "../random.js";
+import { combine, type Recorded, type Rule } from "../values.js";
+import { doubtClock, isDoubted } from "./clock.js";
+import { accountOf, refusalOf } from "./ledger.js";
+import type { Pending, Problem, Step } from "./state.js";
+import { covers, dayOf, finish, forget, HOUR, MINUTE, reasonOf, SLACK, within } from "./state.js";
+
+const MAX_PER_METRIC = 8;
+const MAX_PENDING = 2000;
+const RETENTION_WEEKS = 13;
+
+/** A call of `observe` or `report` that no step has had yet. `at` is a reading of the device's clock. */
+export interface Call extends Recorded {
+  metric: string;
+  at: number;
+  /** Only an observation has a rule. */
+  rule?: Rule;
+  /** The entry only says that the app ran, so its time does not depend on any observation. */
+  ran?: boolean;
+}
+
+/** A version to report under, a refusal, or undefined if the value must wait. */
+type Placement = Version | Problem | undefined;
+
+export const isRefusal = (placement: Placement): placement is Problem => typeof placement === "string";
+
+const newPending = (call: Call): Pending => ({ ...call, id: 0, last: call.at, start: 0, end: 0, due: 0 });
+
+/** Returns the newest offered version that the app allows. */
+function chooseVersion(s: Step, { metric, rule }: Pending): Placement {
+  const choices = (s.manifest?.versions ?? [])
+    .filter(({ name }) => name === metric)
+    .map(({ version }): Placement => {
+      if (!version) return `not_allowed: ${metric} has a definition that this client cannot report`;
+      return refusalOf(s, version, !!rule) ?? version;
+    });
+  if (choices.length) return choices.find((choice) => !isRefusal(choice)) ?? choices[0];
+  // Only a recent manifest shows that a metric does not exist.
+  if (within(HOUR, s.state.fetched, s.now) && (rule || s.run.fetched)) return `unknown_metric: ${metric}`;
+}
+
+/** Gives a value its version, and the window in which it happened. */
+export function place(s: Step, p: Pending): Placement {
+  if (reasonOf(s.notReady) === "no_manifest") return;
+  const v = chooseVersion(s, p);
+  if (isRefusal(v)) return v;
+  if (!v || s.notReady || p.doubted) {
+    s.fetchNeeded = true;
+    return;
+  }
+  if (p.at > s.now + SLACK) return;
+  const { start, end } = windowOf(v, p.at);
+  const late = v.late_seconds * 1000;
+  Object.assign(p, { start, end });
+  // The margin leaves time to deliver the report.
+  if (p.last >= end || s.now >= end + late - Math.min(late / 4, MINUTE)) return "too_late";
+  return start < accountOf(s.state, p.metric).end ? "already_reported" : v;
+}
+
+function schedule(s: Step, p: Pending): Placement {
+  const v = place(s, p);
+  if (typeof v === "object") {
+    // The limit leaves half of the late period for retries, and keeps the windows' reports in order.
+    p.due = p.rule ? p.end + below(Math.min(v.window_seconds * 1000, v.late_seconds * 500)) : p.at;
+  }
+  return v;
+}
+
+export const giveUp = (s: Step, p: Pending, cause: Problem): void =>
+  finish(s, p, cause === "too_late" ? "dropped" : "refused", cause);
+
+function add(s: Step, p: Pending): number {
+  const { pending } = s.state;
+  pending.push(Object.assign(p, { id: ++s.state.lastId, doubted: isDoubted(s), publicValues: s.app.publicDimensions }));
+  const same = pending.filter(({ metric }) => metric === p.metric);
+  const oldest = same.length > MAX_PER_METRIC ? same[0] : pending.length > MAX_PENDING && pending[0];
+  if (oldest) finish(s, oldest, "dropped", "outbox_full");
+  return p.id;
+}
+
+/** Adds a value that is due now. It returns the value's id, or a refusal. */
+export function addReport(s: Step, call: Call): number | Problem {
+  const p = newPending(call);
+  const v = schedule(s, p);
+  if (isRefusal(v)) return v;
+  // Without a window, values less than a minute apart count as one window's.
+  const waits = (other: Pending) => covers(other, p.at) || (!other.due && within(MINUTE, other.at, p.at));
+  return s.state.pending.some((other) => other.metric === p.metric && waits(other)) ? "already_reported" : add(s, p);
+}
+
+/** Stores a value for the user to see. Each metric keeps one, for one UTC day. */
+export function keepLocally(s: Step, call: Call): number {
+  const kept = s.state.pending.find(({ metric }) => metric === call.metric);
+  if (!kept) return add(s, newPending({ ...call, at: s.now }));
+  if (dayOf(kept.at) !== dayOf(s.now)) Object.assign(kept, { text: undefined, by: undefined });
+  kept.at = s.now;
+  combine(call.rule, kept, call);
+  return kept.id;
+}
+
+/** Finds a metric's observed value for the window at a time. Values without a window are kept apart by UTC day. */
+function observedAt({ state }: Step, metric: string, at: number): Pending | undefined {
+  const all = state.pending.filter((p) => p.rule && p.metric === metric);
+  return all.find((p) => covers(p, at)) ?? all.findLast((p) => !p.due && dayOf(p.at) === dayOf(at));
+}
+
+function extend(p: Pending, at: number): void {
+  p.at = Math.min(p.at, at);
+  p.last = Math.max(p.last, at);
+}
+
+/** Schedules the values that were recorded without a manifest or a right clock. */
+export function assignWindows(s: Step): void {
+  for (const p of s.state.pending.filter(({ due }) => !due)) {
+    const placed = { ...p };
+    const v = schedule(s, placed);
+    const kept = p.rule && observedAt(s, p.metric, p.at);
+    if (isRefusal(v)) {
+      giveUp(s, p, v);
+    } else if (v && kept?.due) {
+      combine(kept.rule, kept, p);
+      extend(kept, p.last);
+      forget(s.state, p.id);
+    } else if (v) {
+      Object.assign(p, placed);
+    }
+  }
+}
+
+/** Records a refusal that no caller hears of, unless it repeats the metric's last entry in the history. */
+function refuseOnce(s: Step, call: Call, cause: Problem): void {
+  const previous = s.state.history.findLast(({ metric }) => metric === call.metric);
+  if (cause === "already_reported" || cause === "too_late" || reasonOf(previous?.cause) === reasonOf(cause)) return;
+  finish(s, { ...newPending(call), id: ++s.state.lastId }, "refused", cause);
+}
+
+function addUnheardReport(s: Step, call: Call): void {
+  const result = addReport(s, call);
+  if (typeof result === "string") refuseOnce(s, call, result);
+}
+
+/** Makes sure that a metric has a value for the window at a time. */
+function noteRunning(s: Step, { metric, rule, at }: Call): void {
+  const found = observedAt(s, metric, at);
+  if (found) {
+    extend(found, at);
+    return;
+  }
+  const p = newPending({ metric, rule, at });
+  const v = schedule(s, p);
+  if (isRefusal(v)) refuseOnce(s, p, v);
+  else add(s, p);
+}
+
+/** Adds each call to its own window. Only steps start an observed value: if an observation could, the report would reveal it. */
+export function addCalls(s: Step, calls: Call[]): void {
+  assignWindows(s);
+  const dated = calls.map((call) => ({
+    ...call,
+    at: s.putRight && within(MINUTE, call.at, s.run.lastStep) ? s.now : call.at + s.state.offset,
+  }));
+  for (const call of dated) if (call.ran) noteRunning(s, call);
+  for (const [metric, rule] of Object.entries(s.app.observed)) noteRunning(s, { metric, rule, at: s.now });
+  for (const call of dated) {
+    const p = observedAt(s, call.metric, call.at);
+    if (!call.rule) addUnheardReport(s, call);
+    else if (p) combine(p.rule, p, call);
+  }
+}
+
+/** Records each ready-made metric at the first step in its period. */
+export function addUsage(s: Step): void {
+  const { state, now } = s;
+  const today = dayOf(now) * DAY;
+  // A device that reported before the app asked for these metrics is not new.
+  const [earliest = state.accounts.length ? 0 : today, lastDay = 0] = state.usageDays;
+  if (!s.app.usageMetrics || today === lastDay || doubtClock(s)) return;
+  const firstDay = Math.min(earliest, today);
+  const units = { active_daily: DAY, active_weekly: "week", active_monthly: "month", retention: "week" };
+  for (const [metric, unit] of Object.entries(units)) {
+    const period = (day: number) => windowAt(unit, day).number;
+    const age = period(today) - period(firstDay);
+    const cohort = age < RETENTION_WEEKS ? `cohort-${period(firstDay) % RETENTION_WEEKS}` : "earlier";
+    const text = metric === "retention" ? cohort : age ? "returning" : "new";
+    if (period(today) !== period(lastDay)) addUnheardReport(s, { metric, text, at: now });
+  }
+  state.usageDays = [firstDay, today];
+}
