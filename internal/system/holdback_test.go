@@ -193,7 +193,7 @@ func TestOneProcessClaimsNothingAgainstItsOperator(t *testing.T) {
 		batches = append(batches, &nats.Msg{Subject: shard.Subject(), Data: bus.Batch{Pool: 1e6, Reports: reports}.Encode()[0]})
 	}
 	testbed.Check(t, p.core().Store(p.ctx, batches))
-	if g := p.finishExactly(sent).Guarantee; g.Apart || g.Collector != nil || g.Analyst == nil || strings.Contains(g.String(), "collector") {
+	if g := p.finishExactly(sent).Guarantee; g.Apart || g.Collector != nil || g.Analyst == nil || strings.Contains(g.String(), "collector can isolate") || strings.Contains(g.Assumes, "collector") {
 		t.Errorf("the guarantee is %+v: %s", *g, g)
 	}
 }

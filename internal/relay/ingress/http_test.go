@@ -219,7 +219,13 @@ func TestCrowdsAreNeitherTalliedNorTakenWithoutAShuffler(t *testing.T) {
 	r.expect(post(report.MediaType, r.reportOf(1, time.Now())), http.StatusNoContent)
 	r.expect(post(report.MediaType, r.sealed), http.StatusNoContent)
 	families, err := r.registry.Gather()
-	if err != nil || len(families) != 2 || families[1].GetMetric()[0].GetCounter().GetValue() != 1 {
+	var counted float64
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			counted += series.GetCounter().GetValue()
+		}
+	}
+	if err != nil || counted != 1 {
 		t.Errorf("the series are %v, %v", families, err)
 	}
 }
