@@ -189,6 +189,25 @@ func (m *Mechanism) Randomize(rng *Rand, item Item, memo *Memo) ([]byte, error) 
 	return report, nil
 }
 
+// RandomizeUnknown returns a report of a random index and, for a mean, of the middle of
+// the range. It is for a value that has no item. A longitudinal mechanism keeps one index
+// for life, or linked reports would tell such a value from any other.
+func (m *Mechanism) RandomizeUnknown(rng *Rand, memo *Memo) ([]byte, error) {
+	source := rng.Rand
+	if m.Longitudinal() {
+		if err := memo.claim(rng, m.memoOwner); err != nil {
+			return nil, err
+		}
+		// No input has a key of this length.
+		source = rand.New(rand.NewChaCha8(memo.seed([]byte("unknown"))))
+	}
+	indexes := m.params.Values
+	if m.params.IsSet() {
+		indexes = m.params.Groups
+	}
+	return m.Randomize(rng, Item{Index: source.IntN(max(indexes, 1)), Fraction: 0.5}, memo)
+}
+
 func (m *Mechanism) inputOf(item Item) (input, error) {
 	switch k := m.params.Values; {
 	case m.params.IsSet():

@@ -104,3 +104,27 @@ func TestOrdinaryLongitudinalMetricsFitTheDefaultCaps(t *testing.T) {
 		w.expectDays(0)
 	}
 }
+
+// If a new stand-in were drawn in each window, linked reports would tell a value that never fits from any that does.
+func TestAValueThatNeverFitsKeepsOneMemoizedAnswer(t *testing.T) {
+	t.Parallel()
+	// At this ε, a report differs from the memoized answer less than once in 1e8 times.
+	closed := dictionary(20)
+	closed.Closed, closed.Mechanism, closed.Epsilon, closed.EpsilonInf = true, "l-grr", 19.999999, 20
+	mean := config.Metric{Name: "mean", Type: config.TypeMean, Max: 1, Epsilon: 19.999999, EpsilonInf: 20,
+		Dimensions: []config.Dimension{{Name: "os", Values: closed.Values}}}
+	for _, metric := range []config.Metric{closed, mean} {
+		w := newWorld(t, metric)
+		w.options.Manifest, w.options.Caps = w.Signed(), Caps{Report: 20, Daily: 100}
+		for range 6 {
+			w.run(func(d *Device) {
+				w.report(d, metric.Name, Written("NaN"))
+				w.flush(d)
+			})
+			w.advance(day)
+		}
+		if cells := w.cells(); len(cells) != 6 || slices.Min(cells) != slices.Max(cells) {
+			t.Errorf("%s: the reports hold the outputs %v, want one output six times", metric.Name, cells)
+		}
+	}
+}

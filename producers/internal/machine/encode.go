@@ -53,13 +53,15 @@ func (s *step) encode(account *Account, v *config.Version, p Pending) ([][]byte,
 		return fragments, nil
 	}
 	item, unlisted := v.Item(x)
-	if unlisted != nil {
-		item = privacy.Item{Index: s.Rand.IntN(v.Cells()), Fraction: 0.5}
-	}
 	if misfit != nil || unlisted != nil {
 		s.Replaced++
 	}
-	randomized, err := s.randomize(account, v, item)
+	randomized, err := withMemo(account, v, func(memo *privacy.Memo) ([]byte, error) {
+		if unlisted != nil {
+			return v.Mechanism.RandomizeUnknown(s.Rand, memo)
+		}
+		return v.Mechanism.Randomize(s.Rand, item, memo)
+	})
 	return [][]byte{v.Payload(publicGroup(v, p, x), randomized)}, err
 }
 
@@ -74,10 +76,10 @@ func publicGroup(v *config.Version, p Pending, x config.Value) int {
 	return v.PublicGroup(config.Value{Dimensions: dimensions})
 }
 
-// randomize updates the account's memoized answers, if the version has any.
-func (s *step) randomize(account *Account, v *config.Version, item privacy.Item) ([]byte, error) {
+// withMemo gives randomize the account's memoized answers, if the version has any, and stores them again.
+func withMemo(account *Account, v *config.Version, randomize func(*privacy.Memo) ([]byte, error)) ([]byte, error) {
 	if !v.Longitudinal() {
-		return v.Mechanism.Randomize(s.Rand, item, nil)
+		return randomize(nil)
 	}
 	var memo privacy.Memo
 	key := v.MemoKey().String()
@@ -86,7 +88,7 @@ func (s *step) randomize(account *Account, v *config.Version, item privacy.Item)
 			return nil, Errorf(ErrStorage, "%v", err)
 		}
 	}
-	payload, err := v.Mechanism.Randomize(s.Rand, item, &memo)
+	payload, err := randomize(&memo)
 	if err != nil {
 		return nil, err
 	}
