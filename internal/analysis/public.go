@@ -18,8 +18,9 @@ func (p *Part) FoldSmallGroups() {
 		return
 	}
 	// The collector reads each report's group, and a pool may have held just one of some group.
-	// So a claim against it stands only if the whole window was one pool.
-	if p.SmallestPool < p.Reports {
+	// So a claim against it stands only if the whole window was one pool. The claim also
+	// shows the size of the smallest group, so there is none if that group is to be hidden.
+	if p.SmallestPool < p.Reports || p.smallestGroup() < int64(v.MinBatch) {
 		p.SmallestPool = 0
 	}
 	p.SmallestPool = min(p.SmallestPool, p.smallestGroup())

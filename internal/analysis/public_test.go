@@ -47,12 +47,19 @@ func TestAStoredPartHasNoPublicGroupBelowMinBatch(t *testing.T) {
 }
 
 func TestAClaimAgainstTheCollectorIsThatOfTheSmallestGroupInOnePool(t *testing.T) {
-	for pool, want := range map[int64]int64{53: 3, 52: 0} {
-		p := fleet{"true;arm=a": 30, "true;arm=b": 20, "true;arm=c": 3}.on(exactByArm(publicArm)).report()
-		p.SmallestPool = pool
+	for _, c := range []struct {
+		smallest   int
+		pool, want int64
+	}{
+		{12, 62, 12},
+		{12, 61, 0},
+		{3, 53, 0}, // The claim would give away the size of a withheld group.
+	} {
+		p := fleet{"true;arm=a": 30, "true;arm=b": 20, "true;arm=c": c.smallest}.on(exactByArm(publicArm)).report()
+		p.SmallestPool = c.pool
 		p.FoldSmallGroups()
-		if p.SmallestPool != want {
-			t.Errorf("a pool of %d gives a claim for %d reports, want %d", pool, p.SmallestPool, want)
+		if p.SmallestPool != c.want {
+			t.Errorf("%+v gives a claim for %d reports", c, p.SmallestPool)
 		}
 	}
 }
