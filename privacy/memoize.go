@@ -112,7 +112,15 @@ func (m *Mechanism) Loss(memo *Memo) float64 {
 
 // Reveals says in plain words what reports disclose beyond ε, if anything.
 func (m *Mechanism) Reveals() string {
-	const changes = "Whoever can link many reports of one device can tell when its value changed"
+	if !m.Longitudinal() {
+		return ""
+	}
+	return fmt.Sprintf("%s To someone who has a device's earlier reports, one more can reveal ε = %g about a change.",
+		m.describeLinking(), math.Ceil(100*m.secondRoundEpsilon())/100)
+}
+
+func (m *Mechanism) describeLinking() string {
+	const changes = "Whoever can link the reports of one device can tell when its value changed"
 	const linking = "The collector can link reports by that answer if few other devices have it."
 	switch name := m.params.Mechanism; {
 	case m.memoized != nil:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 )
 
@@ -267,5 +268,14 @@ func TestStoredMemoGivesTheSameAnswersInTheGeneralSecondRound(t *testing.T) {
 	}
 	if got, want := fmt.Sprintf("%x", bytes.Join(got, nil)), "5b9d46e590010b03747af00501ca1c0fecc08050040057e00f"; got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+// Earlier reports can give away the memoized answer, and then only the second round protects the next one.
+func TestRevealsGivesTheLossOfAReportAfterOthers(t *testing.T) {
+	m := build(Params{Mechanism: lgrr, Epsilon: 2, EpsilonInf: 3, Values: 2})
+	keep := (1 + math.Tanh(1)/math.Tanh(1.5)) / 2
+	if loss := math.Log(keep / (1 - keep)); loss <= 2.45 || loss > 2.46 || !strings.Contains(m.Reveals(), "ε = 2.46 ") {
+		t.Errorf("the loss is %g, and the text is %q", loss, m.Reveals())
 	}
 }

@@ -32,6 +32,7 @@ func TestAReceiptFollowsTheValueFromHeldToAcknowledged(t *testing.T) {
 
 METRIC    REPORTS  TOTAL ε
 activity  1        2
+Totals are for a value that never changes. Changes can reveal more.
 
 RECORDED                 METRIC    ε  OUTCOME
 2027-03-01 12:00:00 UTC  activity  2  acknowledged

@@ -76,7 +76,7 @@ type Spending struct {
 type Status struct {
 	Consent Consent
 	Caps    Caps
-	// SpentToday is the ε spent in the last 24 hours.
+	// SpentToday sums the ε of the last 24 hours' reports, as the daily cap does.
 	SpentToday float64
 	Spending   []Spending
 	// Records has everything that is waiting and the last 200 that are finished, oldest first.
@@ -203,6 +203,9 @@ func (s Status) String() string {
 	}
 	for _, m := range s.Spending {
 		fmt.Fprintf(w, "%s\t%d\t%.6g\n", m.Metric, m.Reports, m.Epsilon)
+	}
+	if len(s.Spending) > 0 {
+		fmt.Fprint(w, "Totals are for a value that never changes. Changes can reveal more.\n")
 	}
 	if len(s.Records) > 0 {
 		fmt.Fprint(w, "\nRECORDED\tMETRIC\tε\tOUTCOME\n")

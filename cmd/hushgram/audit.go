@@ -41,8 +41,9 @@ and expiry, what its reports can reveal over time, and who learns what. With
 		}
 		settings := file.home.Settings
 		report := audit.New(file.versions, audit.Deployment{
-			Apart: settings.GatewayOnly || settings.EdgeURL != "" && settings.CoreURL != "",
-			Caps:  audit.Caps(file.appCaps()),
+			Apart:  settings.GatewayOnly || settings.EdgeURL != "" && settings.CoreURL != "",
+			Passes: file.home.WantsPasses(),
+			Caps:   audit.Caps(file.appCaps()),
 		}, time.Now())
 		if err := render.Audit(os.Stdout, format, report); err != nil {
 			return err

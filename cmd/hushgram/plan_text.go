@@ -90,7 +90,7 @@ func (f *localPlan) describe() string {
 		f.describeShares(text)
 	}
 	f.describeFigures(text)
-	line("Odds", "one report makes any value at most %s times as likely as before against another: a guess of 50%% rises to %s%% at most",
+	line("Odds", "one report alone makes any value at most %s times as likely as before against another: a guess of 50%% rises to %s%% at most",
 		threeDigits(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
 	line("Spending", "at most ε = %.4g a day toward the device's cap", f.DailyEpsilon)
 	if f.EpsilonInf > 0 {
@@ -110,6 +110,9 @@ func (f *localPlan) describe() string {
 	if f.Release != config.ReleaseFinal {
 		shuffling += prose.Sprintf(", but only with `release: final`; %s among the %d that a live update may add",
 			threeDigits(f.BatchEpsilon), min(int64(f.MinBatch), f.Devices))
+	}
+	if f.EpsilonInf > 0 {
+		shuffling += ". That covers one window's reports alone: memoized answers repeat, so other windows can undo it"
 	}
 	line("Shuffling", "%s. That assumes honest, distinct senders. It holds against the collector only with `release: final` and an edge that runs apart and does not collude, so never in `serve`", shuffling)
 	line("Report", "%d bytes sealed, of which the randomized value takes %d", f.ReportBytes, f.PayloadBytes)

@@ -23,7 +23,8 @@ type Report struct {
 
 // Epsilons bound what someone learns who sees a device's reports and can link them.
 type Epsilons struct {
-	// Report is for one window, and Daily is the most that counts toward a device's daily cap.
+	// Report is for one window by itself. Daily is the most that counts toward a device's daily cap,
+	// and is a bound only for fresh noise.
 	Report float64 `json:"report_epsilon"`
 	Daily  float64 `json:"daily_epsilon"`
 	// Unchanging is for a year of a value that never changes. If the metric memoizes, it holds for ever.
@@ -65,7 +66,9 @@ type Party struct {
 type Deployment struct {
 	// Apart says that the edge and the collector run as separate systems.
 	Apart bool
-	Caps  Caps
+	// Passes says that reports need passes.
+	Passes bool
+	Caps   Caps
 }
 
 // WindowsPerYear is the most windows that start within 365 days.
@@ -78,6 +81,10 @@ func windowsIn(period, window time.Duration) int64 {
 // New audits compiled metrics.
 func New(versions []*config.Version, d Deployment, now time.Time) Report {
 	r := Report{Caps: d.Caps, Parties: parties(d.Apart, config.HasCrowd(versions))}
+	if d.Passes {
+		r.Parties = append(r.Parties, Party{"The issuer of passes", "Which account takes part on which days, and from which address. " +
+			"With the edge or the gateway, it can match an account to its reports by time or address."})
+	}
 	for _, v := range versions {
 		m := describe(v, now)
 		r.Metrics = append(r.Metrics, m)
@@ -109,7 +116,7 @@ func describe(v *config.Version, now time.Time) Metric {
 		WithoutNoise: "That the device reported this metric, and for which window.",
 	}
 	for _, d := range v.PublicDimensions() {
-		m.WithoutNoise += fmt.Sprintf(" Its %s, which the collector reads in each report.", d.Name)
+		m.WithoutNoise += fmt.Sprintf(" Its %s, which the collector reads in each report, and by which analysts see counts.", d.Name)
 	}
 	windows := WindowsPerYear(v.Window)
 	m.Report, m.Daily = v.Cost(), v.Cost()*float64(windowsIn(24*time.Hour, v.Window))
@@ -137,7 +144,8 @@ func parties(apart, crowds bool) []Party {
 	if crowds {
 		values += " and the common values of crowd metrics"
 	}
-	analysts := Party{"Analysts", "Histograms of many devices, and no single report."}
+	analysts := Party{"Analysts", "Histograms and their counters, for at least min_batch reports at a time, and no sender. " +
+		"If a metric has more possible answers than devices, its counters show single randomized reports, and when one repeats."}
 	if !apart {
 		learns := "The address and time of each report, with its randomized value. They can link a device's reports, so only the ε above protect it."
 		if crowds {

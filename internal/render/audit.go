@@ -28,8 +28,8 @@ func Audit(w io.Writer, format Format, r audit.Report) error {
 	if err := page.table(auditRows(r)); err != nil {
 		return err
 	}
-	page.item("REPORT", "The ε of one window.")
-	page.item("DAY", "What counts toward a device's daily cap.")
+	page.item("REPORT", "The ε of one window by itself.")
+	page.item("DAY", "What counts toward a device's daily cap. Linked reports of a memoized metric can reveal more.")
 	page.item("UNCHANGING", "The ε of a value that never changes: for ever if it is memoized, otherwise in a year.")
 	page.item("YEAR", "The ε of a year of linked reports, however the value changes.")
 	page.item("Scope", "These figures are for the current versions. A device may report an older one until it is retired.")

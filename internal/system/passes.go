@@ -21,6 +21,11 @@ const DefaultIssuerListen = "127.0.0.1:8473"
 // passesOff is the issuer_url that turns passes off.
 const passesOff = "off"
 
+// WantsPasses reports whether the settings turn passes on.
+func (h Home) WantsPasses() bool {
+	return h.Settings.IssuerURL != passesOff && cmp.Or(h.Settings.IssuerURL, h.Settings.IssuerListen) != ""
+}
+
 // IssuerURL is where devices reach the issuer.
 func (h Home) IssuerURL() string {
 	return cmp.Or(h.Settings.IssuerURL, "http://"+cmp.Or(h.Settings.IssuerListen, DefaultIssuerListen))

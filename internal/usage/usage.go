@@ -55,7 +55,7 @@ func (p Periodic) Value(firstRun, now time.Time) string {
 }
 
 // Cohort is the value of the devices that first ran in a week. Unlike the device's age, it stays the
-// same from week to week, so that its memoized answer bounds what all those reports reveal.
+// same until it becomes "earlier", so a device memoizes two answers and not one for each week.
 // The names repeat, but never within the weeks that one result covers.
 func Cohort(week int64) string { return fmt.Sprintf("cohort-%d", week%Weeks) }
 

@@ -73,7 +73,7 @@ func (g *Guarantee) String() string {
 	if g.MinCrowd > 0 {
 		return g.crowdText()
 	}
-	sentences := []string{fmt.Sprintf("Whoever sees it, one report shifts the odds between any two values by at most %s to 1 (local ε = %g).",
+	sentences := []string{fmt.Sprintf("Whoever sees it, one report alone shifts the odds between any two values by at most %s to 1 (local ε = %g).",
 		numfmt.RoundUp(math.Exp(g.Epsilon)), g.Epsilon)}
 	if g.EpsilonInf > 0 {
 		sentences = append(sentences, fmt.Sprintf("All of a device's reports of an unchanging value stay within ε = %g. Each edit of the metric's values or ε adds that again.",
@@ -97,6 +97,9 @@ func (g *Guarantee) String() string {
 	}
 	if amplified {
 		sentences = append(sentences, "That assumes "+g.Assumes+".")
+		if g.Reveals != "" {
+			sentences = append(sentences, "It covers one window's reports alone: memoized answers repeat, so other windows can undo it.")
+		}
 		if g.Collector == nil {
 			sentences = append(sentences, "Against whoever runs the servers, only the local ε is claimed.")
 		}
