@@ -115,7 +115,7 @@ func (r *Record) rewind() {
 	clear(r.lastSequence)
 }
 
-// Spend reports for each spend whether its report is the first in its slot, or the same bytes as the
+// Spend reports for each spend whether its report is the first in one of its slots, or the same bytes as the
 // first. A true answer is on the edge's disk. After an error, the same spends may be tried again.
 func (r *Record) Spend(ctx context.Context, spends []Spend) ([]bool, error) {
 	if err := r.Ready(); err != nil {
@@ -123,27 +123,46 @@ func (r *Record) Spend(ctx context.Context, spends []Spend) ([]bool, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	choices := make([]Spend, 0, len(spends))
+	for _, s := range spends {
+		for n := range s.spares + 1 {
+			choices = append(choices, s.choice(n))
+		}
+	}
 	first := make(map[slot]digest, len(spends))
-	if err := r.index.find(spends, first); err != nil {
+	if err := r.index.find(choices, first); err != nil {
 		return nil, err
 	}
-	// Only one spend of each free slot is written, so a flood with one pass cannot fill the stream.
-	fresh := make([]Spend, 0, len(spends))
-	for _, s := range spends {
-		if _, taken := first[s.slot]; !taken {
-			first[s.slot], fresh = s.report, append(fresh, s)
-		}
-	}
-	for chunk := range slices.Chunk(fresh, maxSpends) {
-		if err := r.write(ctx, chunk, first); err != nil {
-			return nil, err
-		}
-	}
+	// A write may show that another intake was earlier. The next round then tries any spare slots.
 	won := make([]bool, len(spends))
-	for i, s := range spends {
-		won[i] = first[s.slot] == s.report
+	for {
+		fresh := claimSlots(spends, first, won)
+		if len(fresh) == 0 {
+			return won, nil
+		}
+		for chunk := range slices.Chunk(fresh, maxSpends) {
+			if err := r.write(ctx, chunk, first); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return won, nil
+}
+
+// claimSlots gives each report the first of its slots that is free or its own, and sets won. It returns
+// the spends to write: one for each slot that was free, so a flood with one pass cannot fill the stream.
+func claimSlots(spends []Spend, first map[slot]digest, won []bool) (fresh []Spend) {
+	for i, s := range spends {
+		won[i] = false
+		for n := 0; n <= s.spares && !won[i]; n++ {
+			choice := s.choice(n)
+			owner, taken := first[choice.slot]
+			if !taken {
+				first[choice.slot], fresh = s.report, append(fresh, choice)
+			}
+			won[i] = !taken || owner == s.report
+		}
+	}
+	return fresh
 }
 
 // write appends spends to the stream, and corrects first where another intake was earlier.

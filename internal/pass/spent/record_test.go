@@ -69,6 +69,21 @@ func TestTheFirstReportWinsAtEveryIntake(t *testing.T) {
 	}
 }
 
+func TestAPassAdmitsEveryFragmentOfACrowdMetric(t *testing.T) {
+	edge := startEdge(t)
+	one, other := startRecord(t, edge), startRecord(t, edge)
+	fragments := func(reports ...int) (spends []Spend) {
+		for _, report := range reports {
+			spends = append(spends, spendOf(1, 1, report).WithRoomFor(4))
+		}
+		return spends
+	}
+	expect(t, one, fragments(1, 2, 1), true, true, true)
+	// The other intake learns only from its write that two slots are taken.
+	expect(t, other, fragments(3, 4, 5), true, false, true)
+	expect(t, one, fragments(1, 2, 3, 4, 5, 6), true, true, true, false, true, false)
+}
+
 // A write whose acknowledgement was lost is in the stream, and not in its writer's index.
 func TestAWriteWhoseAnswerWasLostStands(t *testing.T) {
 	edge := startEdge(t)

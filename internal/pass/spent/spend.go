@@ -15,6 +15,22 @@ import (
 type Spend struct {
 	slot   slot
 	report digest
+	// spares is how many further slots the report may use if this one is taken. It is not stored.
+	spares int
+}
+
+// WithRoomFor lets the pass admit this many reports in the metric window, from 1 to 256.
+// A crowd metric sends one for each fragment.
+func (s Spend) WithRoomFor(reports int) Spend {
+	s.spares = reports - 1
+	return s
+}
+
+// choice is the spend of the report's nth slot, counted from 0.
+func (s Spend) choice(n int) Spend {
+	s.slot.name[len(s.slot.name)-1] ^= byte(n)
+	s.spares = 0
+	return s
 }
 
 // slot is what one report uses up: one pass in one metric window.
@@ -40,7 +56,7 @@ func NewSpend(p *pass.Pass, window bus.MetricWindow, sealed []byte) Spend {
 	name, prefix := hash('w', append(period, window.Metric...)), hash('p', nil)
 	copy(name[:sharedPrefix], prefix[:])
 	// The whole report is hashed, not its id, which a sender could repeat under another version of the metric.
-	return Spend{slot{pass.DayOf(window.StartTime()), name}, hash('r', sealed)}
+	return Spend{slot: slot{pass.DayOf(window.StartTime()), name}, report: hash('r', sealed)}
 }
 
 // A message of the stream is a format byte, and then for each spend its day, slot and report.
@@ -70,7 +86,7 @@ func decode(message []byte) ([]Spend, error) {
 	spends := make([]Spend, 0, len(message)/spendSize)
 	for rest := message[1:]; len(rest) > 0; rest = rest[spendSize:] {
 		day := pass.Day(binary.BigEndian.Uint32(rest))
-		spends = append(spends, Spend{slot{day, digest(rest[4:])}, digest(rest[4+len(digest{}):])})
+		spends = append(spends, Spend{slot: slot{day, digest(rest[4:])}, report: digest(rest[4+len(digest{}):])})
 	}
 	return spends, nil
 }

@@ -107,7 +107,11 @@ func (in *Intake) spendPasses(ctx context.Context, group []pending) {
 		for i, pool := range group[k].pools {
 			if pool != nil && pool.passKey != nil {
 				sealed, offered := pool.splitPass(group[k].Reports[i])
-				spends, places = append(spends, spent.NewSpend(offered, pool.window, sealed)), append(places, place{&group[k], i})
+				spend := spent.NewSpend(offered, pool.window, sealed)
+				if pool.crowd {
+					spend = spend.WithRoomFor(pool.Metric.Crowd.Encoder().Reports)
+				}
+				spends, places = append(spends, spend), append(places, place{&group[k], i})
 			}
 		}
 	}
