@@ -2,7 +2,6 @@
 
 import { shortHash, utf8 } from "./bytes.js";
 import { check, type Item, integer, type Mechanism, newMechanism, PARAMS, type Params } from "./mechanisms.js";
-import { below } from "./random.js";
 import { type Dimensions, parseNumber, type Recorded, words } from "./values.js";
 
 export const DAY = 86_400_000;
@@ -143,11 +142,11 @@ function placeOf({ type, values = [], edges = [], closed }: Definition, text: st
 }
 
 /** Every value has an item, because a device that sent nothing for some values would reveal them. */
-export function itemOf(d: Definition, value: Recorded): Item {
+export function itemOf(d: Definition, value: Recorded, standIn: number): Item {
   const fallback = d.default?.normalize();
   const text = value.text?.normalize() ?? fallback;
   const group = groupOf(dimensionsOf(d, false), value.by);
-  const anyCell = () => below(d.privacy.values as number);
+  const anyCell = Math.floor(standIn * (d.privacy.values ?? 0));
   if (d.type === "string") return { index: 0, text: cut(text ?? "", Math.min(d.max_bytes ?? 0, 1024)) };
   if (d.type === "set") {
     const on = new Set(words(text ?? ""));
@@ -156,12 +155,12 @@ export function itemOf(d: Definition, value: Recorded): Item {
   if (d.type === "mean") {
     const { min = 0, max = 0 } = d;
     const x = [text, fallback].map((t) => parseNumber(t) ?? NaN).find((n) => !Number.isNaN(n));
-    if (x === undefined) return { index: anyCell(), fraction: 0.5 };
+    if (x === undefined) return { index: anyCell, fraction: 0.5 };
     return { index: group, fraction: Math.min(Math.max((x - min) / (max - min) || 0, 0), 1) };
   }
   const cells = width(d) as number;
   const nothing = d.type === "boolean" ? 0 : d.closed ? undefined : cells - 1;
   const find = (t?: string) => (t === undefined ? undefined : placeOf(d, t));
   const place = find(text) ?? find(fallback) ?? nothing;
-  return { index: place === undefined ? anyCell() : group * cells + place };
+  return { index: place === undefined ? anyCell : group * cells + place };
 }

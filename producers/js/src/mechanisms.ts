@@ -4,7 +4,7 @@
 // those with some probability, and otherwise uniform over all outputs.
 
 import { type Bytes, bigEndian, fromHex, sha256, shortHash, sum, times, toHex, utf8 } from "./bytes.js";
-import { below, chance, fill, pick } from "./random.js";
+import { below, chance, fill, fraction, pick } from "./random.js";
 
 export const PARAMS =
   "mechanism epsilon epsilon_inf values run padding groups levels subset field hash_range rows width seed".split(" ");
@@ -39,8 +39,12 @@ export interface Item {
 export interface Memo {
   /** A uniform fraction. It rounds a mean, picks loloha's hash function and salts the keys of `answers`. */
   secret: number;
+  /** Another, which picks the cell of a value that has none. A new pick for each report would show such a value. */
+  standIn: number;
   answers: Record<string, string>;
 }
+
+export const newMemo = (): Memo => ({ secret: fraction(), standIn: fraction(), answers: {} });
 
 export interface Mechanism {
   /** The share of the outputs that one item favours. */
@@ -224,8 +228,8 @@ function forMean(groups: number, levels: number): Mechanism {
   const outputs = integer(groups * (levels + 1), 4, MAX_COUNTERS);
   return {
     share: 2 / outputs,
-    reduce: ({ index, fraction = 0 }, secret) => ({
-      index: index * (levels + 1) + Math.min(Math.floor(fraction * (levels - 1) + secret), levels - 1),
+    reduce: ({ index, fraction: place = 0 }, secret) => ({
+      index: index * (levels + 1) + Math.min(Math.floor(place * (levels - 1) + secret), levels - 1),
     }),
     draw: (item) => numberBelow(item ? item.index + below(2) : below(outputs), outputs),
   };

@@ -12,7 +12,7 @@ export const X25519 = 0x20;
 export async function payloadOf(v: Version, value: Recorded, publicValues: Dimensions, memo: Memo): Promise<Bytes> {
   const dimensions = dimensionsOf(v, true);
   const group = bigEndian(groupOf(dimensions, publicValues), dimensions.length ? 2 : 0);
-  return concat(group, await randomize(v.mechanism, v.privacy, itemOf(v, value), memo));
+  return concat(group, await randomize(v.mechanism, v.privacy, itemOf(v, value, memo.standIn), memo));
 }
 
 export async function seal(v: Version, window: number, key: Key, payload: Bytes): Promise<Bytes> {

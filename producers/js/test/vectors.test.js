@@ -7,10 +7,10 @@ import * as HPKE from "hpke";
 import { concat, fromHex, toHex, utf8 } from "../dist/bytes.js";
 import { windowOf } from "../dist/definition.js";
 import { openManifest } from "../dist/manifest.js";
+import { newMemo } from "../dist/mechanisms.js";
 import { payloadOf, seal } from "../dist/report.js";
 
 const file = JSON.parse(readFileSync(new URL("../../testdata/vectors.json", import.meta.url), "utf8"));
-const newMemo = () => ({ secret: Math.random(), answers: {} });
 
 /** By Bernstein's inequality, one such check fails by chance less than once in 1e11 runs. */
 function expectCount(what, count, samples, p) {

@@ -2,7 +2,8 @@
 
 import { toHex } from "../bytes.js";
 import { type Version, windowOf } from "../definition.js";
-import { fraction, pick } from "../random.js";
+import { newMemo } from "../mechanisms.js";
+import { pick } from "../random.js";
 import { payloadOf, seal, X25519 } from "../report.js";
 import { accountOf, fitsBudget, forgetOldCharges, restsOnClock, spentInDay } from "./ledger.js";
 import { assignWindows, giveUp, isRefusal, place } from "./pending.js";
@@ -68,7 +69,7 @@ async function chargeAndQueue(s: Step, p: Pending, v: Version): Promise<Problem 
   if (start < account.end) return "already_reported";
   if (!key) return "no_manifest: it offers no X25519 key";
 
-  const memo = account.memos[v.memoKey] ?? { secret: fraction(), answers: {}, epsilon: longTerm };
+  const memo = account.memos[v.memoKey] ?? { ...newMemo(), epsilon: longTerm };
   // An observed metric ignores its values' dimensions here, since a group that came with an event would reveal it.
   const payload = await payloadOf(v, p, { ...p.publicValues, ...(p.rule ? {} : p.by) }, memo);
   const sealed = toHex(await seal(v, windowOf(v, at).number, key, payload));
