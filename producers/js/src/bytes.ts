@@ -6,6 +6,8 @@ export const fromUtf8 = (bytes: Bytes): string => new TextDecoder().decode(bytes
 export const toHex = (bytes: Bytes): string => Array.from(bytes, (b) => b.toString(16).padStart(2, "0")).join("");
 export const fromHex = (hex: string): Bytes => Uint8Array.from(hex.match(/../g) ?? [], (b) => parseInt(b, 16));
 
+export const fromBase64 = (text: string): Bytes => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+
 export function concat(...parts: ArrayLike<number>[]): Bytes {
   const all = new Uint8Array(sum(parts.map((part) => part.length)));
   let offset = 0;

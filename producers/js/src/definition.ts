@@ -2,6 +2,7 @@
 
 import { shortHash, utf8 } from "./bytes.js";
 import { check, type Item, integer, type Mechanism, newMechanism, PARAMS, type Params } from "./mechanisms.js";
+import { pause } from "./pause.js";
 import { type Dimensions, parseNumber, type Recorded, words } from "./values.js";
 
 export const DAY = 86_400_000;
@@ -78,12 +79,16 @@ export async function compile(d: Definition, entry: string): Promise<Version> {
   integer(countGroups(dimensionsOf(d, true)), 1, 1000);
   integer(d.window_seconds, 1, 366 * 86400);
   integer(d.late_seconds, 1, 366 * 86400);
+  const mechanism = newMechanism(d.type, p);
+  await pause();
+  const fingerprint = await shortHash(`hushgram definition v1\0${entry}`);
+  await pause();
   const domain = DOMAIN.split(" ").map((field) => d[field as keyof Definition]);
   const params = PARAMS.map((field) => p[field as keyof Params]);
   return {
     ...d,
-    mechanism: newMechanism(d.type, p),
-    fingerprint: await shortHash(`hushgram definition v1\0${entry}`),
+    mechanism,
+    fingerprint,
     memoKey: await shortHash(JSON.stringify([domain, privateDimensions.map((x) => [x.name, x.values]), params])),
   };
 }

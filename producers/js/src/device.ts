@@ -1,13 +1,23 @@
 // Joins the rules to a host: each step takes the lock, reads the state, applies the rules and stores the result.
 
 import type { Bytes } from "./bytes.js";
-import { fetchManifest, sendReports } from "./edge.js";
+import { type Edge, fetchManifest, sendReports } from "./edge.js";
 import { HEARTBEAT, type Host } from "./host.js";
 import { isBehind } from "./machine/clock.js";
 import { restsOnClock } from "./machine/ledger.js";
 import { addReport, type Call, keepLocally } from "./machine/pending.js";
 import { type Entry, newState, type Problem, type Run, type Step } from "./machine/state.js";
-import { catchUp, fetched, fetchIsDue, lingerTimedOut, mayLinger, sendable, sendIsDue, sent } from "./machine/step.js";
+import {
+  type Answer,
+  catchUp,
+  fetched,
+  fetchIsDue,
+  lingerTimedOut,
+  mayLinger,
+  sendable,
+  sendIsDue,
+  sent,
+} from "./machine/step.js";
 import { submitDue } from "./machine/submit.js";
 import { type Manifest, openManifest } from "./manifest.js";
 import { type AnyMetrics, type Consent, findInvalid, type Options, withDefaults } from "./options.js";
@@ -156,10 +166,20 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       }
     });
 
+  async function sendBatch(edge: Edge, s: Step): Promise<Answer> {
+    const keys = s.manifest?.passKeys;
+    if (!keys || !app.passes) return sendReports(edge, sendable(s));
+    const { reports, settled, problem } = await app.passes(edge, keys, sendable(s));
+    // The issuer may have taken a while, and another tab may have opted out meanwhile.
+    const allowed = reports.length > 0 && (await step()).consent === "on";
+    const answer: Answer = allowed ? await sendReports(edge, reports) : { time: 0 };
+    return { ...answer, problem: answer.problem ?? problem, settled: [...settled, ...(answer.settled ?? [])] };
+  }
+
   const contactEdge = (choose: Tasks, always?: boolean): Promise<Problem | undefined> =>
     oneContactAtATime(async () => {
       let s = await step();
-      const edge = { host, app, signal: network.signal };
+      const edge: Edge = { host, app, signal: network.signal, locked: (work) => inOrder(() => host.lock(work)) };
       const active = () => s.consent === "on" && !closed && !edge.signal.aborted;
       let problem: Problem | undefined;
       const [fetch, send] = choose(s);
@@ -175,7 +195,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
         if (!always && !s.fetchNeeded) problem = undefined;
       }
       while (active() && choose(s)[1]) {
-        const answer = await sendReports(edge, sendable(s));
+        const answer = await sendBatch(edge, s);
         s = await step((current) => (edge.signal.aborted ? undefined : sent(current, answer)));
         if (answer.problem) return answer.problem;
       }

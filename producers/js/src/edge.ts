@@ -22,7 +22,19 @@ export interface Edge {
   host: Host;
   app: App;
   signal: AbortSignal;
+  /** Does the work under the lock of the device's storage. */
+  locked<T>(work: () => Promise<T>): Promise<T>;
 }
+
+/** The reports that are ready to send, those that never will be, and why any is missing. */
+export interface Prepared {
+  reports: Queued[];
+  settled: [id: number, cause?: Problem][];
+  problem?: Problem;
+}
+
+/** Appends a pass to each report. It does not reject. */
+export type Passes = (edge: Edge, keys: Record<number, string>, reports: Queued[]) => Promise<Prepared>;
 
 async function request({ host, app, signal }: Edge, path: string, body?: Bytes): Promise<Reply | undefined> {
   const headers: Record<string, string> = { Authorization: `Bearer ${app.token}` };

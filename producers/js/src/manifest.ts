@@ -1,6 +1,7 @@
 import { type Bytes, concat, fromHex, fromUtf8, utf8 } from "./bytes.js";
 import { compile, type Definition, type Version } from "./definition.js";
 import { check, integer } from "./mechanisms.js";
+import { pause } from "./pause.js";
 
 export interface Key {
   id: number;
@@ -17,6 +18,8 @@ export interface Manifest {
   versions: { name: string; version?: Version }[];
   /** The offered keys, newest first. */
   keys: Key[];
+  /** The key of each day's passes, if reports need them. */
+  passKeys?: Record<number, string>;
   /** The day from which each metric may not be reported. */
   expiries: Map<string, string | undefined>;
 }
@@ -36,6 +39,7 @@ interface Outline {
   versions?: Listing[];
   newer_versions?: Listing[];
   keys?: Listing[];
+  pass_keys?: Record<number, string>;
   reviews?: Record<string, number>;
 }
 
@@ -54,13 +58,14 @@ export async function readAll(stream: ReadableStream<Bytes> | null): Promise<Byt
 }
 
 /** Takes the entries out as text, because a fingerprint covers a definition's bytes as they stand. */
-function split(json: string): [Outline, string[]] {
+async function split(json: string): Promise<[Outline, string[]]> {
   const entries: string[] = [];
   let outline = "";
   let copied = 0;
   let depth = 0;
   // The second pattern skips strings, which may hold braces. Its bound limits the matcher's stack.
   for (const { 0: token, index } of json.matchAll(/[{}]|(?:"[^"\\]*(?:\\.[^"\\]*)*"|[^{}"]){1,999}/g)) {
+    if (token.length >= 999) await pause();
     if (token === "{" && ++depth === 3) {
       outline += json.slice(copied, index) + entries.length;
       copied = index;
@@ -78,8 +83,9 @@ export async function openManifest(signed: Bytes, signer: string): Promise<Manif
   const key = await crypto.subtle.importKey("raw", fromHex(signer.slice(8)), "Ed25519", false, ["verify"]);
   const message = concat(utf8("hushgram manifest v1\0"), body);
   check(signed[0] === 1 && (await crypto.subtle.verify("Ed25519", key, signed.slice(1, 65), message)));
+  await pause();
   const inflated = await readAll(new Blob([body]).stream().pipeThrough(new DecompressionStream("deflate-raw")));
-  const [outline, entries] = split(fromUtf8(inflated));
+  const [outline, entries] = await split(fromUtf8(inflated));
   const parse = (entry: number) => JSON.parse(entries[entry] as string);
   const offered = (listings?: Listing[]) => listings?.filter((listing) => listing.offered).reverse() ?? [];
 
@@ -88,12 +94,12 @@ export async function openManifest(signed: Bytes, signer: string): Promise<Manif
   for (const newer of outline.newer_versions ?? []) listings.splice(newer.position, 0, newer);
   const versions: Manifest["versions"] = [];
   for (const { entry } of offered(listings)) {
-    // This wait ends the task, so that splitting and parsing do not block the main thread together.
-    await crypto.subtle.digest("SHA-256", new Uint8Array());
+    await pause();
     const d: Definition = parse(entry);
     if (d.format !== 1 && d.format !== 2) continue;
     versions.push({ name: d.name, version: await compile(d, entries[entry] as string).catch(() => undefined) });
   }
+  await pause();
   const [issued, expires] = [Date.parse(outline.issued), Date.parse(outline.expires)];
   check(issued < expires);
   return {
@@ -102,6 +108,7 @@ export async function openManifest(signed: Bytes, signer: string): Promise<Manif
     expires,
     versions,
     keys: offered(outline.keys).map(({ entry, until }) => ({ ...parse(entry), until: Date.parse(until) })),
+    passKeys: outline.pass_keys,
     expiries: new Map(Object.entries(outline.reviews ?? {}).map(([name, entry]) => [name, parse(entry).expires])),
   };
 }

@@ -1,3 +1,4 @@
+import type { Passes } from "./edge.js";
 import type { Dimensions, Rule, Value } from "./values.js";
 
 /** `off` records nothing, `local` keeps values for `status` to show, and `on` randomizes and sends them. */
@@ -47,6 +48,8 @@ export interface Options<Metrics extends AnyMetrics = AnyMetrics> {
   publicDimensions?: Dimensions;
   /** A signed manifest, so that a first run can seal without the network. */
   manifest?: Uint8Array;
+  /** From `passesFrom` in `hushgram/passes`, for an operator who requires passes. */
+  passes?: Passes;
   /** The most reports that wait. The default is 256. */
   outbox?: number;
   /** How many milliseconds `close`, or the end of a Node program, waits for the edge. The default is 2,000. */
@@ -75,10 +78,14 @@ export function withDefaults(options: Options): App {
   };
 }
 
+/** Allows HTTPS, and plain HTTP on loopback. */
+export const isSafeURL = (url: string): boolean =>
+  /^(https:\/\/|http:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(\/|$))/.test(url);
+
 /** Returns the name of an option that is not valid, if there is one. */
 export function findInvalid({ url, signer, consent = "on", caps, observed, pin, outbox }: App): string | undefined {
   const valid = {
-    url: /^(https:\/\/|http:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(\/|$))/.test(url),
+    url: isSafeURL(url),
     // Anyone can sign for a key of zeros.
     signer: /^ed25519:(?!0+$)[\da-f]{64}$/.test(signer),
     consent: /^(off|local|on)$/.test(consent),

@@ -1,5 +1,5 @@
 import { AEAD_AES_128_GCM, CipherSuite, KDF_HKDF_SHA256, KEM_DHKEM_X25519_HKDF_SHA256 } from "hpke";
-import { type Bytes, bigEndian, concat, fromHex, utf8 } from "./bytes.js";
+import { type Bytes, bigEndian, concat, fromBase64, fromHex, utf8 } from "./bytes.js";
 import { dimensionsOf, groupOf, itemOf, type Version } from "./definition.js";
 import type { Key } from "./manifest.js";
 import { type Memo, randomize } from "./mechanisms.js";
@@ -20,7 +20,7 @@ export async function seal(v: Version, window: number, key: Key, payload: Bytes)
   const aad = concat([1, 1], fromHex(v.fingerprint), bigEndian(window, 4));
   const header = [key.id, 0, X25519, 0, 1, 0, 1];
   const info = concat(utf8("application/vnd.hushgram.report\0"), header);
-  const publicKey = await suite.DeserializePublicKey(Uint8Array.from(atob(key.key), (c) => c.charCodeAt(0)));
+  const publicKey = await suite.DeserializePublicKey(fromBase64(key.key));
   const { encapsulatedSecret, ciphertext } = await suite.Seal(publicKey, payload, { aad, info });
   return concat(aad, header, encapsulatedSecret, ciphertext);
 }

@@ -14,7 +14,7 @@ import { promisify } from "node:util";
 export const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
 export const ROOT = join(PACKAGE, "../..");
 
-async function eventually(condition) {
+export async function eventually(condition) {
   const deadline = performance.now() + 60_000;
   for (;;) {
     const result = await condition();
@@ -24,7 +24,7 @@ async function eventually(condition) {
   }
 }
 
-async function freeAddress() {
+export async function freeAddress() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();
@@ -32,7 +32,7 @@ async function freeAddress() {
   return `127.0.0.1:${port}`;
 }
 
-export async function startProject(metrics, caps) {
+export async function startProject(metrics, caps, more = {}) {
   const dir = mkdtempSync(join(tmpdir(), "hushgram-js-"));
   const env = { ...process.env, CI: "", DO_NOT_TRACK: "" };
   const run = async (program, args, options) =>
@@ -41,7 +41,7 @@ export async function startProject(metrics, caps) {
   const write = (name, content) => writeFileSync(join(dir, name), content);
   const read = (name) => readFileSync(join(dir, name), "utf8");
 
-  const settings = { metrics, caps, page_listen: "off", health_listen: "127.0.0.1:0" };
+  const settings = { metrics, caps, page_listen: "off", health_listen: "127.0.0.1:0", ...more };
   for (const listener of ["edge", "core", "http"]) settings[`${listener}_listen`] = await freeAddress();
   write("hushgram.yaml", JSON.stringify(settings));
   write("package.json", '{"type": "module"}');

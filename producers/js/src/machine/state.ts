@@ -25,6 +25,7 @@ export type Reason =
   | "outbox_full"
   | "rejected"
   | "edge"
+  | "no_pass"
   | "storage"
   | "closed";
 

@@ -3,6 +3,7 @@
 import { toHex } from "../bytes.js";
 import { type Version, windowOf } from "../definition.js";
 import { newMemo } from "../mechanisms.js";
+import { pause } from "../pause.js";
 import { pick } from "../random.js";
 import { payloadOf, seal, X25519 } from "../report.js";
 import { accountOf, fitsBudget, forgetOldCharges, restsOnClock, spentInDay } from "./ledger.js";
@@ -69,9 +70,11 @@ async function chargeAndQueue(s: Step, p: Pending, v: Version): Promise<Problem 
   if (start < account.end) return "already_reported";
   if (!key) return "no_manifest: it offers no X25519 key";
 
+  await pause();
   const memo = account.memos[v.memoKey] ?? { ...newMemo(), epsilon: longTerm };
   // An observed metric ignores its values' dimensions here, since a group that came with an event would reveal it.
   const payload = await payloadOf(v, p, { ...p.publicValues, ...(p.rule ? {} : p.by) }, memo);
+  await pause();
   const sealed = toHex(await seal(v, windowOf(v, at).number, key, payload));
   forget(state, id);
   state.outbox.push({ id, metric, at, start, end, charged: now, deadline: end + v.late_seconds * 1000, sealed });
