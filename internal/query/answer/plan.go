@@ -76,8 +76,8 @@ func NewPlan(q *spec.Query, budget central.Budget) (*Plan, error) {
 			p.measureOf[i] = p.measure(c, len(c.Outputs()))
 		}
 	}
-	const drawsPerQuantile = 3
-	totals := p.Width() + drawsPerQuantile*len(p.quantiles())
+	const totalsPerQuantile = 3
+	totals := p.Width() + totalsPerQuantile*len(p.quantiles())
 	if listed := q.ListedGroups(); !q.Selects() && listed*totals > MaxListedTotals {
 		return nil, q.At("groups").Errorf("%d groups of %d totals pass the limit of %d totals; shorten the lists or split the query", listed, totals, MaxListedTotals)
 	}

@@ -44,13 +44,52 @@ func (d Distribution) Quantile(q float64) float64 {
 	return math.NaN()
 }
 
-// Quantile estimates a quantile's position at the cost of one measure. Half of
-// that pays for an interval, which misses with probability at most miss.
+// intervalShare is the part of a quantile's budget that pays for its interval.
+const intervalShare = 0.1
+
+// Quantile estimates a quantile's position at the cost of one measure. It then draws
+// the radius of an interval around it, which misses with probability at most miss.
 func (m Mechanism) Quantile(s *Sampler, d Distribution, q, miss float64) (estimate, low, high int) {
-	rank, scale := d.rank(q), m.part(0.25).choiceScale(q)
-	// A position on the wrong side of the quantile is at least this far from an end's rank.
-	margin := int64(math.Ceil(float64(scale) * math.Log(float64(d.Last+1)/(miss/2))))
-	return s.position(d, rank, m.part(0.5).choiceScale(q)), s.position(d, rank-margin, scale), s.position(d, rank+margin, scale)
+	rank, scale := d.rank(q), m.part(intervalShare).choiceScale(q)
+	estimate = s.position(d, rank, m.part(1-intervalShare).choiceScale(q))
+	// Each radius is about a fifth larger than the last, since fewer choices need a smaller margin.
+	radii := []int{0}
+	for r := 0; r < max(estimate, d.Last-estimate); {
+		r += 1 + r/5
+		radii = append(radii, r)
+	}
+	// An interval that misses the quantile has at least this distance.
+	margin := int64(math.Ceil(float64(scale) * math.Log(float64(len(radii))/miss)))
+	radius := radii[s.choose(d.radiusRuns(rank, margin, estimate, radii), scale)]
+	return estimate, max(0, estimate-radius), min(d.Last, estimate+radius)
+}
+
+// radiusRuns has a run for each radius. The distance is 0 for the first whose interval around
+// centre passes the rank by the margin on both sides. The last radius must cover the grid.
+func (d Distribution) radiusRuns(rank, margin int64, centre int, radii []int) (runs []run) {
+	var excess int64
+	for i, radius := range radii {
+		reach := int64(math.MaxInt64) // A side that ends with the grid cannot miss.
+		if centre-radius > 0 {
+			reach = rank - d.weightBelow(centre-radius)
+		}
+		if centre+radius < d.Last {
+			reach = min(reach, d.weightBelow(centre+radius+1)-rank)
+		}
+		runs = append(runs, run{i, 1, max(0, margin-reach, excess)})
+		excess = reach - margin
+	}
+	return runs
+}
+
+func (d Distribution) weightBelow(position int) (weight int64) {
+	for _, p := range d.Points {
+		if p.Position >= position {
+			break
+		}
+		weight += p.Weight
+	}
+	return weight
 }
 
 // Median estimates the median's position at the cost of one measure.
@@ -58,7 +97,7 @@ func (m Mechanism) Median(s *Sampler, d Distribution) int {
 	return s.position(d, d.rank(0.5), m.choiceScale(0.5))
 }
 
-// choiceScale calibrates [Sampler.position] to cost what noise on one measure does.
+// choiceScale calibrates [Sampler.choose] to cost what noise on one measure does.
 // A device moves each position's distance by at most max(q, 1-q) of its weight.
 func (m Mechanism) choiceScale(q float64) int64 {
 	const rankRounding = 1 + 1e-4
@@ -105,12 +144,16 @@ func (d Distribution) runs(rank int64) (runs []run) {
 	return runs
 }
 
-// position is the exponential mechanism: it draws a position with probability
+// position draws a position near a rank.
+func (s *Sampler) position(d Distribution, rank, scale int64) int {
+	return s.choose(d.runs(rank), scale)
+}
+
+// choose is the exponential mechanism: it draws a position with probability
 // proportional to exp(-distance/scale). To be exact it proposes runs by powers of
 // two, which integers can hold, and then rejects the excess.
-func (s *Sampler) position(d Distribution, rank, scale int64) int {
+func (s *Sampler) choose(runs []run, scale int64) int {
 	const mostHalvings = 40
-	runs := d.runs(rank)
 	halvings := func(r run) int64 { return min(r.distance/scale, mostHalvings) }
 	ends, total := make([]int64, len(runs)), int64(0)
 	for i, r := range runs {
