@@ -65,6 +65,7 @@ func TestAFileThatCannotBeReadRightlyIsRefusedAtNoCost(t *testing.T) {
 		"line 3: a quote is not closed":         {"part.csv", start + "2,\"SECRET,1\n3,b,1\n"},
 		"line 4: a quote is not closed":         {"part.csv", start + "\n2,\"SECRET\" os,1\n3,\"b\",1\n"},
 		"line 3: a quoted cell runs into":       {"part.csv", start + "2,\"SECRET,1\n3,b,1\n4,13\",1\n"},
+		"line 4: a quoted cell runs into":       {"part.csv", start + "2,a,1\n2,SECRET,\"1\n3,b,1\n2,a\",\n"},
 		"line 3: the header comes again":        {"part.csv", start + "os,id,x\nb,2,1\n"},
 		"line 3 may be a row of totals":         {"part.csv", "os,id,x\nSECRET,1,1\nTotal,1,1\n"},
 		"have different columns":                {"part1.csv", start, "part2.csv", "id,os,minutes\n2,SECRET,1\n"},

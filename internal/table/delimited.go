@@ -92,12 +92,17 @@ func (r *Reader) openDelimited(text io.Reader, options Options) error {
 		return d.next
 	}
 	var best []int
+	fitting := 0
 	for _, delimiter := range delimiters {
 		candidate := layout{delimiter: delimiter}
 		candidate.sample, _ = readSample(open(bytes.NewReader(start), delimiter))
 		if rank := candidate.locateHeader(options); best == nil || slices.Compare(rank, best) > 0 {
 			best, r.layout = rank, candidate
 		}
+		fitting += one(len(candidate.sample) > 0 && len(candidate.sample[0].cells) == len(options.Columns))
+	}
+	if options.NoHeader && len(options.Columns) > 1 && fitting > 1 {
+		return errors.New("its first row has the listed columns with more than one delimiter; add a header, or a first line such as sep=; that names the delimiter")
 	}
 	if options.Private && !options.NoHeader && r.header >= 0 && len(r.sample[r.header].cells) == 1 {
 		r.delimiter = noDelimiter // The rows of one column may hold any of them.
@@ -162,9 +167,12 @@ func (d *delimited) nextQuoted(line string) (record, error) {
 		if err != nil {
 			err = errors.New(`a quote is not closed, or text follows it; close its quote, and write a quote inside a quoted cell as ""`)
 		}
-		row.mayHideRows = !slices.ContainsFunc(d.given, func(line string) bool {
-			return trim(line) != "" && strings.Count(line, string(d.delimiter)) < len(cells)-1
-		})
+		row.narrowestLine = len(cells)
+		for _, line := range d.given {
+			if trim(line) != "" {
+				row.narrowestLine = min(row.narrowestLine, strings.Count(line, string(d.delimiter))+1)
+			}
+		}
 	}
 	if err != nil {
 		return row, fmt.Errorf("line %d: %w", row.line, cmp.Or(errors.Unwrap(err), err))

@@ -51,7 +51,7 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 		return cells
 	}
 	var objects []map[string]json.RawMessage
-	keys := map[string]string{}
+	keys, spellings := map[string]string{}, map[string]bool{}
 	for len(objects) < sampleObjects && r.readErr == nil {
 		var object map[string]json.RawMessage
 		object, r.readErr = nextObject()
@@ -59,7 +59,7 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 			objects, r.sample = append(objects, object), append(r.sample, record{line: lines.number})
 		}
 		for key := range object {
-			keys[strings.ToLower(trim(key))] = trim(key)
+			keys[strings.ToLower(trim(key))], spellings[trim(key)] = trim(key), true
 		}
 	}
 	if len(keys) == 0 {
@@ -68,8 +68,8 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 	if len(keys) > maxKeys && columns == nil {
 		return fmt.Errorf("its objects have more than %d different keys; keep only those that are columns", maxKeys)
 	}
-	// A key that only some objects have may itself be data.
-	r.Confirmed = len(objects) > 1 && !slices.ContainsFunc(objects, func(o map[string]json.RawMessage) bool { return len(o) < len(keys) })
+	// A key that only some objects have, or that some spell differently, may itself be data.
+	r.Confirmed = len(objects) > 1 && !slices.ContainsFunc(objects, func(o map[string]json.RawMessage) bool { return len(o) < len(spellings) })
 	r.Header, r.Notation.typed = slices.Sorted(maps.Values(keys)), true
 	if columns != nil {
 		r.Header = columns

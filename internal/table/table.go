@@ -51,8 +51,8 @@ type Options struct {
 type record struct {
 	line  int
 	cells []string
-	// mayHideRows is set when a quoted cell spans lines that could each be a row.
-	mayHideRows bool
+	// narrowestLine is set when a quoted cell spans lines. It is the fewest cells that one of them would have as a row.
+	narrowestLine int
 }
 
 // A source returns a file's records in turn, and then io.EOF. It may reuse their cells.
@@ -206,7 +206,7 @@ func (r *Reader) check(row record, minCells int) (isRow bool, err error) {
 		}
 	}
 	switch {
-	case row.mayHideRows:
+	case row.narrowestLine >= min(len(cells), width):
 		return false, errors.New("a quoted cell runs into the rows below; close its quote, or remove its line breaks")
 	case len(cells) > width && !isBlank(cells[width:]):
 		return false, fmt.Errorf("the row has %d cells and the header %d; quote cells that contain %q", len(cells), width, cmp.Or(r.delimiter, ','))
