@@ -34,6 +34,40 @@ func TestASubqueryCannotCopyOneDevicesValueToOthers(t *testing.T) {
 	}
 }
 
+func TestARowWithoutAnIDIsOneDeviceHoweverOftenItIsRead(t *testing.T) {
+	for _, file := range []string{"events.csv", "events.parquet", "events.duckdb"} {
+		s := newSite(t, "tables: {events: {file: "+file+", row_per_device: true}}\n"+`views:
+  twice: {device: row_id, sql: FROM events UNION ALL FROM events}
+  joined: {device: row_id, sql: "SELECT row_id, (a.os = b.os)::TEXT AS os FROM events a JOIN (FROM events WHERE os > '5') b USING (row_id)"}`,
+			"os,x\n"+strings.Repeat("1,0\n9,0\n", 3))
+		s.sql(`COPY (SELECT os::TEXT AS os FROM '@/events.csv') TO '@/events.parquet'; ATTACH '@/events.duckdb' AS f; CREATE TABLE f.events AS FROM '@/events.parquet'`)
+		for view, want := range map[string]string{"twice": "1, 3;9, 3;", "joined": "true, 3;"} {
+			if got, _ := s.exact(view, countByOS); got != want {
+				t.Errorf("%s of %s gave %q, want %q", view, file, got, want)
+			}
+		}
+	}
+}
+
+func TestOneObjectsSpellingCannotReorderTheColumnsOfAView(t *testing.T) {
+	s := newSite(t, "tables: {events: {file: f.jsonl, device: id}}\nviews: {v: {device: id, sql: 'FROM events t(id, os)'}}", "")
+	s.write("f.jsonl", `{"id":1,"os":"a","x":"b"}`+"\n"+`{"id":2,"os":"a","X":"b"}`)
+	if _, err := s.prepare("v", countByOS); !strings.Contains(fmt.Sprint(err), "differ in their keys") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheFirstRowOfAFileWithoutAHeaderCannotChooseBetweenDelimiters(t *testing.T) {
+	const settings, rows = "device: id, header: false, columns: [id, x]", "a;1,5\nb;2,5\n"
+	const sum = "columns: [{name: x, sum: x, min: 0, max: 10}]"
+	if _, err := tableOf(t, settings, "part.csv", rows).prepare("events", sum); !strings.Contains(fmt.Sprint(err), "sep=;") {
+		t.Errorf("got %v", err)
+	}
+	if got, _ := tableOf(t, settings, "part.csv", "sep=;\n"+rows).exact("events", sum); got != " 4;" {
+		t.Errorf("with the delimiter declared, got %q", got)
+	}
+}
+
 func TestATableIsPublicOnlyIfNothingShowsThatItHoldsDevices(t *testing.T) {
 	for _, c := range []struct{ settings, header, sql, refusal string }{
 		{"", "os,name", "FROM events LEFT JOIN other USING (os)", ""},

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -53,8 +54,10 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 		definition = append(definition, fmt.Sprintf("%q %q %t %t", settings.Encoding, settings.Columns, settings.NoHeader(), settings.RowPerDevice))
 	}
 	if settings.RowPerDevice {
-		// The id is random, since a row's number would change when an earlier row is removed.
-		selected = slices.Insert(selected, 0, "uuid() AS "+identifier(settings.Device))
+		// A row needs the same id in every scan, or a view that reads the table twice would count
+		// it as two devices. The random key hides its number, which depends on the other rows.
+		id := "md5(" + Literal(rand.Text()) + " || row_number() OVER ())::UUID"
+		selected = slices.Insert(selected, 0, id+" AS "+identifier(settings.Device))
 	}
 	r.definitions, r.scans = []string{identifier(name) + literals(definition)}, []scan{source}
 	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), commas(selected), source.from)); err != nil {

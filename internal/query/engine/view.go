@@ -83,8 +83,20 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 		}
 	}
 	// What runs is DuckDB's printing of the rewritten trees, so that is proved too.
-	_, err = isolation.Prove(catalog, name, device.Name)
-	return e.locate(err)
+	if _, err := isolation.Prove(catalog, name, device.Name); err != nil {
+		return e.locate(err)
+	}
+	return e.dataset.At("views", name, "sql").Wrap(e.checkCasts(ctx, name))
+}
+
+// checkCasts checks the plan of a view, which includes the views that it reads.
+func (e *Engine) checkCasts(ctx context.Context, name string) error {
+	var plan string
+	err := e.db.QueryRowContext(ctx, "SELECT json_serialize_plan("+Literal("FROM "+identifier(name))+")::VARCHAR").Scan(&plan)
+	if err == nil {
+		err = isolation.CheckCasts(plan)
+	}
+	return err
 }
 
 // locate adds the file and line of the view at fault to a refusal.

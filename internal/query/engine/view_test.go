@@ -152,6 +152,9 @@ SELECT id, j FROM @, (VALUES (i::TEXT)) u(j)
 SELECT id FROM @ WHERE 1 IN (SELECT day(i))
 SELECT id, i + INTERVAL 0 DAY AS w, (SELECT w::TEXT) AS m FROM @
 SELECT id, (SELECT i::TEXT) AS m FROM @ GROUP BY id, i
+SELECT coalesce(id, id) AS id, max((SELECT day(i))) AS m FROM @ GROUP BY 1
+SELECT coalesce(id, id, id) AS id, max((SELECT day(i))) AS m FROM @ GROUP BY ALL
+SELECT coalesce(a.id, a.id) AS id, max((SELECT day(i))) AS m FROM @ LEFT JOIN b ON a.id = b.id AND b.x > 9 GROUP BY 1, b.id
 SELECT id, (SELECT (SELECT i::TEXT)) AS m FROM @
 SELECT id, (SELECT max(j) FROM @, unnest([i::TEXT]) u(j) WHERE a.id = b.id) AS m FROM b
 SELECT id, (WITH c AS MATERIALIZED (SELECT i::TEXT AS j) SELECT max(j) FROM c) AS m FROM @
@@ -166,6 +169,26 @@ SELECT a.id, m FROM @, LATERAL (SELECT d, (SELECT j::TEXT) AS m FROM (SELECT b.i
 		if err := b.define(sql); err == nil || !strings.Contains(err.Error(), "has another inside it") {
 			t.Errorf("%s gave %v", sql, err)
 		}
+	}
+}
+
+func TestOneDevicesTimeZoneIsNeverAppliedToAnothersText(t *testing.T) {
+	b := newViewBench(t)
+	const view = "SELECT id, %s AS m FROM (SELECT id, '2027-01-01 00:00:00' || CASE WHEN id = 1 THEN ' Asia/Tokyo' ELSE '' END AS s FROM a)"
+	for _, value := range []string{
+		"TRY_CAST(s AS TIMESTAMPTZ)", "[s]::TIMESTAMPTZ[]", "{f: s}::STRUCT(f TIMESTAMPTZ)", "list_transform([s], t -> t::TIMESTAMPTZ)",
+		"s = TIMESTAMPTZ '2027-01-01'", "s IN (to_timestamp(0), to_timestamp(id))", "max(s::TIMESTAMPTZ) OVER (PARTITION BY id)",
+		"lead(to_timestamp(0), 9, s) OVER (PARTITION BY id)", "(SELECT s::TIMESTAMPTZ)",
+	} {
+		if err := b.define(fmt.Sprintf(view, value)); !strings.Contains(fmt.Sprint(err), "one device's time zone") {
+			t.Errorf("%s gave %v", value, err)
+		}
+	}
+	for _, value := range []string{
+		"strptime(s, ['%Y-%m-%d %H:%M:%S %Z', '%Y-%m-%d %H:%M:%S'])", "TRY_CAST(s AS TIMESTAMP)::TIMESTAMPTZ > '2026-12-31 20:00:00'",
+	} {
+		must(t, b.define(fmt.Sprintf(view, value)))
+		b.requireIsolation(value)
 	}
 }
 

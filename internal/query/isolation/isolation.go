@@ -7,7 +7,7 @@
 // Syntax, fields and functions that are not listed here are refused. The proof
 // also rewrites the view, so that the way DuckDB resolves names (scope.go), runs
 // subqueries (correlation.go) and orders rows (order.go) cannot matter. Only the
-// rewritten view may run.
+// rewritten view may run, and only if its plan passes [CheckCasts].
 package isolation
 
 import (

@@ -134,6 +134,9 @@ func (r relation) column(e node) column {
 	for _, argument := range arguments[1:] {
 		c = either(c, r.column(argument))
 	}
+	if c.id != noID { // A subquery in a query that is grouped by this id must be able to use it.
+		c.reference = node{"class": "OPERATOR", "type": "OPERATOR_COALESCE", "children": e.list("children")}
+	}
 	return c
 }
 
