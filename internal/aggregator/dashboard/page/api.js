@@ -1,59 +1,56 @@
-// The token travels only in a header. It lives in this tab's storage, and leaves the address bar at once.
+// Calls the API by relative URLs, so that the page works under any path prefix.
+// The token lives in this tab's storage and travels only in a header.
+
+/** @import { Answers, Query } from "./types.js" */
+import { withParameters } from "./address.js";
 
 const tokenKey = "hushgram-token";
+const timeoutMs = 60_000;
 
-export const signedOut = new EventTarget();
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
-export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
+export const setToken = (/** @type {string} */ token) => sessionStorage.setItem(tokenKey, token);
+export const forgetToken = () => sessionStorage.removeItem(tokenKey);
 
-export async function get(path, query = {}, signal = undefined) {
-  const response = await fetch(`api/v1/${path}?${new URLSearchParams(query)}`, {
-    headers: { Authorization: `Bearer ${encodeURI(sessionStorage.getItem(tokenKey))}` },
-    signal,
+/** The server did not accept the token. */
+export class TokenRefused extends Error {}
+
+/** The server cannot answer the question as it was asked, so asking again is of no use. */
+export class BadQuestion extends Error {}
+
+/** @param {string} path @param {Query} query @param {AbortSignal} [signal] */
+async function request(path, query, signal) {
+  const response = await fetch(`api/v1/${path}?${withParameters(new URLSearchParams(), query)}`, {
+    headers: { Authorization: `Bearer ${encodeURI(sessionStorage.getItem(tokenKey) ?? "")}` },
+    signal: AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(signal ? [signal] : [])]),
   });
   if (response.ok) return response;
-  if (response.status === 401) {
-    sessionStorage.removeItem(tokenKey);
-    signedOut.dispatchEvent(new Event("refused"));
-  }
-  const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.error ?? `the server answered ${response.status}`);
+  if (response.status === 401) throw new TokenRefused();
+  // An error without a message comes from a proxy, and says nothing about the question.
+  const { error } = await response.json().catch(() => ({}));
+  if (error && [400, 404].includes(response.status)) throw new BadQuestion(error);
+  throw new Error(error ?? `the server answered ${response.status}`);
 }
 
-export const getJSON = async (...request) => (await get(...request)).json();
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+/** @param {string} endpoint @param {string} [metric] */
+const pathOf = (endpoint, metric) => (metric === undefined ? endpoint : `metrics/${encodeURIComponent(metric)}/${endpoint}`);
 
-// follow reads server-sent events by fetch, because EventSource cannot send a header.
-export async function follow(path, signal, { opened, received, lost }) {
-  while (!signal.aborted) {
-    try {
-      const reader = (await get(path, {}, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-      await opened();
-      let rest = "";
-      for (let chunk; !(chunk = await reader.read()).done; ) {
-        const lines = (rest + chunk.value).split("\n");
-        rest = lines.pop();
-        for (const line of lines) if (line.startsWith("data: ")) received(JSON.parse(line.slice(6)));
-      }
-      lost(new Error("the server ended the connection"));
-    } catch (error) {
-      if (!signal.aborted) lost(error);
-    }
-    await sleep(2000);
-  }
+/**
+ * @template {keyof Answers} Endpoint
+ * @param {Endpoint} endpoint
+ * @param {{signal: AbortSignal, metric?: {name: string}}} context
+ * @param {Query} [query]
+ * @returns {Promise<Answers[Endpoint]>}
+ */
+export async function get(endpoint, { signal, metric }, query = {}) {
+  return (await request(pathOf(endpoint, metric?.name), query, signal)).json();
 }
 
-// coalesced runs a job for each call, but one at a time: calls made meanwhile become one more run.
-export function coalesced(job, failed, restMs = 0) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    for (running = true; wanted; await sleep(restMs)) {
-      wanted = false;
-      await job().catch(failed);
-    }
-    running = false;
-  };
+/** Saves a histogram as CSV. A plain link could not carry the token. @param {string} metric @param {Query} period */
+export async function downloadCSV(metric, period) {
+  const response = await request(pathOf("histogram", metric), { ...period, format: "csv" });
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await response.blob());
+  link.download = response.headers.get("Content-Disposition")?.split('"')[1] ?? `${metric}.csv`;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

@@ -1,164 +1,162 @@
-// Keeps the page's state, and fetches what it needs.
+// Shows the view that the address names, and keeps it up to date.
+//
+// A view is a function from the address to elements. It fetches all it needs before any of it is
+// shown, so figures and labels always change together. Views are polled: a stream would take one of
+// the six connections that a browser allows for each server, and the sixth tab would freeze them all.
 
-import { coalesced, follow, get, getJSON, hasToken, setToken, signedOut } from "./api.js";
-import { byId, element, setText } from "./text.js";
-import { drawHealth, drawMetrics, drawResult, drawTrend, drawWindows } from "./view.js";
+/** @import { Metric } from "./types.js" */
+import { currentAddress, linkToMetric, replaceAddress, withParameters } from "./address.js";
+import { downloadCSV, forgetToken, get, hasToken, setToken, TokenRefused } from "./api.js";
+import { auditView } from "./audit.js";
+import { byId, html, update } from "./dom.js";
+import { metricView } from "./metric.js";
+import { overview } from "./overview.js";
+import { notice, pageHeading } from "./parts.js";
 
-const [firstRows, eventRows, mostRows, mostLines, overviewMs] = [20, 100, 1000, 5, 5000];
+const pollMs = 2000;
+const hiddenPollMs = 30_000;
+const patienceMs = 4000;
+const tokenHint = "It is in analyst/analyst.token in the project's folder.";
 
-let metrics = [];
-// state belongs to one metric, and is replaced with it. An empty window stands for the latest.
-let state;
+let loading = new AbortController();
+let nextPoll = 0;
+/** The address whose figures are on the screen, and when they were fetched. @type {{address: string, time: Date} | undefined} */
+let shown;
 
-function complain(error) {
-  if (error?.name === "AbortError") return;
-  byId("trouble").hidden = !error;
-  if (error) setText(byId("trouble"), `These results may be out of date: ${error.message}. Trying again.`);
+/** @param {URLSearchParams} address @param {Metric[]} metrics */
+function navigation(address, metrics) {
+  /** @param {string} href @param {string} text @param {boolean} isCurrent */
+  const item = (href, text, isCurrent) => html("li", {}, html("a", { href, "aria-current": isCurrent && "page" }, text));
+  const [metric, isAudit] = [address.get("metric"), address.get("view") === "audit"];
+  return [
+    html("ul", {}, item("#", "Overview", metric === null && !isAudit), item("#view=audit", "Audit", isAudit)),
+    html("ul", { id: "metric-links", "aria-label": "Metrics" }, metrics.map(({ name }) => item(linkToMetric(name), name, name === metric))),
+  ];
 }
 
-const path = (rest) => `metrics/${state.metric.name}/${rest}`;
-const choice = () => ({ window: state.window, group: state.group });
+/** A view may write its defaults into the address. @param {URLSearchParams} address @param {AbortSignal} signal */
+async function draw(address, signal) {
+  const asked = `${address}`;
+  const metrics = await get("metrics", { signal });
+  const [title, view] = address.has("metric") ? [address.get("metric"), metricView(address, metrics, signal)]
+    : address.get("view") === "audit" ? ["Audit", auditView(signal)]
+    : ["Overview", overview(address, metrics, signal)];
+  const content = await view;
+  // The address changes a moment before its event arrives.
+  if (signal.aborted || asked !== `${currentAddress()}`) return;
+  replaceAddress(address);
+  document.title = `${title} · Hushgram`;
+  update(byId("navigation"), navigation(address, metrics));
+  update(byId("view"), content);
+  shown = { address: `${address}`, time: new Date() };
+  byId("view").ariaBusy = null;
+  showTrouble(null);
+}
 
-const actions = {
-  canShowMore: () => state.rows < mostRows,
-  toggleTrend(value) {
-    const { followed } = state;
-    state.followed = followed.includes(value) ? followed.filter((other) => other !== value) : [...followed, value].slice(-mostLines);
-    state.picked = true;
-    show(state.histogram);
-  },
-  chooseGroup(group, groupLabel) {
-    Object.assign(state, { group, groupLabel });
-    loadHistogram();
-  },
-};
+/** @param {string | null} text */
+function showTrouble(text) {
+  byId("trouble").hidden = !text;
+  update(byId("trouble"), text);
+}
 
-function show(histogram) {
-  state.histogram = histogram;
-  if (!state.picked && !state.search && !histogram.too_small) {
-    const largest = histogram.values.filter((value) => value.detected).sort((a, b) => b.estimate - a.estimate).slice(0, 3).map((value) => value.value);
-    // Lines keep their colours for as long as the same values lead.
-    if (largest.some((value) => !state.followed.includes(value))) state.followed = largest;
+/** Keeps figures that are merely old, and removes those of another view. @param {string} reason */
+function showFailure(reason) {
+  if (shown?.address === `${currentAddress()}`) {
+    showTrouble(`Out of date: these figures are from ${shown.time.toLocaleTimeString()}, because ${reason}. Trying again.`);
+    return;
   }
-  drawResult(state, actions);
-  loadTrend();
+  shown = undefined;
+  showTrouble(null);
+  byId("view").ariaBusy = null;
+  update(byId("view"), [pageHeading("Not loaded yet", null), notice("This view has not loaded", `That is because ${reason}. Trying again.`)]);
 }
 
-const loadHistogram = coalesced(async () => {
-  if (!state.windows.length) return complain(null);
-  const query = { ...choice(), q: state.search, top: Math.max(state.rows, eventRows) };
-  show(await getJSON(path("histogram"), query, state.stop.signal));
-  complain(null);
-}, complain);
-
-const loadTrend = coalesced(async () => {
-  if (!state.followed.length || state.windows.length < 2) return drawTrend(state, null);
-  const { followed, windows } = state;
-  const query = Object.entries({ group: state.group, format: "svg", width: byId("trend-note").clientWidth || 800 });
-  const response = await get(path("trend"), [...query, ...followed.map((value) => ["value", value])], state.stop.signal);
-  drawTrend({ followed, windows }, await response.blob());
-}, complain, 1000);
-
-async function loadWindows() {
-  state.windows = await getJSON(path("windows"), {}, state.stop.signal);
-  state.loaded = true;
-  drawWindows(state);
-  drawResult(state, actions);
-  loadHistogram();
+function stopLoading() {
+  loading.abort();
+  clearTimeout(nextPoll);
 }
 
-function received(histogram) {
-  if (!state.windows.some(({ id }) => id === histogram.window)) return loadWindows().catch(complain);
-  if (histogram.window !== (state.window || state.windows.at(-1).id)) return loadTrend();
-  return state.search || state.group || state.rows > eventRows ? loadHistogram() : show(histogram);
-}
-
-function openMetric() {
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("metric");
-  const metric = metrics.find(({ name }) => name === wanted) ?? metrics[0];
-  drawMetrics(metrics, metric?.name);
-  if (!metric) return setText(byId("name"), "No metrics yet");
-  if (metric.name === state?.metric.name) return;
-  state?.stop.abort();
-  const rows = metric.type === "number" ? eventRows : firstRows;
-  state = { metric, windows: [], window: "", group: "", search: "", rows, followed: [], stop: new AbortController() };
-  byId("search").value = "";
-  drawResult(state, actions);
-  drawTrend(state, null);
-  follow(path("events"), state.stop.signal, { opened: loadWindows, received, lost: complain });
-}
-
-const loadOverview = coalesced(async () => {
+async function refresh() {
+  stopLoading();
   if (!hasToken()) return;
-  metrics = await getJSON("metrics");
-  byId("sign-in").hidden = true;
-  byId("app").hidden = false;
-  openMetric();
-  drawHealth(await getJSON("health"));
-  if (state && !byId("trouble").hidden) await loadWindows();
-}, (error) => {
-  drawHealth(null);
-  if (!hasToken()) return;
-  byId("app").hidden = false;
-  byId("sign-in").hidden = true;
-  complain(error);
-});
+  loading = new AbortController();
+  const { signal } = loading;
+  const started = performance.now();
+  const overdue = setTimeout(() => signal.aborted || showFailure("the server is slow to answer"), patienceMs);
+  try {
+    await draw(currentAddress(), signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    if (error instanceof TokenRefused) return signOut(`That token was refused. ${tokenHint}`);
+    showFailure(`the request failed (${error instanceof Error ? error.message : error})`);
+  } finally {
+    clearTimeout(overdue);
+  }
+  // A view that is costly to make is refreshed less often.
+  const rest = Math.min(Math.max(pollMs, 3 * (performance.now() - started)), 5 * pollMs);
+  if (!signal.aborted) nextPoll = setTimeout(refresh, document.hidden ? hiddenPollMs : rest);
+}
 
-function askForToken() {
-  state?.stop.abort();
+/** The address stays, so that signing in leads back to the same view. @param {string} note */
+function signOut(note) {
+  stopLoading();
+  forgetToken();
+  shown = undefined;
+  for (const id of ["view", "navigation"]) byId(id).replaceChildren();
+  document.title = "Hushgram";
+  byId("sign-in-note").textContent = note;
   byId("app").hidden = true;
   byId("sign-in").hidden = false;
   byId("token").focus();
 }
 
 function navigate() {
-  const fragment = new URLSearchParams(location.hash.slice(1));
-  if (fragment.has("token")) {
-    setToken(fragment.get("token"));
-    fragment.delete("token");
-    history.replaceState(null, "", fragment.size ? `#${fragment}` : location.pathname);
+  const address = currentAddress();
+  const token = address.get("token");
+  if (token !== null) {
+    setToken(token);
+    replaceAddress(withParameters(address, { token: undefined }));
   }
-  if (hasToken()) loadOverview();
-  else askForToken();
+  if (!hasToken()) return signOut(tokenHint);
+  if (new URLSearchParams(shown?.address).get("metric") !== address.get("metric")) scrollTo(0, 0);
+  byId("sign-in").hidden = true;
+  byId("app").hidden = false;
+  byId("view").ariaBusy = "true";
+  refresh();
 }
 
-async function download() {
-  const response = await get(path("histogram"), { window: state.histogram.window, format: "csv" });
-  const name = response.headers.get("Content-Disposition").split('"')[1];
-  const link = element("a", { href: URL.createObjectURL(await response.blob()), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
-const on = (id, type, handle) => byId(id).addEventListener(type, handle);
-const change = (changes) => {
-  Object.assign(state, changes);
-  loadHistogram();
-};
-
-on("sign-in", "submit", (event) => {
+byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  setToken(byId("token").value.trim());
-  byId("token").value = "";
-  state = undefined;
-  loadOverview();
+  const field = /** @type {HTMLInputElement} */ (byId("token"));
+  setToken(field.value.trim());
+  field.value = "";
+  navigate();
 });
-on("skip", "click", () => byId("main").focus());
-on("window", "change", (event) => change({ window: event.target.value, group: "" }));
-on("search", "input", (event) => change({ search: event.target.value }));
-on("more", "click", () => change({ rows: Math.min(5 * state.rows, mostRows) }));
-on("all-groups", "click", () => change({ group: "" }));
-on("download", "click", () => download().catch(complain));
-signedOut.addEventListener("refused", () => {
-  setText(byId("sign-in-note"), "That token was refused. The right one is in analyst/analyst.token in the project's folder.");
-  askForToken();
+byId("sign-out").addEventListener("click", () => signOut(`You are signed out. The token is needed to sign in again. ${tokenHint}`));
+byId("skip").addEventListener("click", () => byId("main").focus());
+byId("view").addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement) location.hash = target.value;
+});
+byId("view").addEventListener("input", ({ target }) => {
+  if (!(target instanceof HTMLInputElement)) return;
+  const address = currentAddress();
+  const searched = withParameters(address, { q: target.value || undefined });
+  // A whole search is one step in the history.
+  if (address.has("q")) replaceAddress(searched);
+  else history.pushState(null, "", `#${searched}`);
+  refresh();
+});
+byId("view").addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement && target.id === "download")) return;
+  downloadCSV(target.name, Object.fromEntries(new URLSearchParams(target.value)))
+    .catch((error) => showTrouble(`The download failed (${error.message}). Try again.`));
 });
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input, select") || !byId("search").checkVisibility()) return;
+  const search = document.getElementById("search");
+  if (event.key !== "/" || !search || document.activeElement?.matches("input, select")) return;
   event.preventDefault();
-  byId("search").focus();
+  search.focus();
 });
-addEventListener("resize", () => state && loadTrend());
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("hashchange", navigate);
-setInterval(loadOverview, overviewMs);
 navigate();

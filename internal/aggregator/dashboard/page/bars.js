@@ -1,62 +1,54 @@
-// Bars are rows of a real table, so a screen reader gets the numbers and a keyboard the buttons.
+// Bars are rows of a real table, so that a screen reader gets the numbers.
 
-import { count, element, percent, setText } from "./text.js";
+/** @import { Child, Statistic, Value } from "./types.js" */
+/** @import { Unit } from "./format.js" */
+import { html } from "./dom.js";
+import { count, describe, formatFor, units } from "./format.js";
 
-const rowsOf = new WeakMap();
+/**
+ * @typedef {object} Row
+ * @property {Child} label
+ * @property {Statistic} [figure] It is absent where the result has none for this row.
+ * @property {Child} count
+ * @property {string} [base] What the figure is a share of, where that differs between rows.
+ * @property {boolean} [undetected]
+ * @property {boolean} [catchAll]
+ */
 
-function start(table) {
-  const header = (className, text) => element("th", { scope: "col", className }, text);
-  const head = element("tr", {}, header("label", ""), header("plot", element("span", { className: "unseen" }, "Chart")),
-    header("share", "Share"), header("count", "Reports"), header("range", "95% interval"));
-  table.append(element("thead", {}, head), element("tbody"));
-  rowsOf.set(table, new Map());
+export const countOf = (/** @type {Value} */ v) => (!v.detected ? "may be 0" : `${v.censored ? "at least " : ""}${count(v.estimate)}`);
+
+/** Returns a function that places a number on the bars' common scale, in percent. @param {Row[]} rows */
+function scaleOf(rows) {
+  const highest = (/** @type {Row[]} */ some) => Math.max(0, ...some.map((row) => row.figure?.high ?? 0));
+  // A catch-all can dwarf every value, and is then cut off.
+  const [ofAll, ofValues] = [highest(rows), highest(rows.filter((row) => !row.catchAll))];
+  const top = ofValues > 0 && ofAll > 3 * ofValues ? ofValues : ofAll;
+  const bottom = Math.min(0, ...rows.map((row) => row.figure?.low ?? 0));
+  return (/** @type {number} */ n) => Math.min((100 * (n - bottom)) / (top - bottom || 1), 100);
 }
 
-function newRow() {
-  const button = element("button", { type: "button" });
-  const bar = element("i", { className: "bar" });
-  const whisker = element("i", { className: "whisker" });
-  const [share, total, range] = ["share", "count", "range"].map((className) => element("td", { className }));
-  const tr = element("tr", {}, element("th", { scope: "row", className: "label" }, button),
-    element("td", { className: "plot" }, element("div", { className: "track" }, bar, whisker)), share, total, range);
-  return { tr, button, bar, whisker, share, total, range };
-}
+/** @param {[label: string, figure: string, count: string]} headings @param {Unit} unit @param {Row[]} rows */
+export function bars([labelHeading, figureHeading, countHeading], unit, rows) {
+  const place = scaleOf(rows);
+  /** @param {string} name @param {number} from @param {number} to */
+  const mark = (name, from, to) =>
+    html("i", { class: name, style: `left:${place(Math.min(from, to))}%;width:${Math.abs(place(to) - place(from))}%` });
+  /** @param {string} name @param {Child} text */
+  const heading = (name, text) => html("th", { scope: "col", class: name }, text);
 
-// drawBars updates rows in place, so that bars glide and the focus stays. An item has a key, a
-// label and a value, and may have choose, chosen, color and catchAll.
-export function drawBars(table, heading, items) {
-  if (!rowsOf.has(table)) start(table);
-  setText(table.tHead.rows[0].cells[0], heading);
-  const [old, rows, body] = [rowsOf.get(table), new Map(), table.tBodies[0]];
-  // A catch-all can dwarf every value, so it sets the scale only when it is alone.
-  const scaling = items.some((item) => !item.catchAll) ? items.filter((item) => !item.catchAll) : items;
-  const widest = (list) => Math.max(1e-12, ...list.map(({ value }) => value.share.high));
-  const scale = widest(items) < 3 * widest(scaling) ? widest(items) : widest(scaling);
-  const focused = document.activeElement;
-
-  for (const [index, item] of items.entries()) {
-    const { value } = item;
-    const { share } = value;
-    const unknown = share.low === 0 && share.high === 1;
-    const row = old.get(item.key) ?? newRow();
-    const place = (part) => Math.min(100 * part / scale, 100);
-    rows.set(item.key, row);
-    row.tr.classList.toggle("faint", !value.detected);
-    row.tr.classList.toggle("catch-all", Boolean(item.catchAll));
-    row.tr.classList.toggle("overflows", share.estimate > scale);
-    setText(row.button, item.label);
-    Object.assign(row.button, { title: item.label, disabled: !item.choose, onclick: item.choose, className: item.color ?? "" });
-    row.button.ariaPressed = item.choose ? String(item.chosen) : null;
-    row.bar.style.width = `${unknown ? 0 : place(share.estimate)}%`;
-    row.whisker.style.left = `${place(share.low)}%`;
-    row.whisker.style.width = `${place(share.high) - place(share.low)}%`;
-    setText(row.share, unknown ? "unknown" : value.detected ? percent(share.estimate) : `< ${percent(share.high)}`);
-    setText(row.total, value.detected ? count(value.estimate) : "may be 0");
-    setText(row.range, `${percent(share.low)} – ${percent(share.high)}${value.out_of ? ` in ${count(value.out_of)} reports` : ""}`);
-    row.total.title = `${count(Math.max(value.low, 0))} – ${count(value.high)}`;
-    if (body.rows[index] !== row.tr) body.insertBefore(row.tr, body.rows[index] ?? null);
-  }
-  for (const [key, row] of old) if (!rows.has(key)) row.tr.remove();
-  if (table.contains(focused)) focused.focus({ preventScroll: true });
-  rowsOf.set(table, rows);
+  const body = rows.map(({ label, figure: s, count, base, undetected, catchAll }) => {
+    const { figure, interval } = s ? describe(s, unit) : { figure: "unknown", interval: "" };
+    const known = s && figure !== "unknown";
+    const upperBound = known && undetected && unit === units.percent && `< ${formatFor(s, unit)(s.high)}`;
+    return html("tr", { class: `${undetected ? "faint" : ""} ${catchAll ? "catch-all" : ""}` },
+      html("th", { scope: "row", class: "label" }, label),
+      html("td", { class: "plot" }, html("div", { class: "track" }, known && mark("bar", 0, s.estimate), s && mark("whisker", s.low, s.high))),
+      html("td", { class: "share" }, upperBound || figure),
+      html("td", { class: "range" }, interval, base && html("small", { class: "base" }, base)),
+      html("td", { class: "count" }, count));
+  });
+  return html("table", { class: "bars" },
+    html("thead", {}, html("tr", {}, heading("label", labelHeading), heading("plot", html("span", { class: "unseen" }, "Chart")),
+      heading("share", figureHeading), heading("range", "95% interval"), heading("count", countHeading))),
+    html("tbody", {}, body));
 }
