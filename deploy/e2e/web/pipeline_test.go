@@ -38,6 +38,8 @@ type pipeline struct {
 	// started fixes the window, so that no test straddles two.
 	started                   time.Time
 	deviceToken, analystToken string
+	// core is connected once a test stores a result.
+	core *bus.Conn
 }
 
 func start(t testing.TB, metrics ...config.Metric) *pipeline {
