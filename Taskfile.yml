@@ -67,6 +67,7 @@ tasks:
       - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram ./cmd/hushgram-device)"
       - cd producers/python && "{{.PYTHON}}" -m ruff check && "{{.PYTHON}}" -m ruff format --check && "{{.PYTHON}}" -m mypy
       - cd producers/js && npm run --silent lint
+      - cd internal/aggregator/dashboard && PATH="{{.ROOT_DIR}}/producers/js/node_modules/.bin:$PATH" sh -c 'biome check --error-on-warnings && tsc'
 
   bench:
     desc: Measure the cost of a report beside its peers (`-- latency`, `-- scale`, `-- soak`, `-- --format json`)

@@ -96,12 +96,6 @@ func (b browser) choose(menu, text string) {
 	})($(` + literal(menu) + `))`)
 }
 
-func (b browser) newTab() browser {
-	ctx, closeTab := chromedp.NewContext(b.ctx)
-	b.t.Cleanup(closeTab)
-	return browser{b.t, ctx}
-}
-
 // run makes a subtest that uses the same tab.
 func (b browser) run(name string, test func(b browser)) {
 	b.t.Run(name, func(t *testing.T) { test(browser{t, b.ctx}) })

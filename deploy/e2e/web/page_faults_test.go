@@ -104,11 +104,8 @@ func TestPageStaysTruthfulBehindAProxy(t *testing.T) {
 		b.await(`$("#period").selectedOptions[0].text == ` + literal(p.day("activity", 2)))
 	})
 	b.run("more tabs than a browser has connections", func(b browser) {
-		for range 6 {
-			tab := b.newTab()
-			tab.do(chromedp.Navigate(proxy.link + "&metric=activity"))
-			tab.awaitText("#figures", "5,000")
-		}
+		b.await(`(window.tabs = Array.from({ length: 6 }, () => open(` + literal(proxy.link+"&metric=activity") + `)), true)`)
+		b.await(`tabs.every(tab => tab.document.querySelector("#figures").textContent.includes("5,000"))`)
 		b.choose("#period", p.day("activity", 1))
 		b.awaitText("#figures", "1,111")
 	})

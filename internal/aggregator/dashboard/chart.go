@@ -21,7 +21,7 @@ const (
 	plotLeft, plotRightMargin, plotTop, plotBottom = 56, 40, 8, chartHeight - 28
 )
 
-// These colours suit light and dark pages alike. The legend in page/style.css has the same ones.
+// These colours suit light and dark pages alike.
 var lineColors = []string{"#3b82f6", "#e8830c", "#10a37f", "#d95fa8", "#8b6fe8"}
 
 const labelColor = "#7a8290"

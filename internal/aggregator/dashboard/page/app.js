@@ -30,7 +30,11 @@ function navigation(address, metrics) {
   const [metric, isAudit] = [address.get("metric"), address.get("view") === "audit"];
   return [
     html("ul", {}, item("#", "Overview", metric === null && !isAudit), item("#view=audit", "Audit", isAudit)),
-    html("ul", { id: "metric-links", "aria-label": "Metrics" }, metrics.map(({ name }) => item(linkToMetric(name), name, name === metric))),
+    html(
+      "ul",
+      { id: "metric-links", "aria-label": "Metrics" },
+      metrics.map(({ name }) => item(linkToMetric(name), name, name === metric)),
+    ),
   ];
 }
 
@@ -38,9 +42,11 @@ function navigation(address, metrics) {
 async function draw(address, signal) {
   const asked = `${address}`;
   const metrics = await get("metrics", { signal });
-  const [title, view] = address.has("metric") ? [address.get("metric"), metricView(address, metrics, signal)]
-    : address.get("view") === "audit" ? ["Audit", auditView(signal)]
-    : ["Overview", overview(address, metrics, signal)];
+  const [title, view] = address.has("metric")
+    ? [address.get("metric"), metricView(address, metrics, signal)]
+    : address.get("view") === "audit"
+      ? ["Audit", auditView(signal)]
+      : ["Overview", overview(address, metrics, signal)];
   const content = await view;
   // The address changes a moment before its event arrives.
   if (signal.aborted || asked !== `${currentAddress()}`) return;
@@ -68,7 +74,10 @@ function showFailure(reason) {
   shown = undefined;
   showTrouble(null);
   byId("view").ariaBusy = null;
-  update(byId("view"), [pageHeading("Not loaded yet", null), notice("This view has not loaded", `That is because ${reason}. Trying again.`)]);
+  update(byId("view"), [
+    pageHeading("Not loaded yet", null),
+    notice("This view has not loaded", `That is because ${reason}. Trying again.`),
+  ]);
 }
 
 function stopLoading() {
@@ -148,8 +157,9 @@ byId("view").addEventListener("input", ({ target }) => {
 });
 byId("view").addEventListener("click", ({ target }) => {
   if (!(target instanceof HTMLButtonElement && target.id === "download")) return;
-  downloadCSV(target.name, Object.fromEntries(new URLSearchParams(target.value)))
-    .catch((error) => showTrouble(`The download failed (${error.message}). Try again.`));
+  downloadCSV(target.name, Object.fromEntries(new URLSearchParams(target.value))).catch((error) =>
+    showTrouble(`The download failed (${error.message}). Try again.`),
+  );
 });
 addEventListener("keydown", (event) => {
   const search = document.getElementById("search");

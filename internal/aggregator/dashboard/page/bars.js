@@ -40,15 +40,36 @@ export function bars([labelHeading, figureHeading, countHeading], unit, rows) {
     const { figure, interval } = s ? describe(s, unit) : { figure: "unknown", interval: "" };
     const known = s && figure !== "unknown";
     const upperBound = known && undetected && unit === units.percent && `< ${formatFor(s, unit)(s.high)}`;
-    return html("tr", { class: `${undetected ? "faint" : ""} ${catchAll ? "catch-all" : ""}` },
+    return html(
+      "tr",
+      { class: `${undetected ? "faint" : ""} ${catchAll ? "catch-all" : ""}` },
       html("th", { scope: "row", class: "label" }, label),
-      html("td", { class: "plot" }, html("div", { class: "track" }, known && mark("bar", 0, s.estimate), s && mark("whisker", s.low, s.high))),
+      html(
+        "td",
+        { class: "plot" },
+        html("div", { class: "track" }, known && mark("bar", 0, s.estimate), s && mark("whisker", s.low, s.high)),
+      ),
       html("td", { class: "share" }, upperBound || figure),
       html("td", { class: "range" }, interval, base && html("small", { class: "base" }, base)),
-      html("td", { class: "count" }, count));
+      html("td", { class: "count" }, count),
+    );
   });
-  return html("table", { class: "bars" },
-    html("thead", {}, html("tr", {}, heading("label", labelHeading), heading("plot", html("span", { class: "unseen" }, "Chart")),
-      heading("share", figureHeading), heading("range", "95% interval"), heading("count", countHeading))),
-    html("tbody", {}, body));
+  return html(
+    "table",
+    { class: "bars" },
+    html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        heading("label", labelHeading),
+        heading("plot", html("span", { class: "unseen" }, "Chart")),
+        heading("share", figureHeading),
+        heading("range", "95% interval"),
+        heading("count", countHeading),
+      ),
+    ),
+    html("tbody", {}, body),
+  );
 }

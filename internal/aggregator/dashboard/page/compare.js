@@ -29,7 +29,11 @@ function groupSides({ address, period: chosen }, { name, values }) {
   /** @param {string} side @param {string} group */
   const groupMenu = (side, group) => {
     const options = offered.some(([key]) => key === group) ? offered : [[group, group], ...offered];
-    return menu(side, name, options.map(([key, text]) => [linkTo(address, { a, b, [side]: key }), text, key === group]));
+    return menu(
+      side,
+      name,
+      options.map(([key, text]) => [linkTo(address, { a, b, [side]: key }), text, key === group]),
+    );
   };
   return { query: { ...chosen, a, b }, menus: [groupMenu("a", a), groupMenu("b", b)], groups: [a, b] };
 }
@@ -39,8 +43,10 @@ function periodSides(context) {
   const { address, windows } = context;
   const [before, latest] = [windows[Math.max(windows.length - 2, 0)], windows[windows.length - 1]];
   const range = {
-    a_from: address.get("a_from") ?? before.start, a_to: address.get("a_to") ?? before.end,
-    b_from: address.get("b_from") ?? latest.start, b_to: address.get("b_to") ?? latest.end,
+    a_from: address.get("a_from") ?? before.start,
+    a_to: address.get("a_to") ?? before.end,
+    b_from: address.get("b_from") ?? latest.start,
+    b_to: address.get("b_to") ?? latest.end,
   };
   return {
     query: range,
@@ -60,10 +66,20 @@ function answer(c, measure, { groups }) {
   });
   const headline = { higher: "B is higher than A", lower: "B is lower than A", unclear: "No clear difference" }[c.verdict];
   return [
-    card("verdict", [headline, " ", badge(c)], null, html("p", {}, c.verdict_text),
-      bars(["Side", isShare ? "Share" : measureName(measure), "Reports"], isShare ? units.percent : units.number, [row("A", c.a, groups[0]), row("B", c.b, groups[1])])),
-    tiles(tile("B minus A", describe(c.difference, isShare ? units.points : units.number)),
-      tile("B divided by A", c.ratio ? describe(c.ratio, units.times) : { figure: "unknown", interval: "A is not surely above zero" })),
+    card(
+      "verdict",
+      [headline, " ", badge(c)],
+      null,
+      html("p", {}, c.verdict_text),
+      bars(["Side", isShare ? "Share" : measureName(measure), "Reports"], isShare ? units.percent : units.number, [
+        row("A", c.a, groups[0]),
+        row("B", c.b, groups[1]),
+      ]),
+    ),
+    tiles(
+      tile("B minus A", describe(c.difference, isShare ? units.points : units.number)),
+      tile("B divided by A", c.ratio ? describe(c.ratio, units.times) : { figure: "unknown", interval: "A is not surely above zero" }),
+    ),
     html("p", { id: "notes", class: "quiet result" }, (c.notes ?? []).join(" ")),
   ];
 }
@@ -77,20 +93,34 @@ export async function compareView(context) {
   const measure = measureOf(context, values);
   const about = address.get("about") ?? "population";
   const between = (/** @type {string} */ name) => linkTo(address, { between: name, a: undefined, b: undefined });
-  const question = html("section", { id: "question", class: "card", "aria-label": "What to compare" },
-    html("div", { class: "controls" },
+  const question = html(
+    "section",
+    { id: "question", class: "card", "aria-label": "What to compare" },
+    html(
+      "div",
+      { class: "controls" },
       measureMenu(context, values, measure),
       menu("between", "Between", [
-        ...(metric.dimensions ?? []).map(({ name }) => /** @type {[string, string, boolean]} */ ([between(name), `Groups of ${name}`, name === dimension?.name])),
+        ...(metric.dimensions ?? []).map(
+          ({ name }) => /** @type {[string, string, boolean]} */ ([between(name), `Groups of ${name}`, name === dimension?.name]),
+        ),
         [between(""), "Two periods", !dimension],
       ]),
       menu("about", "About", [
         [linkTo(address, { about: undefined }), "The population", about === "population"],
         [linkTo(address, { about: "devices" }), "Only the devices that reported", about === "devices"],
-      ])),
-    html("div", { class: "pair" }, ["A, the baseline", "B"].map((title, i) =>
-      html("fieldset", {}, html("legend", {}, title), html("div", { class: "controls" }, sides.menus[i])))),
-    metric.memoized && quiet("Devices reuse their noise, so more windows may not make a comparison surer."));
-  if (!dimension && windows.length < 2) return [question, notice("Only one window so far", "Periods can be compared once there are two windows.")];
+      ]),
+    ),
+    html(
+      "div",
+      { class: "pair" },
+      ["A, the baseline", "B"].map((title, i) =>
+        html("fieldset", {}, html("legend", {}, title), html("div", { class: "controls" }, sides.menus[i])),
+      ),
+    ),
+    metric.memoized && quiet("Devices reuse their noise, so more windows may not make a comparison surer."),
+  );
+  if (!dimension && windows.length < 2)
+    return [question, notice("Only one window so far", "Periods can be compared once there are two windows.")];
   return [question, await orReason(get("compare", context, { ...sides.query, ...measure, about }).then((c) => answer(c, measure, sides)))];
 }

@@ -4,8 +4,10 @@
 
 const dayMs = 86_400_000;
 
-const withDecimals = Array.from({ length: 13 }, (_, digits) =>
-  new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" }));
+const withDecimals = Array.from(
+  { length: 13 },
+  (_, digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" }),
+);
 
 export const count = withDecimals[0].format;
 export const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 12 }).format;
@@ -37,7 +39,11 @@ export function describe(s, unit) {
   if (unit === units.percent && s.low === 0 && s.high === 1) return { figure: "unknown", interval: "0% to 100%" };
   const format = formatFor(s, unit);
   if (s.low === s.high && !s.at_least && !s.at_most) return { figure: format(s.estimate), interval: "" };
-  const interval = s.at_least ? `at least ${format(s.low)}` : s.at_most ? `at most ${format(s.high)}` : `${format(s.low)} to ${format(s.high)}`;
+  const interval = s.at_least
+    ? `at least ${format(s.low)}`
+    : s.at_most
+      ? `at most ${format(s.high)}`
+      : `${format(s.low)} to ${format(s.high)}`;
   return s.coarse ? { figure: interval, interval: "only a range is known" } : { figure: format(s.estimate), interval };
 }
 
@@ -46,8 +52,10 @@ export function visible(value) {
   /** @type {Record<string, string>} */
   const escapes = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
   const quoted = value === "" || value === "(other)" || value !== value.trim() ? `"${value}"` : value;
-  return quoted.replace(/[\p{Cc}\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]/gu,
-    (c) => escapes[c] ?? `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return quoted.replace(
+    /[\p{Cc}\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]/gu,
+    (c) => escapes[c] ?? `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 const dateFormat = (/** @type {Intl.DateTimeFormatOptions} */ options) =>
@@ -70,7 +78,11 @@ export function period(start, end) {
 
 export function duration(/** @type {number} */ elapsed) {
   /** @type {[number, string][]} */
-  const sizes = [[86_400, "day"], [3600, "hour"], [60, "minute"]];
+  const sizes = [
+    [86_400, "day"],
+    [3600, "hour"],
+    [60, "minute"],
+  ];
   const [size, unit] = sizes.find(([size]) => elapsed >= size) ?? [1, "second"];
   return plural(Math.round(elapsed / size), unit);
 }

@@ -29,12 +29,20 @@ export const groupQuery = (address) => ({ by: address.get("by") ?? undefined, gr
 function dimensionLinks({ address, metric }, kept) {
   const all = (metric.dimensions ?? []).map(({ name }) => name);
   if (all.length < 2) return null;
-  return html("div", { id: "dimensions", class: "chips" }, all.map((name) => {
-    const isKept = kept.includes(name);
-    const toggled = all.filter((other) => (other === name ? !isKept : kept.includes(other)));
-    const href = toggled.length > 0 && linkTo(address, { by: toggled.join(","), group: undefined });
-    return html("a", { href, class: "chip", "aria-current": isKept && "true", title: href && `${isKept ? "Add up over" : "Split by"} ${name}` }, name);
-  }));
+  return html(
+    "div",
+    { id: "dimensions", class: "chips" },
+    all.map((name) => {
+      const isKept = kept.includes(name);
+      const toggled = all.filter((other) => (other === name ? !isKept : kept.includes(other)));
+      const href = toggled.length > 0 && linkTo(address, { by: toggled.join(","), group: undefined });
+      return html(
+        "a",
+        { href, class: "chip", "aria-current": isKept && "true", title: href && `${isKept ? "Add up over" : "Split by"} ${name}` },
+        name,
+      );
+    }),
+  );
 }
 
 /** @param {MetricContext} context */
@@ -49,16 +57,29 @@ export async function groupsCard(context) {
     const isChosen = name === address.get("group");
     const value = group.values?.find((v) => v.value === measure.value);
     return {
-      label: html("a", { href: linkTo(address, { ...measure, group: isChosen ? undefined : name }), "aria-current": isChosen && "true" }, groupLabel(name)),
+      label: html(
+        "a",
+        { href: linkTo(address, { ...measure, group: isChosen ? undefined : name }), "aria-current": isChosen && "true" },
+        groupLabel(name),
+      ),
       figure: measure.statistic ? statisticIn(group.summary, measure.statistic) : value?.share,
       base: value?.out_of ? "in the versions that list it" : undefined,
       undetected: value && !value.detected,
       count: countOf(group.total),
     };
   });
-  return card("groups", `${measureName(measure)} by ${dimensions.join(" and ")}`,
+  return card(
+    "groups",
+    `${measureName(measure)} by ${dimensions.join(" and ")}`,
     [dimensionLinks(context, dimensions), measureMenu(context, values, measure)],
-    bars(["Group", measure.statistic ? measureName(measure) : "Share", "Group size"], measure.statistic ? units.number : units.percent, rows),
-    quiet("Each figure is within its own group. Choose a group to see it alone.",
-      groups.length === mostGroups && ` These are the ${count(mostGroups)} largest groups, and the CSV has all.`));
+    bars(
+      ["Group", measure.statistic ? measureName(measure) : "Share", "Group size"],
+      measure.statistic ? units.number : units.percent,
+      rows,
+    ),
+    quiet(
+      "Each figure is within its own group. Choose a group to see it alone.",
+      groups.length === mostGroups && ` These are the ${count(mostGroups)} largest groups, and the CSV has all.`,
+    ),
+  );
 }

@@ -8,7 +8,8 @@ import { menu } from "./parts.js";
 
 /** @typedef {{value?: string, statistic?: string}} Measure */
 
-export const statisticsOf = (/** @type {Metric} */ { type }) => (type === "number" ? Object.keys(statisticNames) : type === "mean" ? ["mean"] : []);
+export const statisticsOf = (/** @type {Metric} */ { type }) =>
+  type === "number" ? Object.keys(statisticNames) : type === "mean" ? ["mean"] : [];
 
 /** @param {Summary | undefined} summary @param {string} name */
 export const statisticIn = (summary, name) =>
@@ -35,5 +36,9 @@ export function measureMenu({ address, metric }, values, chosen) {
   const offered = [...statisticsOf(metric).map((statistic) => ({ statistic })), ...values.map(({ value }) => ({ value }))];
   const isChosen = (/** @type {Measure} */ m) => m.value === chosen.value && m.statistic === chosen.statistic;
   if (!offered.some(isChosen)) offered.unshift(chosen);
-  return menu("measure", "Measure", offered.map((m) => [linkTo(address, { value: m.value, statistic: m.statistic }), measureName(m), isChosen(m)]));
+  return menu(
+    "measure",
+    "Measure",
+    offered.map((m) => [linkTo(address, { value: m.value, statistic: m.statistic }), measureName(m), isChosen(m)]),
+  );
 }

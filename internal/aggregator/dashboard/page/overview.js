@@ -15,7 +15,8 @@ const soFar = (/** @type {UsagePeriod} */ p) => (p.incomplete ? ", incomplete" :
 const pointsOf = (/** @type {UsagePeriod[]} */ periods) => periods.map((p) => ({ ...p, label: moment(p.start) }));
 
 /** @param {string} name @param {string} preposition @param {ActiveDevices | undefined} p */
-const activeTile = (name, preposition, p) => p && tile(name, { figure: count(p.active), interval: `${preposition} ${moment(p.start)}${soFar(p)}` });
+const activeTile = (name, preposition, p) =>
+  p && tile(name, { figure: count(p.active), interval: `${preposition} ${moment(p.start)}${soFar(p)}` });
 
 /** @param {Usage} usage */
 function usageCards({ daily, weekly, monthly, crash_free: crashFree, cohorts }) {
@@ -27,7 +28,11 @@ function usageCards({ daily, weekly, monthly, crash_free: crashFree, cohorts }) 
     lastDay && tile("Crash-free devices", describe(lastDay.share, units.percent), `on ${moment(lastDay.start)}${soFar(lastDay)}`),
   ].filter(Boolean);
   if (!headline.length && !cohorts.length) {
-    return html("p", { id: "no-usage", class: "quiet result" }, "Active devices, crash-free share and retention appear here once the ready-made metrics have results.");
+    return html(
+      "p",
+      { id: "no-usage", class: "quiet result" },
+      "Active devices, crash-free share and retention appear here once the ready-made metrics have results.",
+    );
   }
   const active = [
     { colour: 0, label: () => "Active", figures: daily.map((p) => ({ estimate: p.active, low: p.active, high: p.active })) },
@@ -36,9 +41,13 @@ function usageCards({ daily, weekly, monthly, crash_free: crashFree, cohorts }) 
   const stable = [{ colour: 2, label: () => "Crash-free", figures: crashFree.map((p) => p.share) }];
   return [
     headline.length > 0 && tiles(headline),
-    html("div", { id: "usage", class: "pair" },
+    html(
+      "div",
+      { id: "usage", class: "pair" },
       daily.length > 0 && card("active", "Devices each day", legend(active), chart(pointsOf(daily), active, units.count)),
-      crashFree.length > 0 && card("crash-free", "Crash-free devices", null, chart(pointsOf(crashFree), stable, units.percent, { fromZero: false }))),
+      crashFree.length > 0 &&
+        card("crash-free", "Crash-free devices", null, chart(pointsOf(crashFree), stable, units.percent, { fromZero: false })),
+    ),
     cohorts.length > 0 && retentionCard(cohorts),
   ];
 }
@@ -48,7 +57,12 @@ function retentionCard(cohorts) {
   const weeks = Array.from({ length: Math.max(0, ...cohorts.flatMap((c) => c.retained.map(({ week }) => week))) }, (_, i) => i + 1);
   /** @param {{figure: string, interval: string}} text @param {UsagePeriod} p @param {number} strength */
   const cell = ({ figure, interval }, p, strength) =>
-    html("div", { class: "heat", style: `--strength:${figure === "unknown" ? 0 : 45 * strength}%` }, figure, html("small", {}, interval, soFar(p)));
+    html(
+      "div",
+      { class: "heat", style: `--strength:${figure === "unknown" ? 0 : 45 * strength}%` },
+      figure,
+      html("small", {}, interval, soFar(p)),
+    );
   const rows = cohorts.toReversed().map((cohort) => [
     moment(cohort.start),
     cell(describe(cohort.size, units.count), cohort, 0),
@@ -57,8 +71,13 @@ function retentionCard(cohorts) {
       return retained && cell(describe(retained.share, units.percent), retained, retained.share.estimate);
     }),
   ]);
-  return card("retention", "Retention", null, table("Retention by first week", ["First week", "New devices", ...weeks.map((week) => `Week ${week}`)], rows),
-    quiet("The share of each week's new devices that was active in a later week, with its 95% interval."));
+  return card(
+    "retention",
+    "Retention",
+    null,
+    table("Retention by first week", ["First week", "New devices", ...weeks.map((week) => `Week ${week}`)], rows),
+    quiet("The share of each week's new devices that was active in a later week, with its 95% interval."),
+  );
 }
 
 /** @param {Metric[]} metrics */
@@ -73,18 +92,34 @@ function metricsCard(metrics) {
       kindOf(metric),
     ];
   });
-  return card("metrics", "Metrics", null,
-    rows.length ? table("All metrics", ["Metric", "State", "Latest window", "Reports", "Kind"], rows) : quiet("No metric has been published yet."));
+  return card(
+    "metrics",
+    "Metrics",
+    null,
+    rows.length
+      ? table("All metrics", ["Metric", "State", "Latest window", "Reports", "Kind"], rows)
+      : quiet("No metric has been published yet."),
+  );
 }
 
 /** @param {Health} health */
 function healthCard({ sources, aggregators }) {
   /** @param {boolean} ok @param {string} name @param {string} text */
-  const item = (ok, name, text) => html("li", { class: `keyed ${ok ? "good" : "bad"}` }, html("bdi", {}, name), " ", html("span", { class: "quiet" }, text));
-  return card("health", "Pipeline", html("ul", { class: "legend" },
-    sources.map(({ ok, name, watermark_age_seconds: age }) => item(ok, name, ok ? `heard ${count(age)} s ago` : `silent for ${duration(age)}`)),
-    !sources.length && item(false, "Relays", "none heard yet"),
-    item(aggregators > 0, "Aggregators", `${aggregators || "none"} running`)));
+  const item = (ok, name, text) =>
+    html("li", { class: `keyed ${ok ? "good" : "bad"}` }, html("bdi", {}, name), " ", html("span", { class: "quiet" }, text));
+  return card(
+    "health",
+    "Pipeline",
+    html(
+      "ul",
+      { class: "legend" },
+      sources.map(({ ok, name, watermark_age_seconds: age }) =>
+        item(ok, name, ok ? `heard ${count(age)} s ago` : `silent for ${duration(age)}`),
+      ),
+      !sources.length && item(false, "Relays", "none heard yet"),
+      item(aggregators > 0, "Aggregators", `${aggregators || "none"} running`),
+    ),
+  );
 }
 
 /** @param {URLSearchParams} address @param {Metric[]} metrics @param {AbortSignal} signal */
@@ -94,8 +129,17 @@ export async function overview(address, metrics, signal) {
   const from = new Date(Date.now() - (days - 1) * 86_400_000).toISOString().slice(0, 10);
   const [usage, health] = await Promise.all([get("usage", { signal }, { from }), get("health", { signal })]);
   return [
-    pageHeading("Overview", "Days and weeks are in UTC.",
-      menu("days", "Period", offered.map((n) => [linkTo(address, { days: n }), `Last ${n} days`, n === days]))),
-    usageCards(usage), metricsCard(metrics), healthCard(health),
+    pageHeading(
+      "Overview",
+      "Days and weeks are in UTC.",
+      menu(
+        "days",
+        "Period",
+        offered.map((n) => [linkTo(address, { days: n }), `Last ${n} days`, n === days]),
+      ),
+    ),
+    usageCards(usage),
+    metricsCard(metrics),
+    healthCard(health),
   ];
 }

@@ -10,7 +10,8 @@ export const noPeriod = { window: undefined, last: undefined, from: undefined, t
 /** Names the windows outright, so that all requests of one view are about the same ones. @param {URLSearchParams} address @param {MetricWindow[]} windows */
 export function periodOf(address, windows) {
   const [latest, last] = [windows[windows.length - 1], Math.floor(Number(address.get("last")))];
-  if (address.has("from") || address.has("to")) return { from: address.get("from") ?? windows[0].start, to: address.get("to") ?? latest.end };
+  if (address.has("from") || address.has("to"))
+    return { from: address.get("from") ?? windows[0].start, to: address.get("to") ?? latest.end };
   if (last > 0) return { from: windows[Math.max(windows.length - last, 0)].start, to: latest.end };
   return { window: address.get("window") ?? latest.id };
 }
@@ -44,7 +45,11 @@ export function rangeMenus({ address, windows }, prefix, from, to) {
       // A choice that passes the other end takes that end along.
       const start = edge === "start" || Date.parse(w.end) <= Date.parse(from) ? w.start : from;
       const end = edge === "end" || Date.parse(w.start) >= Date.parse(to) ? w.end : to;
-      return [linkTo(address, { [`${prefix}from`]: start, [`${prefix}to`]: end }), period(w.start, w.end), Date.parse(w[edge]) === Date.parse(chosen)];
+      return [
+        linkTo(address, { [`${prefix}from`]: start, [`${prefix}to`]: end }),
+        period(w.start, w.end),
+        Date.parse(w[edge]) === Date.parse(chosen),
+      ];
     });
     if (!options.some(([, , isChosen]) => isChosen)) options.unshift([`#${address}`, chosen, true]);
     return menu(prefix + name, label, options);

@@ -13,7 +13,12 @@ const slots = ["line0", "line1", "line2", "line3", "line4"];
 const mostWindows = 400;
 
 export const linesOf = (/** @type {URLSearchParams} */ address) =>
-  slots.flatMap((slot, colour) => address.getAll(slot).slice(0, 1).map((value) => ({ value, colour })));
+  slots.flatMap((slot, colour) =>
+    address
+      .getAll(slot)
+      .slice(0, 1)
+      .map((value) => ({ value, colour })),
+  );
 
 /** Writes the leading values into an address that has chosen none, so that their colours stay. @param {MetricContext} context @param {Value[]} values */
 export function chooseFirstLines({ address, metric }, values) {
@@ -31,7 +36,12 @@ export function toggleLine(address, value) {
 
 /** @param {MetricContext} context @param {Query} what */
 const getTrend = (context, what) =>
-  get("trend", context, { ...context.period, ...groupQuery(context.address), ...what, windows: context.period.window ? undefined : mostWindows });
+  get("trend", context, {
+    ...context.period,
+    ...groupQuery(context.address),
+    ...what,
+    windows: context.period.window ? undefined : mostWindows,
+  });
 
 const pointsOf = (/** @type {TrendPoint[]} */ trend) => trend.map((point) => ({ ...point, label: period(point.start, point.end) }));
 
@@ -39,7 +49,10 @@ const pointsOf = (/** @type {TrendPoint[]} */ trend) => trend.map((point) => ({ 
 const titled = (title, address) => [title, address.has("group") && [" for ", groupLabel(address.get("group") ?? "")]];
 
 const key = (/** @type {TrendPoint[]} */ trend) =>
-  quiet("Bands are 95% intervals, and rings mark provisional windows.", trend.length === mostWindows && ` The chart holds the last ${mostWindows} windows.`);
+  quiet(
+    "Bands are 95% intervals, and rings mark provisional windows.",
+    trend.length === mostWindows && ` The chart holds the last ${mostWindows} windows.`,
+  );
 
 /** @param {MetricContext} context */
 export async function sharesCard(context) {
@@ -62,7 +75,16 @@ export async function statisticsCard(context) {
   const names = statisticsOf(context.metric).slice(0, 3);
   if (!names.length) return null;
   const trend = await getTrend(context, { statistic: names });
-  const lines = names.map((name, colour) => ({ colour, label: () => statisticNames[name], figures: trend.map((point) => point.statistics?.[name]) }));
-  return card("statistics", titled(names.length > 1 ? "Mean and quantiles over time" : "Mean over time", context.address),
-    legend(lines), chart(pointsOf(trend), lines, units.number), key(trend));
+  const lines = names.map((name, colour) => ({
+    colour,
+    label: () => statisticNames[name],
+    figures: trend.map((point) => point.statistics?.[name]),
+  }));
+  return card(
+    "statistics",
+    titled(names.length > 1 ? "Mean and quantiles over time" : "Mean over time", context.address),
+    legend(lines),
+    chart(pointsOf(trend), lines, units.number),
+    key(trend),
+  );
 }

@@ -44,14 +44,34 @@ function baseOf(h, { out_of, share }) {
 function footer(context, h) {
   const { address } = context;
   const [listed, isSearch] = [h.values.length, address.has("q")];
-  const extent = h.matches === 0 ? (isSearch ? "No value contains that text." : "No value was found.")
-    : listed < h.matches ? `The ${count(listed)} largest of ${count(h.matches)}${isSearch ? " that match" : ""}.`
-    : isSearch && `${count(h.matches)} of ${plural(h.listed, "value")}.`;
-  return html("div", { class: "foot" },
-    quiet("Choose a value to follow it over time. ", canAdd(context) &&
-      html("a", { id: "add", href: linkTo(address, { add: h.sum ? undefined : "lines" }) }, h.sum ? "Hide the sum" : "Add up the marked values")),
-    html("p", { id: "shown", class: "quiet", role: "status" }, extent, " ",
-      listed < Math.min(h.matches, mostRows) && html("a", { href: linkTo(address, { rows: Math.min(5 * listed, mostRows) }) }, "Show more")));
+  const extent =
+    h.matches === 0
+      ? isSearch
+        ? "No value contains that text."
+        : "No value was found."
+      : listed < h.matches
+        ? `The ${count(listed)} largest of ${count(h.matches)}${isSearch ? " that match" : ""}.`
+        : isSearch && `${count(h.matches)} of ${plural(h.listed, "value")}.`;
+  return html(
+    "div",
+    { class: "foot" },
+    quiet(
+      "Choose a value to follow it over time. ",
+      canAdd(context) &&
+        html(
+          "a",
+          { id: "add", href: linkTo(address, { add: h.sum ? undefined : "lines" }) },
+          h.sum ? "Hide the sum" : "Add up the marked values",
+        ),
+    ),
+    html(
+      "p",
+      { id: "shown", class: "quiet", role: "status" },
+      extent,
+      " ",
+      listed < Math.min(h.matches, mostRows) && html("a", { href: linkTo(address, { rows: Math.min(5 * listed, mostRows) }) }, "Show more"),
+    ),
+  );
 }
 
 /** @param {MetricContext} context @param {Histogram} h */
@@ -59,21 +79,42 @@ export function valuesCard(context, h) {
   const { address, metric } = context;
   const lines = linesOf(address);
   const basesDiffer = [...h.values, h.sum].some((v) => v?.out_of);
-  const row = (/** @type {Value} */ v) => ({ figure: v.share, count: countOf(v), undetected: !v.detected, base: basesDiffer ? baseOf(h, v) : undefined });
+  const row = (/** @type {Value} */ v) => ({
+    figure: v.share,
+    count: countOf(v),
+    undetected: !v.detected,
+    base: basesDiffer ? baseOf(h, v) : undefined,
+  });
   const rows = [
     ...(h.sum ? [{ ...row(h.sum), label: html("strong", {}, "Marked values together") }] : []),
     ...ordered(context, h).map((v) => {
       const line = lines.find(({ value }) => value === v.value);
-      const link = { href: toggleLine(address, v.value), class: line ? `keyed colour-${line.colour}` : "keyed", "aria-current": line && "true" };
+      const link = {
+        href: toggleLine(address, v.value),
+        class: line ? `keyed colour-${line.colour}` : "keyed",
+        "aria-current": line && "true",
+      };
       return { ...row(v), label: html("a", link, valueLabel(v.value)) };
     }),
     ...(h.other && !address.has("q") ? [{ ...row(h.other), label: html("span", { class: "keyed" }, "(other)"), catchAll: true }] : []),
   ];
   const title = [metric.crowd ? "Values found" : "Distribution", address.has("group") && [" for ", groupLabel(address.get("group") ?? "")]];
-  const search = (h.listed > shortList || address.has("q")) && html("input", {
-    id: "search", type: "search", value: address.get("q") ?? "", maxlength: 1024,
-    placeholder: `Search ${plural(h.listed, "value")}`, "aria-label": "Search the values", "aria-keyshortcuts": "/",
-  });
-  return card("values", title, search,
-    bars([metric.type === "number" ? "Range" : "Value", metric.crowd ? "Share of found" : "Share", "Reports"], units.percent, rows), footer(context, h));
+  const search =
+    (h.listed > shortList || address.has("q")) &&
+    html("input", {
+      id: "search",
+      type: "search",
+      value: address.get("q") ?? "",
+      maxlength: 1024,
+      placeholder: `Search ${plural(h.listed, "value")}`,
+      "aria-label": "Search the values",
+      "aria-keyshortcuts": "/",
+    });
+  return card(
+    "values",
+    title,
+    search,
+    bars([metric.type === "number" ? "Range" : "Value", metric.crowd ? "Share of found" : "Share", "Reports"], units.percent, rows),
+    footer(context, h),
+  );
 }
