@@ -21,12 +21,16 @@ const (
 	calloutSubject = "$SYS.REQ.USER.AUTH"
 	// A name is what keeps an inbox private, so one that could be guessed gets none.
 	shortestName = 16
+	// The server waits only 5 s for an answer. Once this many callouts wait for one goroutine, the
+	// heaviest senders are refused unsigned, which is several times quicker than admitting them.
+	backlogCallouts, backlogPerSecond = 1024, 500
 )
 
 // Gate admits devices.
 type Gate struct {
 	issuer      nkeys.KeyPair
 	deviceToken []byte
+	backlogged  *fair.Rate
 }
 
 // NewSeed returns the secret of a new issuer.
@@ -44,7 +48,7 @@ func New(seed, deviceToken string) (*Gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the gate's key is damaged: %w", err)
 	}
-	return &Gate{issuer: issuer, deviceToken: []byte(deviceToken)}, nil
+	return &Gate{issuer: issuer, deviceToken: []byte(deviceToken), backlogged: fair.NewRate(backlogPerSecond)}, nil
 }
 
 // Issuer is the public key that the server must trust.
@@ -55,8 +59,9 @@ func (g *Gate) Issuer() (string, error) { return g.issuer.PublicKey() }
 func (g *Gate) Serve(conn *nats.Conn, workers int, announce func(inboxPrefix string, sender fair.Sender)) error {
 	for range workers {
 		_, err := conn.QueueSubscribe(calloutSubject, User, func(callout *nats.Msg) {
+			waiting, _, _ := callout.Sub.Pending() // A closed subscription has no backlog.
 			// The server takes an empty answer, or none, for a refusal.
-			answer, _ := g.answer(string(callout.Data), announce)
+			answer, _ := g.answer(string(callout.Data), waiting, announce)
 			_ = callout.Respond([]byte(answer))
 		})
 		if err != nil {
@@ -66,10 +71,14 @@ func (g *Gate) Serve(conn *nats.Conn, workers int, announce func(inboxPrefix str
 	return nil
 }
 
-func (g *Gate) answer(callout string, announce func(string, fair.Sender)) (string, error) {
+func (g *Gate) answer(callout string, waiting int, announce func(string, fair.Sender)) (string, error) {
 	request, err := jwt.DecodeAuthorizationRequestClaims(callout)
 	if err != nil {
 		return "", err
+	}
+	sender := fair.SenderAt(request.ClientInformation.Host)
+	if waiting > backlogCallouts && !g.backlogged.Allow(sender, 1) {
+		return "", nil
 	}
 	response := jwt.NewAuthorizationResponseClaims(request.UserNkey)
 	response.Audience = request.Server.ID
@@ -80,7 +89,7 @@ func (g *Gate) answer(callout string, announce func(string, fair.Sender)) (strin
 	}
 	device := permit(request)
 	if len(device.Sub.Allow) > 0 {
-		announce(report.InboxPrefix(offered.Name), fair.SenderAt(request.ClientInformation.Host))
+		announce(report.InboxPrefix(offered.Name), sender)
 	}
 	response.Jwt, err = device.Encode(g.issuer)
 	if err != nil {
