@@ -260,6 +260,11 @@ func TestTheEndOfTheStreamIsKeptForLightSenders(t *testing.T) {
 		return p.offer(p.subject(), slices.Repeat([][]byte{repeated}, 30)...)[29].Reason == "full"
 	})
 
+	// A flooder also uses up the share of those who ask for no answer.
+	anonymous := p.device(rand.Text())
+	for range 1000 {
+		testbed.Check(t, anonymous.Publish(p.subject(), repeated))
+	}
 	byNATS := func(service system.Service, dialer func(byte) nats.CustomDialer) func(byte, []byte, int) {
 		return func(host byte, sealed []byte, copies int) {
 			name := rand.Text()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/relay/ingress"
 	"github.com/hushgram/hushgram/internal/relay/intake"
 )
@@ -38,8 +39,8 @@ func (s *System) startIntake() error {
 		return nil
 	})
 
-	s.devices = devices
 	byNATS := ingress.NewNATS(in)
+	s.announceInbox = func(prefix string, sender fair.Sender) { byNATS.AnnounceInbox(devices.NATS, prefix, sender) }
 	if s.evictor != nil {
 		byNATS.Congested = s.evictor.Congested
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -50,10 +49,7 @@ func startWithPasses(t *testing.T, allowance int) passPipeline {
 
 func (p passPipeline) ways() (byNATS, byHTTP, byGateway transport.Options) {
 	byNATS = testbed.Must(p.Home.Device())
-	response := testbed.Must(http.Get(p.URL(system.Gateway)))
-	defer response.Body.Close()
-	return byNATS, transport.Options{URL: p.URL(system.HTTP), Token: byNATS.Token},
-		transport.Options{URL: "ohttp+" + p.URL(system.Gateway), GatewayKeys: testbed.Must(io.ReadAll(response.Body))}
+	return byNATS, p.way(system.HTTP), p.way(system.Gateway)
 }
 
 func (p passPipeline) dial(way transport.Options) transport.Transport {

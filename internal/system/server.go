@@ -13,11 +13,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/relay"
 	"github.com/hushgram/hushgram/internal/relay/gate"
-	"github.com/hushgram/hushgram/internal/relay/ingress"
 )
 
 // EdgeVariables gives the values that nats/edge.conf refers to. They are secrets.
@@ -114,8 +112,7 @@ func (s *System) startGate() error {
 	if err := cmp.Or(gateErr, connErr); err != nil {
 		return err
 	}
-	announce := func(prefix string, sender fair.Sender) { ingress.AnnounceInbox(s.devices.NATS, prefix, sender) }
-	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0), announce); err != nil || s.edge == nil {
+	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0), s.announceInbox); err != nil || s.edge == nil {
 		return err
 	}
 	return conn.NATS.Flush()

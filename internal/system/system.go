@@ -77,8 +77,8 @@ type System struct {
 	urls       map[Service]string
 	checks     []func() error
 	evictor    *gate.Evictor
-	// devices is the intake's connection to the devices' account.
-	devices *bus.Conn
+	// announceInbox takes the gate's word of a new device to the intakes.
+	announceInbox func(prefix string, sender fair.Sender)
 	// guard is shared by the HTTP listeners, so that its limits are the whole process's.
 	guard fair.Guard
 

@@ -27,7 +27,9 @@ const (
 )
 
 // AnnounceInbox tells all intakes whose inbox has a prefix. It needs a connection of [NATSUser].
-func AnnounceInbox(conn *nats.Conn, prefix string, sender fair.Sender) {
+func (n *NATS) AnnounceInbox(conn *nats.Conn, prefix string, sender fair.Sender) {
+	// A device close by could send its first report before the message has come back to this intake.
+	n.inboxes.add(prefix, sender)
 	// If this is lost, the device counts as the unknown sender.
 	_ = conn.Publish(sendersSubject, append(binary.BigEndian.AppendUint64(nil, uint64(sender)), prefix...))
 }
@@ -42,9 +44,7 @@ type inboxes struct {
 func (b *inboxes) follow(ctx context.Context, conn *nats.Conn) error {
 	subscription, err := conn.Subscribe(sendersSubject, func(message *nats.Msg) {
 		if len(message.Data) > senderSize {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.remember(string(message.Data[senderSize:]), fair.Sender(binary.BigEndian.Uint64(message.Data)))
+			b.add(string(message.Data[senderSize:]), fair.Sender(binary.BigEndian.Uint64(message.Data)))
 		}
 	})
 	if err == nil {
@@ -53,6 +53,13 @@ func (b *inboxes) follow(ctx context.Context, conn *nats.Conn) error {
 	return err
 }
 
+func (b *inboxes) add(prefix string, sender fair.Sender) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.remember(prefix, sender)
+}
+
+// remember needs the lock.
 func (b *inboxes) remember(prefix string, sender fair.Sender) {
 	if len(b.recent) == generationSize || time.Since(b.began) > generationTime {
 		b.older, b.recent, b.began = b.recent, map[string]fair.Sender{}, time.Now()
