@@ -115,10 +115,11 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 // Tally returns the counters behind a window's latest histogram. Their type is internal and may
 // change; analysts call [Client.Estimate].
 func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, error) {
-	return c.latestTally(ctx, new(analysis.TallyReader), window)
+	return c.TallyWith(ctx, new(analysis.TallyReader), window)
 }
 
-func (c *Client) latestTally(ctx context.Context, reader *analysis.TallyReader, window Window) (analysis.Tally, error) {
+// TallyWith is [Client.Tally] for Hushgram's own programs, which share one reader among the windows of a range.
+func (c *Client) TallyWith(ctx context.Context, reader *analysis.TallyReader, window Window) (analysis.Tally, error) {
 	for {
 		tally, err := c.tally(ctx, reader, bus.FinalKey(window.Metric, window.Period()))
 		if !errors.Is(err, bus.ErrNotFound) {
@@ -188,7 +189,7 @@ func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tall
 	reader, tallies := new(analysis.TallyReader), make([]analysis.Tally, len(windows))
 	for i, window := range windows {
 		var err error
-		if tallies[i], err = c.latestTally(ctx, reader, window); err != nil {
+		if tallies[i], err = c.TallyWith(ctx, reader, window); err != nil {
 			return nil, err
 		}
 	}

@@ -1,4 +1,6 @@
-# Scrapes what hushgram.json shows. The targets are page_listen and each worker's health_listen.
+# Scrapes what hushgram.json shows and alerts.yml reads. The targets are page_listen and each worker's health_listen.
+rule_files: [alerts.yml]
+
 scrape_configs:
   - job_name: hushgram-results
     scrape_interval: 30s

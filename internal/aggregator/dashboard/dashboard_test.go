@@ -28,18 +28,28 @@ const token = "the-token"
 
 // rig is a dashboard on a real core, where the test publishes histograms as an aggregator would.
 type rig struct {
-	t       *testing.T
-	handler http.Handler
-	url     string
-	results bus.DocumentStore
+	t        testing.TB
+	handler  http.Handler
+	url      string
+	core     *bus.Conn
+	results  bus.DocumentStore
+	versions map[string]*config.Version
+	signer   config.SignerKey
 }
 
-func newRig(t *testing.T, metrics ...string) rig {
-	options := deploy.SandboxOptions{Log: zerolog.Nop()}
-	for _, name := range metrics {
-		version, err := config.Compile(config.Metric{Name: name, Values: []string{"x"}, Epsilon: 1})
-		testbed.Check(t, err)
-		options.Versions = append(options.Versions, version)
+func newRig(t *testing.T, names ...string) rig {
+	var metrics []config.Metric
+	for _, name := range names {
+		metrics = append(metrics, config.Metric{Name: name, Values: []string{"x"}, Epsilon: 1})
+	}
+	return newRigOf(t, metrics...)
+}
+
+func newRigOf(t testing.TB, metrics ...config.Metric) rig {
+	options, versions := deploy.SandboxOptions{Log: zerolog.Nop()}, map[string]*config.Version{}
+	for _, metric := range metrics {
+		versions[metric.Name] = testbed.Must(config.Compile(metric))
+		options.Versions = append(options.Versions, versions[metric.Name])
 	}
 	sandbox, err := deploy.StartSandbox(t.Context(), options)
 	testbed.Check(t, err)
@@ -47,11 +57,16 @@ func newRig(t *testing.T, metrics ...string) rig {
 	_, core, err := sandbox.Home.Authority()
 	testbed.Check(t, err)
 	t.Cleanup(core.Close)
-	handler, err := dashboard.New(t.Context(), dashboard.Options{Core: core, Signer: sandbox.SignerKey, Token: token})
-	testbed.Check(t, err)
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return rig{t, handler, server.URL, core.Documents(bus.ResultsStream)}
+	return rig{t: t, core: core, results: core.Documents(bus.ResultsStream), versions: versions, signer: sandbox.SignerKey}.restarted()
+}
+
+// restarted has a new dashboard, whose cache is empty. It is served under a path prefix, as behind a proxy.
+func (r rig) restarted() rig {
+	r.handler = http.StripPrefix("/stats", testbed.Must(dashboard.New(r.t.Context(), dashboard.Options{Core: r.core, Signer: r.signer, Token: token})))
+	server := httptest.NewServer(r.handler)
+	r.t.Cleanup(server.Close)
+	r.url = server.URL + "/stats"
+	return r
 }
 
 // result gives later values larger counts.

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -29,25 +30,52 @@ type index struct {
 type listing struct {
 	windows  []streams.Window
 	revision uint64
+	// final is the newest final window, or zero if there is none. It is right only once finalKnown is set.
+	final      streams.Window
+	finalKnown bool
 }
 
 // windows lists a metric's windows, oldest first. The caller must not change the list.
 func (x *index) windows(ctx context.Context, metric string) ([]streams.Window, error) {
-	x.mu.Lock()
-	known := x.byMetric[metric]
-	x.mu.Unlock()
-	current, err := x.update(ctx, metric, known)
+	current, err := x.update(ctx, metric, x.load(metric))
 	if err != nil {
 		return nil, err
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if len(current.windows) == 0 {
-		delete(x.byMetric, metric)
-	} else {
-		x.byMetric[metric] = current
-	}
+	x.store(metric, current)
 	return current.windows, nil
+}
+
+// newest gives a metric's newest window and its newest final one. Each is zero if there is none.
+func (x *index) newest(ctx context.Context, metric string) (latest, final streams.Window, _ error) {
+	current, err := x.update(ctx, metric, x.load(metric))
+	if err != nil || len(current.windows) == 0 {
+		return latest, final, err
+	}
+	for _, window := range slices.Backward(current.windows) {
+		if current.finalKnown || compareWindows(window, current.final) <= 0 {
+			break
+		}
+		document, err := x.results.Peek(ctx, bus.HistogramKey(metric, window.Period()))
+		if err != nil {
+			return latest, final, err
+		}
+		current.note(window, document)
+	}
+	current.finalKnown = true
+	x.store(metric, current)
+	return current.windows[len(current.windows)-1], current.final, nil
+}
+
+// note takes in a window's stored histogram.
+func (l *listing) note(window streams.Window, document bus.Document) {
+	if at, listed := slices.BinarySearchFunc(l.windows, window, compareWindows); !listed {
+		l.windows = slices.Insert(slices.Clip(l.windows), at, window)
+	}
+	var header struct{ Final bool }
+	// A damaged histogram is reported when somebody asks for it.
+	if json.Unmarshal(document.Body, &header) == nil && header.Final && compareWindows(window, l.final) > 0 {
+		l.final = window
+	}
 }
 
 func (x *index) update(ctx context.Context, metric string, known listing) (listing, error) {
@@ -65,15 +93,15 @@ func (x *index) update(ctx context.Context, metric string, known listing) (listi
 	for range maxCatchUp {
 		document, err := x.results.PeekNext(ctx, bus.HistogramKey(metric, "*"), known.revision)
 		if errors.Is(err, bus.ErrNotFound) {
-			return listing{known.windows, max(known.revision, state.Last)}, nil
+			known.revision = max(known.revision, state.Last)
+			return known, nil
 		}
 		if err != nil {
 			return listing{}, err
 		}
 		known.revision = document.Revision
-		window, ok := bus.ParseMetricWindow(document.Key)
-		if at, listed := slices.BinarySearchFunc(known.windows, window, compareWindows); ok && !listed {
-			known.windows = slices.Insert(slices.Clip(known.windows), at, window)
+		if window, ok := bus.ParseMetricWindow(document.Key); ok {
+			known.note(window, document)
 		}
 	}
 	return x.list(ctx, metric)
@@ -90,12 +118,25 @@ func (x *index) list(ctx context.Context, metric string) (listing, error) {
 		return listing{}, err
 	}
 	windows, err := x.client.Windows(ctx, metric, time.Time{}, time.Time{})
-	return listing{windows, state.Last}, err
+	return listing{windows: windows, revision: state.Last}, err
 }
 
 // forget makes the next request list a metric's windows again, after one has turned out to be gone.
-func (x *index) forget(metric string) {
+func (x *index) forget(metric string) { x.store(metric, listing{}) }
+
+func (x *index) load(metric string) listing {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	delete(x.byMetric, metric)
+	return x.byMetric[metric]
+}
+
+// store keeps no empty listing, so that requests for unknown metrics take no memory.
+func (x *index) store(metric string, l listing) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if len(l.windows) == 0 {
+		delete(x.byMetric, metric)
+	} else {
+		x.byMetric[metric] = l
+	}
 }

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,31 +13,29 @@ func parseGroup(name string) (map[string]string, error) {
 	if name == "" {
 		return nil, nil
 	}
-	group, last := map[string]string{}, ""
-	for piece := range strings.SplitSeq(name, ";") {
-		dimension, value, isPair := strings.Cut(piece, "=")
-		_, repeated := group[dimension]
-		switch {
-		case isPair && !repeated:
-			group[dimension], last = value, dimension
-		case !isPair && last != "":
-			group[last] += ";" + piece // The semicolon was part of a value.
-		default:
+	group := map[string]string{}
+	for pair := range strings.SplitSeq(name, ";") {
+		dimension, value, isPair := strings.Cut(pair, "=")
+		if _, repeated := group[dimension]; repeated || !isPair {
 			return nil, badRequestf("cannot read the group %.200q; write NAME=VALUE once for each dimension, with semicolons between", name)
 		}
+		group[dimension] = value
 	}
 	return group, nil
 }
 
 // findGroup returns nil if the histogram has no such group. The dimensions may come in any order.
 func findGroup(h *histogram.Histogram, name string) *histogram.Group {
-	wanted, _ := parseGroup(name) // A name that cannot be read matches no group.
+	wanted, err := parseGroup(name)
+	if err != nil || len(wanted) != len(h.Dimensions) {
+		return nil
+	}
 	for i, group := range h.Groups {
-		named := map[string]string{}
-		for _, dimension := range h.Dimensions {
-			named[dimension] = group.Dimensions[dimension]
+		differs := func(dimension string) bool {
+			value, named := wanted[dimension]
+			return !named || value != group.Dimensions[dimension]
 		}
-		if len(wanted) > 0 && maps.Equal(named, wanted) || h.GroupName(&group) == name {
+		if !slices.ContainsFunc(h.Dimensions, differs) {
 			return &h.Groups[i]
 		}
 	}

@@ -49,27 +49,23 @@ type latestWindow struct {
 }
 
 // newestVersions gives the newest version of each metric, by name.
-func (d *dashboard) newestVersions(ctx context.Context) (versions []*config.Version, _ error) {
-	current, err := d.control.Refresh(ctx)
-	if err != nil {
-		return nil, err
-	}
+func newestVersions(manifest *config.Manifest) (versions []*config.Version) {
 	newest := map[string]*config.Version{}
-	for _, listed := range current.Manifest.Versions {
+	for _, listed := range manifest.Versions {
 		newest[listed.Name] = listed.Version
 	}
-	for _, name := range current.Manifest.Metrics() {
+	for _, name := range manifest.Metrics() {
 		versions = append(versions, newest[name])
 	}
-	return versions, nil
+	return versions
 }
 
 func (d *dashboard) serveMetrics(w http.ResponseWriter, r request) error {
-	versions, err := d.newestVersions(r.Context())
+	current, err := d.control.Refresh(r.Context())
 	if err != nil {
 		return err
 	}
-	infos, err := inParallel(r.Context(), versions, d.describeMetric)
+	infos, err := inParallel(r.Context(), newestVersions(current.Manifest), d.describeMetric)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -35,9 +36,10 @@ type (
 
 // reader gets results from the core and has package analysis work on them, through one cache.
 type reader struct {
-	client  *streams.Client
-	results bus.DocumentStore
-	cache   *cache
+	client       *streams.Client
+	results      bus.DocumentStore
+	cache        *cache
+	tallyReaders sync.Pool
 	// These limit reads from the core, questions about one window, and questions about several.
 	reads, estimates, sums *semaphore.Weighted
 }
@@ -46,6 +48,7 @@ func newReader(core *bus.Conn) *reader {
 	return &reader{
 		client: streams.NewClient(core), results: core.Documents(bus.ResultsStream), cache: &cache{entries: map[any]cacheEntry{}},
 		reads: semaphore.NewWeighted(maxReads), estimates: semaphore.NewWeighted(maxReads), sums: semaphore.NewWeighted(1),
+		tallyReaders: sync.Pool{New: func() any { return new(analysis.TallyReader) }},
 	}
 }
 
@@ -158,7 +161,9 @@ func (r *reader) tallies(ctx context.Context, windows []streams.Window) ([]analy
 
 func (r *reader) tally(ctx context.Context, window streams.Window) (analysis.Tally, error) {
 	return cached[analysis.Tally](ctx, r.cache, tallyKey(window), r.reads, func() (cacheEntry, error) {
-		tally, err := r.client.Tally(ctx, window)
+		decoder := r.tallyReaders.Get().(*analysis.TallyReader)
+		defer r.tallyReaders.Put(decoder)
+		tally, err := r.client.TallyWith(ctx, decoder, window)
 		for i, part := range tally.Parts {
 			tally.Parts[i].Version = r.shared(part.Version)
 		}

@@ -6,12 +6,14 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -19,6 +21,7 @@ const (
 	// maxSeries bounds a scrape. The results share it evenly, and each gives its largest values.
 	maxSeries          = 10_000
 	maxSeriesValues    = 250
+	resultsPerMetric   = 2
 	seriesPerResult    = 9
 	seriesPerValue     = 8
 	seriesPerStatistic = 4
@@ -28,19 +31,27 @@ const (
 type result struct {
 	*histogram.Histogram
 	window string
+	// nextDue is set for the newest window. appVersions compares two values of the dimension, or is nil.
+	nextDue     time.Time
+	dimension   string
+	appVersions *histogram.Comparison
 }
 
 // serveSeries gives results to Prometheus. They need the analyst's token, so they cannot be on a
 // worker's own /metrics, which asks for none.
 func (d *dashboard) serveSeries(w http.ResponseWriter, r request) error {
-	versions, err := d.newestVersions(r.Context())
+	current, err := d.control.Refresh(r.Context())
 	if err != nil {
 		return err
 	}
-	series := newSeries(2 * len(versions))
+	versions := newestVersions(current.Manifest)
+	series := newSeries(versions)
 	// Only a few metrics' histograms are in memory at once.
 	for some := range slices.Chunk(versions, maxReads) {
-		results, err := inParallel(r.Context(), some, d.scrapedResults)
+		results, err := inParallel(r.Context(), some, func(ctx context.Context, version *config.Version) ([]result, error) {
+			results, err := d.scrapedResults(ctx, current.Manifest, version)
+			return results, d.unlessGone(version.Name, err)
+		})
 		if err != nil {
 			return err
 		}
@@ -53,26 +64,28 @@ func (d *dashboard) serveSeries(w http.ResponseWriter, r request) error {
 }
 
 // scrapedResults finds a metric's newest window, and its newest final one.
-func (d *dashboard) scrapedResults(ctx context.Context, version *config.Version) (results []result, _ error) {
-	windows, err := d.index.windows(ctx, version.Name)
+func (d *dashboard) scrapedResults(ctx context.Context, manifest *config.Manifest, version *config.Version) (results []result, _ error) {
+	latest, final, err := d.index.newest(ctx, version.Name)
 	if err != nil {
 		return nil, err
 	}
-	for i, window := range slices.Backward(windows) {
-		h, err := d.reader.preview(ctx, window)
-		isLatest := i == len(windows)-1
-		if err == nil && h.Truncated && (isLatest || h.Final) {
-			h, err = d.reader.histogram(ctx, window)
+	for label, window := range map[string]streams.Window{"latest": latest, "final": final} {
+		if window == (streams.Window{}) {
+			continue
 		}
+		h, err := d.reader.histogram(ctx, window)
 		if err != nil {
-			return results, d.unlessGone(version.Name, err)
+			return nil, err
 		}
-		if isLatest {
-			results = append(results, result{h, "latest"})
+		r := result{Histogram: h, window: label, dimension: versionDimension(version)}
+		if label == "latest" {
+			r.nextDue = nextResultDue(manifest, h)
 		}
-		if h.Final {
-			return append(results, result{h, "final"}), nil
+		r.appVersions, err = d.compareAppVersions(ctx, h, r.dimension)
+		if err != nil {
+			return nil, err
 		}
+		results = append(results, r)
 	}
 	return results, nil
 }
@@ -85,10 +98,17 @@ type series struct {
 	perResult, resultsLeft int
 }
 
-func newSeries(results int) *series {
+func newSeries(versions []*config.Version) *series {
+	// The series for alerts are set aside first, so that no number of values crowds them out.
+	room := maxSeries - len(versions)
+	for _, version := range versions {
+		if versionDimension(version) != "" {
+			room -= resultsPerMetric * seriesPerComparison
+		}
+	}
 	return &series{
 		registry: prometheus.NewRegistry(), gauges: map[string]*prometheus.GaugeVec{},
-		perResult: max(maxSeries/max(results, 1)-seriesPerResult, 0), resultsLeft: maxSeries / seriesPerResult,
+		perResult: max(room/max(resultsPerMetric*len(versions), 1)-seriesPerResult, 0), resultsLeft: max(room/seriesPerResult, 0),
 	}
 }
 
@@ -112,6 +132,7 @@ func (s *series) add(r result) {
 		return
 	}
 	s.resultsLeft--
+	s.addAlertSeries(r)
 	set := s.setter(r, "", nil)
 	set("final", oneIf(r.Final), "1 if the window's result will never change.")
 	set("incomplete", oneIf(r.Incomplete), "1 if storage lost data, so that reports may be missing.")
@@ -134,7 +155,7 @@ func (s *series) add(r result) {
 		s.addValue(r, *r.Other, "", "other")
 		top, room = top-1, room-seriesPerValue
 	}
-	values := (&histogram.Histogram{Values: r.Values}).Top(top).Values
+	values := largest(r.Values, top, func(v histogram.Value) float64 { return v.Estimate })
 	for _, v := range values {
 		s.addValue(r, v, "", "value")
 	}
