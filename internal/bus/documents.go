@@ -25,6 +25,8 @@ const InlineLimit = 256 << 10
 const (
 	// A chunk still fits NATS's 1 MiB when the API sends it in base64.
 	chunkSize = 512 << 10
+	// maxReservedChunks keeps a damaged count from exhausting memory. Larger documents are still read.
+	maxReservedChunks = 1024
 	// chunkedMark begins the stored form of a document in chunks. No inline body begins with it.
 	chunkedMark = `{"chunks":`
 	// AnyRevision makes a write unconditional.
@@ -106,7 +108,7 @@ func (s DocumentStore) Complete(ctx context.Context, document Document) (Documen
 	if err := json.NewDecoder(bytes.NewReader(document.Body[len(chunkedMark):])).Decode(&where); err != nil {
 		return Document{}, fmt.Errorf("%s is damaged: %w", document.Key, err)
 	}
-	var body []byte
+	body := make([]byte, 0, min(max(where.Count, 0), maxReservedChunks)*chunkSize)
 	for index := range where.Count {
 		chunk, err := s.Last(ctx, s.chunkSubject(document.Key, where.ID, fmt.Sprint(index)))
 		if errors.Is(err, ErrNotFound) {

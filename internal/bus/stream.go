@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -153,11 +155,31 @@ func (s Stream) Next(ctx context.Context, filter string, after uint64) (Message,
 }
 
 func (s Stream) get(ctx context.Context, request getRequest) (Message, error) {
-	response, err := call[struct{ Message Message }](ctx, s, "MSG.GET", request)
+	reply, err := send(ctx, s, "MSG.GET", request)
+	if err != nil {
+		return Message{}, err
+	}
+	data, reply := cutData(reply)
+	response, err := decodeReply[struct{ Message Message }](s, reply)
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
 		return Message{}, ErrNotFound
 	}
+	if data != nil {
+		response.Message.Data = data
+	}
 	return response.Message, err
+}
+
+// cutData decodes a message's data and takes it out of the reply, because the JSON decoder would
+// spend ten times as long on passing over it. No other string of a reply holds a bare quotation mark.
+func cutData(reply []byte) (data, rest []byte) {
+	before, after, _ := bytes.Cut(reply, []byte(`,"data":"`))
+	encoded, after, found := bytes.Cut(after, []byte(`"`))
+	data, err := base64.StdEncoding.AppendDecode(nil, encoded)
+	if !found || err != nil {
+		return nil, reply
+	}
+	return data, slices.Concat(before, after)
 }
 
 // Purge removes the messages that match a filter, up to and including a sequence.
@@ -257,10 +279,18 @@ func HasWildcard(subject string) bool {
 }
 
 func call[Response, Request any](ctx context.Context, s Stream, verb string, request Request) (Response, error) {
-	var response Response
+	reply, err := send(ctx, s, verb, request)
+	if err != nil {
+		var none Response
+		return none, err
+	}
+	return decodeReply[Response](s, reply)
+}
+
+func send[Request any](ctx context.Context, s Stream, verb string, request Request) ([]byte, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return response, err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -269,16 +299,21 @@ func call[Response, Request any](ctx context.Context, s Stream, verb string, req
 		err = nats.ErrDisconnected
 	}
 	if err != nil {
-		return response, fmt.Errorf("stream %s: %w", s.name, err)
+		return nil, fmt.Errorf("stream %s: %w", s.name, err)
 	}
+	return reply.Data, nil
+}
+
+func decodeReply[Response any](s Stream, reply []byte) (Response, error) {
+	var response Response
 	var failure struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &failure); err != nil {
+	if err := json.Unmarshal(reply, &failure); err != nil {
 		return response, fmt.Errorf("stream %s: %w", s.name, err)
 	}
 	if failure.Error != nil {
 		return response, fmt.Errorf("stream %s: %w", s.name, failure.Error)
 	}
-	return response, json.Unmarshal(reply.Data, &response)
+	return response, json.Unmarshal(reply, &response)
 }
 
 // IsMissingStream reports whether an error says that a stream has not been set up.
