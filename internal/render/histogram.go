@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/histogramjson"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -73,7 +74,8 @@ type row struct {
 	group *histogram.Group // nil for all groups together
 }
 
-func histogramRows(h *histogram.Histogram) (rows []row) {
+func histogramRows(h *histogram.Histogram) []row {
+	rows := make([]row, 0, len(h.Values)+2)
 	add := func(values []histogram.Value, other, sum *histogram.Value, group *histogram.Group) {
 		for _, v := range values {
 			rows = append(rows, row{v, kindValue, group})
@@ -124,7 +126,7 @@ func writeHistogramJSON(w io.Writer, h *histogram.Histogram) error {
 // count. A MarshalJSON method on Value would make every other histogram several times slower to encode.
 func marshalWithoutCensoredCounts(h histogram.Histogram) ([]byte, error) {
 	if !slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.Censored }) {
-		return json.Marshal(&h)
+		return histogramjson.Marshal(&h)
 	}
 	type censoredValue struct {
 		histogram.Value

@@ -12,7 +12,10 @@ import (
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-const noteWidth = 100
+const (
+	noteWidth  = 100
+	valueTitle = "VALUE"
+)
 
 // column is one column of a table. It is left out if all its cells are empty.
 type column struct {
@@ -24,7 +27,7 @@ type column struct {
 func columns(h *histogram.Histogram) []column {
 	return []column{
 		{"GROUP", true, func(r row) string { return EscapeTerminal(h.GroupName(r.group)) }},
-		{"VALUE", true, row.label},
+		{valueTitle, true, row.label},
 		{"ESTIMATE", false, func(r row) string { return numfmt.Grouped(r.Estimate) }},
 		{"SHARE", false, func(r row) string { return shareText(r.Share) }},
 		{"LOW", false, func(r row) string { return numfmt.Grouped(r.Low) }},
@@ -71,6 +74,34 @@ func (r row) label() string {
 	return valueLabel(r.Value.Value)
 }
 
+// tableCells gives the header and the cells of each row, and which columns align right.
+func tableCells(h *histogram.Histogram, rows []row) (lines [][]string, alignRight []bool) {
+	shown := slices.DeleteFunc(columns(h), func(c column) bool {
+		return !slices.ContainsFunc(rows, func(r row) bool { return c.cell(r) != "" })
+	})
+	lines = make([][]string, 1, len(rows)+1)
+	for _, c := range shown {
+		lines[0], alignRight = append(lines[0], c.title), append(alignRight, !c.alignLeft)
+	}
+	// Most rows of a large dictionary differ only in name, so each distinct set of figures is formatted once.
+	label, known := slices.Index(lines[0], valueTitle), map[row][]string{}
+	for _, r := range rows {
+		unnamed := r
+		unnamed.Value.Value = ""
+		line := slices.Clone(known[unnamed])
+		if line == nil {
+			line = make([]string, len(shown))
+			for i, c := range shown {
+				line[i] = c.cell(r)
+			}
+			known[unnamed] = line
+		}
+		line[label] = r.label()
+		lines = append(lines, line)
+	}
+	return lines, alignRight
+}
+
 func writeTable(w io.Writer, h *histogram.Histogram) {
 	fmt.Fprintf(w, "%s\n%s\n", title(h), status(h))
 	if h.Incomplete {
@@ -80,20 +111,9 @@ func writeTable(w io.Writer, h *histogram.Histogram) {
 		return
 	}
 	rows := histogramRows(h)
-	lines := make([][]string, len(rows)+1)
-	var alignRight []bool
-	for _, c := range columns(h) {
-		if !slices.ContainsFunc(rows, func(r row) bool { return c.cell(r) != "" }) {
-			continue
-		}
-		alignRight = append(alignRight, !c.alignLeft)
-		lines[0] = append(lines[0], c.title)
-		for i, r := range rows {
-			lines[i+1] = append(lines[i+1], c.cell(r))
-		}
-	}
 	if len(rows) > 0 {
-		fmt.Fprintf(w, "\n%s", alignColumns(lines, alignRight))
+		fmt.Fprintln(w)
+		_, _ = io.WriteString(w, alignColumns(tableCells(h, rows))) // The caller's flush reports a failure.
 	}
 	fmt.Fprintln(w)
 	for group, summary := range summaries(h) {

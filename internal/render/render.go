@@ -10,12 +10,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/rivo/uniseg"
 )
 
 // Format is a way to print results.
@@ -59,8 +56,12 @@ func writeJSONLine(w io.Writer, data []byte) error {
 		}
 		data = data[i+size:]
 	}
-	_, err := w.Write(slices.Concat(line, data, []byte("\n")))
-	return err
+	for _, part := range [][]byte{line, data, []byte("\n")} {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Rows prints rows as CSV, or in any other format as a table. The first row is the header, and no
@@ -90,20 +91,27 @@ func alignColumns(rows [][]string, alignRight []bool) string {
 	widths := make([]int, len(alignRight))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = min(max(widths[i], uniseg.StringWidth(cell)), maxColumnWidth)
+			widths[i] = min(max(widths[i], widthOf(cell)), maxColumnWidth)
 		}
 	}
 	var table strings.Builder
-	padded := make([]string, len(widths))
-	for _, row := range rows {
+	var line []byte
+	for n, row := range rows {
+		line = line[:0]
 		for i, cell := range row {
+			padding := strings.Repeat(" ", max(0, widths[i]-widthOf(cell)))
 			if alignRight[i] {
-				padded[i] = padLeft(cell, widths[i])
+				line = append(append(line, padding...), cell...)
 			} else {
-				padded[i] = padRight(cell, widths[i])
+				line = append(append(line, cell...), padding...)
 			}
+			line = append(line, "  "...)
 		}
-		table.WriteString(strings.TrimRight(strings.Join(padded[:len(row)], "  "), " ") + "\n")
+		if n == 0 {
+			table.Grow(len(line) * len(rows))
+		}
+		table.Write(bytes.TrimRight(line, " "))
+		table.WriteByte('\n')
 	}
 	return table.String()
 }

@@ -63,17 +63,27 @@ func valueLabel(value string) string {
 	return EscapeTerminal(value)
 }
 
+// widthOf counts the terminal cells that text takes. Most of a table is ASCII, which needs no tables of Unicode.
+func widthOf(text string) int {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return uniseg.StringWidth(text)
+		}
+	}
+	return len(text)
+}
+
 func padRight(text string, width int) string {
-	return text + strings.Repeat(" ", max(0, width-uniseg.StringWidth(text)))
+	return text + strings.Repeat(" ", max(0, width-widthOf(text)))
 }
 
 func padLeft(text string, width int) string {
-	return strings.Repeat(" ", max(0, width-uniseg.StringWidth(text))) + text
+	return strings.Repeat(" ", max(0, width-widthOf(text))) + text
 }
 
 // clip shortens text to a width in terminal cells, between whole characters.
 func clip(text string, width int) string {
-	if uniseg.StringWidth(text) <= width {
+	if widthOf(text) <= width {
 		return text
 	}
 	end, used := 0, 1
@@ -96,7 +106,7 @@ func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 func Wrap(label, text string, width int) string {
 	done, line := "", label
 	for word := range strings.FieldsSeq(text) {
-		if line != label && uniseg.StringWidth(line+word) > width {
+		if line != label && widthOf(line+word) > width {
 			done += strings.TrimRight(line, " ") + "\n"
 			line = padRight("", len(label))
 		}

@@ -113,8 +113,9 @@ type VersionCount struct {
 
 // Parse reads a histogram's JSON, and refuses a newer format.
 func Parse(data []byte) (*Histogram, error) {
-	h := new(Histogram)
-	err := json.Unmarshal(data, h)
+	values, rest := cutValues(data)
+	h := &Histogram{Values: values}
+	err := json.Unmarshal(rest, h)
 	if h.Format > FormatVersion {
 		return nil, formats.Newer("histogram", h.Format)
 	}
