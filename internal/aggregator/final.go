@@ -34,10 +34,8 @@ func (a *Aggregator) finish(ctx context.Context, metricWindow bus.MetricWindow, 
 		return err
 	}
 	for _, window := range windows {
-		for _, shard := range window.shards() {
-			if err := a.store.Drop(ctx, shard); err != nil {
-				return err
-			}
+		if err := a.store.Drop(ctx, window.shards()...); err != nil {
+			return err
 		}
 	}
 	for _, window := range windows {

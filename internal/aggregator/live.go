@@ -93,10 +93,12 @@ func (a *Aggregator) publishLive(ctx context.Context) {
 // The last tally is read before the sketches and replaced by compare-and-swap, so each
 // publication is checked against the one before, whichever workers wrote them.
 func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWindow) (time.Duration, error) {
-	windows := slices.DeleteFunc(versionWindows(p.control.Known().Manifest, metricWindow), func(w versionWindow) bool {
+	control := p.control.Known()
+	windows := slices.DeleteFunc(versionWindows(control.Manifest, metricWindow), func(w versionWindow) bool {
 		return w.version.Release != config.ReleaseLive
 	})
-	if len(windows) == 0 {
+	// An update of a window that is being closed would only delay its final result.
+	if len(windows) == 0 || slices.Contains(control.Closing, metricWindow) {
 		return 0, nil
 	}
 	key := bus.LiveKey(metricWindow.Metric, metricWindow.Period())

@@ -2,13 +2,13 @@ package aggregator
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/histogramjson"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -30,11 +30,18 @@ func (a *Aggregator) readTally(ctx context.Context, key string) (storedTally, er
 	if err != nil {
 		return storedTally{}, err
 	}
-	stored := storedTally{revision: document.Revision, written: document.Time}
-	if err := stored.UnmarshalBinary(document.Body); err != nil {
+	// The manifest has compiled the window's versions already, which for a large dictionary is most of the work.
+	var reader analysis.TallyReader
+	if metricWindow, ok := bus.ParseMetricWindow(key); ok && a.control.Known() != nil {
+		if err := reader.Know(metricWindow.Versions(a.control.Known().Manifest)...); err != nil {
+			return storedTally{}, err
+		}
+	}
+	tally, err := reader.Read(document.Body)
+	if err != nil {
 		return storedTally{}, fmt.Errorf("%s: %w", key, err)
 	}
-	return stored, nil
+	return storedTally{Tally: tally, revision: document.Revision, written: document.Time}, nil
 }
 
 // writeTally replaces the tally at a revision, or returns bus.ErrConflict.
@@ -61,10 +68,10 @@ func emptyTally(metricWindow bus.MetricWindow, final bool) analysis.Tally {
 
 // publication is the histogram that subscribers have for a window.
 type publication struct {
-	bus.Document `json:"-"`
+	bus.Document
 	// Source is the revision of the tally that it was estimated from.
-	Source uint64 `json:"revision"`
-	Final  bool   `json:"final"`
+	Source uint64
+	Final  bool
 }
 
 // isOlderThan reports whether a tally's histogram should replace this one. A final histogram
@@ -81,8 +88,11 @@ func (a *Aggregator) readPublication(ctx context.Context, metricWindow bus.Metri
 	if err != nil {
 		return publication{}, err
 	}
-	latest := publication{Document: document}
-	return latest, json.Unmarshal(document.Body, &latest)
+	latest, err := histogram.Parse(document.Body)
+	if err != nil {
+		return publication{}, fmt.Errorf("%s: %w", document.Key, err)
+	}
+	return publication{Document: document, Source: latest.Revision, Final: latest.Final}, nil
 }
 
 // publish estimates a tally and publishes its histogram, unless a later one is published already.
@@ -96,13 +106,13 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 		return err
 	}
 	estimated.Revision = tally.revision
-	body, err := json.Marshal(estimated)
+	body, err := histogramjson.Marshal(estimated)
 	if err != nil {
 		return err
 	}
 	var preview []byte
 	if len(body) > bus.InlineLimit {
-		preview, err = json.Marshal(estimated.Top(previewValues))
+		preview, err = histogramjson.Marshal(estimated.Top(previewValues))
 		if err != nil {
 			return err
 		}

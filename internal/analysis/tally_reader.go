@@ -30,18 +30,23 @@ func (r *TallyReader) Read(data []byte) (Tally, error) {
 	if err := t.unmarshal(data, r.known); err != nil {
 		return Tally{}, err
 	}
-	for _, p := range t.Parts {
-		if slices.ContainsFunc(r.known, func(k knownVersion) bool { return k.version.Fingerprint == p.Version.Fingerprint }) {
+	return t, r.Know(versionsOf([]Tally{t})...)
+}
+
+// Know gives the reader versions that are compiled already, so that it need not parse them.
+func (r *TallyReader) Know(versions ...*config.Version) error {
+	for _, version := range versions {
+		if slices.ContainsFunc(r.known, func(k knownVersion) bool { return k.version.Fingerprint == version.Fingerprint }) {
 			continue
 		}
-		definition, err := json.Marshal(p.Version)
+		definition, err := version.MarshalJSON()
 		if err != nil {
-			return Tally{}, err
+			return err
 		}
-		r.known = append(r.known, knownVersion{p.Version, definition})
+		r.known = append(r.known, knownVersion{version, definition})
 	}
 	r.known = r.known[max(0, len(r.known)-maxKnownVersions):]
-	return t, nil
+	return nil
 }
 
 // skipKnown puts the number of each known definition in its place. The field's name has bare

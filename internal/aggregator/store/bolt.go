@@ -85,15 +85,22 @@ func (s *boltStore) Read(_ context.Context, shard bus.Shard, mode Mode) (sketch 
 	return sketch, err
 }
 
-func (s *boltStore) Drop(_ context.Context, shard bus.Shard) error {
+func (s *boltStore) Drop(_ context.Context, shards ...bus.Shard) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dropped.add(shard, time.Now())
+	for _, shard := range shards {
+		s.dropped.add(shard, time.Now())
+	}
 	return s.file.transact(true, func(root *bolt.Bucket) error {
-		if root.Bucket(bucketName(shard)) == nil {
-			return nil
+		for _, shard := range shards {
+			if root.Bucket(bucketName(shard)) == nil {
+				continue
+			}
+			if err := root.DeleteBucket(bucketName(shard)); err != nil {
+				return err
+			}
 		}
-		return root.DeleteBucket(bucketName(shard))
+		return nil
 	})
 }
 

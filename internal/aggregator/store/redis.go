@@ -174,8 +174,13 @@ func (s *Sketch) parseSequences(pairs []string) error {
 	return nil
 }
 
-func (s *redisStore) Drop(ctx context.Context, shard bus.Shard) error {
-	if err := dropScript.Run(ctx, s.client, s.keys(shard), int(tombstoneLifetime.Seconds())).Err(); err != nil {
+func (s *redisStore) Drop(ctx context.Context, shards ...bus.Shard) error {
+	pipeline := s.client.Pipeline()
+	for _, shard := range shards {
+		// A pipeline cannot load a script that the server lacks, so each call carries it.
+		dropScript.Eval(ctx, pipeline, s.keys(shard), int(tombstoneLifetime.Seconds()))
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
 		return fmt.Errorf("delete from Redis: %w", err)
 	}
 	return nil

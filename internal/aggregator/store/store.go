@@ -44,8 +44,8 @@ type Store interface {
 	Progress(ctx context.Context, shards []bus.Shard) ([]Progress, error)
 	// Read returns a shard's state.
 	Read(ctx context.Context, shard bus.Shard, mode Mode) (Sketch, error)
-	// Drop frees a shard whose window is final.
-	Drop(ctx context.Context, shard bus.Shard) error
+	// Drop frees shards whose window is final.
+	Drop(ctx context.Context, shards ...bus.Shard) error
 	// Reopen lets a dropped shard begin again. It leaves any other shard as it is.
 	Reopen(ctx context.Context, shard bus.Shard) error
 	// TakeDamage returns the latest damage that the store has found in its file and discarded, once.
