@@ -33,7 +33,7 @@ func TestAReaderCompilesEachVersionOnce(t *testing.T) {
 
 // BenchmarkYear reads and adds up a year of stored daily windows of a memoized metric with 10,000 values.
 func BenchmarkYear(b *testing.B) {
-	values, sent := make([]string, config.MaxValues), fleet{}
+	values, sent := make([]string, 10_000), fleet{}
 	for i := range values {
 		values[i] = fmt.Sprintf("com.example.app%d", i)
 		sent[values[i]] = 20000 / (i + 1)

@@ -57,7 +57,7 @@ func throughPipeline(ctx context.Context, l *load, options rig.Options) (row, er
 
 func compareCosts(ctx context.Context, chosen options) ([]row, error) {
 	trials := []trial{ohttpTrial(), prioTrial(3), prioTrial(1000), prioTrial(100_000)}
-	for _, size := range []struct{ metrics, values int }{{1, 3}, {1, 1000}, {1, 100_000}, {200, 3}, {200, 1000}} {
+	for _, size := range []struct{ metrics, values int }{{1, 3}, {1, 1000}, {1, 100_000}, {chosen.metrics, 3}, {chosen.metrics, 1000}} {
 		trials = append(trials, trial{name: fmt.Sprintf("Hushgram, %d × %d values", size.metrics, size.values), run: func(ctx context.Context) (row, error) {
 			return withLoad(ctx, size.metrics, size.values, chosen.reports, func(l *load) (row, error) {
 				return throughPipeline(ctx, l, rig.Options{Relays: 1, Aggregators: 1})

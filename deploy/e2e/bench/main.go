@@ -17,8 +17,8 @@ import (
 )
 
 type options struct {
-	reports, rounds int
-	only            *regexp.Regexp
+	reports, rounds, metrics int
+	only                     *regexp.Regexp
 }
 
 func (o options) matching(trials []trial) []trial {
@@ -32,17 +32,18 @@ func main() {
 	format := flag.String("format", "table", "table or json")
 	reports := flag.Int("reports", 0, "reports in each run (default 200,000; 10 million for soak)")
 	rounds := flag.Int("rounds", 3, "runs of each case; the median is shown")
+	metrics := flag.Int("metrics", 200, "metrics in the cases that have many")
 	only := flag.String("only", "", "run only the cases that match this regular expression")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	pattern, err := regexp.Compile(*only)
-	if err != nil || *rounds < 1 || *reports < 0 || *format != "table" && *format != "json" {
+	if err != nil || *rounds < 1 || *metrics < 1 || *reports < 0 || *format != "table" && *format != "json" {
 		flag.Usage()
 		exit(errors.Join(errors.New("a flag is out of range"), err))
 	}
-	chosen := options{reports: cmp.Or(*reports, 200_000), rounds: *rounds, only: pattern}
+	chosen := options{reports: cmp.Or(*reports, 200_000), rounds: *rounds, metrics: *metrics, only: pattern}
 	var rows []row
 	switch cmp.Or(flag.Arg(0), "cost") {
 	case "cost":
