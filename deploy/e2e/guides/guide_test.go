@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,44 +23,29 @@ import (
 )
 
 var (
-	codeBlock = regexp.MustCompile("(?ms)^```\\w+\n(.*?)^```$")
-	// A block whose first line is a comment of one word is a file of that name. Any other is commands.
+	codeBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")
+	// A block whose first line is a comment of one word is a file of that name.
+	// Any other is a fragment of an app if it is Go, and otherwise commands.
 	fileName = regexp.MustCompile(`^(?:#|//) (\S+)\n`)
 )
 
-// prelude makes `go get` use this checkout, and gives tests `await REPORTS METRIC`, which saves
-// the metric's sum once it holds that many reports.
+// prelude makes `go get` use this checkout, and gives tests two functions. `await REPORTS METRIC`
+// saves the metric's sum once it holds that many reports, and `ready` waits until the edge has a manifest.
 const prelude = `
 go() { if [ "$1" = get ]; then command go work init . "$ROOT" "$ROOT/deploy/e2e"; else command go "$@"; fi; }
+ready() { until hushgram manifest /dev/null "$@"; do sleep 0.2; done; }
 await() {
   until hushgram export "$2" --sum --format json > "$RESULT" && [ "$(grep -o '"reports":[0-9]*' "$RESULT" | head -1 | cut -d: -f2)" -ge "$1" ]
   do sleep 0.2; done
 }
 `
 
-var programs string
-
-func TestMain(m *testing.M) {
-	var err error
-	programs, err = os.MkdirTemp("", "hushgram-guides-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(programs)
-	m.Run()
-}
-
-var build = sync.OnceValues(func() ([]byte, error) {
-	command := exec.Command("go", "build", "-buildvcs=false", "-o", programs, "./cmd/hushgram")
-	command.Dir = rig.Shipped("..")
-	return command.CombinedOutput()
-})
-
 // guide is a page as one shell script.
 type guide struct {
 	t           *testing.T
 	script, dir string
 	env         []string
+	fragments   []string
 }
 
 func open(t *testing.T, page string, needs ...string) *guide {
@@ -69,14 +53,22 @@ func open(t *testing.T, page string, needs ...string) *guide {
 	for _, program := range append(needs, "bash") {
 		testbed.Program(t, program)
 	}
+	// Most pages count one day's reports, so none starts just before midnight.
+	if left := time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)); left < 2*time.Minute {
+		time.Sleep(left)
+	}
 	text, err := os.ReadFile(rig.Shipped("..", "docs", "guides", page))
 	testbed.Check(t, err)
 	g := &guide{t: t, dir: t.TempDir()}
 	for _, block := range codeBlock.FindAllStringSubmatch(string(text), -1) {
-		if name := fileName.FindStringSubmatch(block[1]); name != nil {
-			g.script += writeFile(name[1], block[1][len(name[0]):])
-		} else {
-			g.script += block[1]
+		language, code := block[1], block[2]
+		switch name := fileName.FindStringSubmatch(code); {
+		case name != nil:
+			g.script += writeFile(name[1], code[len(name[0]):])
+		case language == "go":
+			g.fragments = append(g.fragments, code)
+		default:
+			g.script += code
 		}
 	}
 	return g
@@ -115,19 +107,33 @@ func (g *guide) listen(name string) string {
 	return address[strings.LastIndex(address, ":")+1:]
 }
 
+// serveLocally moves the listeners of `serve` to free ports.
+func (g *guide) serveLocally() {
+	g.listen("HTTP")
+	g.env = append(g.env, "HUSHGRAM_EDGE_URL=nats://127.0.0.1:"+g.listen("EDGE"))
+	g.listen("CORE")
+}
+
 // certify makes cert.pem, key.pem and ca.pem for localhost.
 func (g *guide) certify() {
 	g.script = `sh "$ROOT/deploy/compose/certificate.sh" . localhost; mv tls.crt cert.pem; mv tls.key key.pem; mv ca.crt ca.pem` + "\n" + g.script
 }
 
-// run returns what the script printed, and the histogram that await saved.
-func (g *guide) run() (string, *histogram.Histogram) {
+// result returns the histogram that await saved last.
+func (g *guide) result() *histogram.Histogram {
+	return testbed.Must(histogram.Parse(testbed.Must(os.ReadFile(filepath.Join(g.dir, "result.json")))))
+}
+
+// run returns what the script printed.
+func (g *guide) run() string {
 	t := g.t
-	if output, err := build(); err != nil {
-		t.Fatalf("build hushgram: %v\n%s", err, output)
+	if len(g.fragments) > 0 {
+		t.Fatalf("no test runs this code:\n%s", g.fragments[0])
 	}
+	programs, err := rig.ProgramDir()
+	testbed.Check(t, err)
 	scratch := t.TempDir()
-	result, printed, logged := filepath.Join(scratch, "result"), filepath.Join(scratch, "stdout"), filepath.Join(scratch, "stderr")
+	result, printed, logged := filepath.Join(g.dir, "result.json"), filepath.Join(scratch, "stdout"), filepath.Join(scratch, "stderr")
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	// The script stops its own servers, and waits for them so that their folders can be removed.
@@ -136,10 +142,10 @@ func (g *guide) run() (string, *histogram.Histogram) {
 	shell.Dir, shell.SysProcAttr = g.dir, &syscall.SysProcAttr{Setpgid: true}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	shell.Env = slices.Concat(os.Environ(), []string{
-		"PATH=" + programs + ":" + os.Getenv("PATH"), "ROOT=" + rig.Shipped(".."), "RESULT=" + result, "DO_NOT_TRACK=", "GOFLAGS=-buildvcs=false",
+		"PATH=" + programs + ":" + os.Getenv("PATH"), "ROOT=" + rig.Shipped(".."), "RESULT=" + result, "DO_NOT_TRACK=", "CI=", "GOFLAGS=-buildvcs=false",
 		"HUSHGRAM_PAGE_LISTEN=off", "HUSHGRAM_HEALTH_LISTEN=127.0.0.1:0", "HUSHGRAM_TIMEOUT=2m",
 	}, g.env)
-	err := shell.Run()
+	err = shell.Run()
 	read := func(path string) []byte {
 		data, err := os.ReadFile(path)
 		testbed.Check(t, err)
@@ -149,9 +155,7 @@ func (g *guide) run() (string, *histogram.Histogram) {
 		t.Fatalf("the guide failed: %v\n%s\n%s", err, read(printed), read(logged))
 	}
 	t.Logf("%s", read(printed))
-	h, err := histogram.Parse(read(result))
-	testbed.Check(t, err)
-	return string(read(printed)), h
+	return string(read(printed))
 }
 
 // near allows six standard deviations, which chance passes about 2e-9 of the time.

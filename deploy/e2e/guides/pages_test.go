@@ -3,97 +3,125 @@
 package guides
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 
+	"github.com/hushgram/hushgram/deploy/e2e/rig"
 	"github.com/hushgram/hushgram/internal/testbed"
-	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-func valueNamed(t *testing.T, values []histogram.Value, name string) histogram.Value {
-	t.Helper()
-	i := slices.IndexFunc(values, func(v histogram.Value) bool { return v.Value == name })
-	if i < 0 {
-		t.Fatalf("there is no value %q in %v", name, values)
-	}
-	return values[i]
+func TestUsage(t *testing.T) {
+	g := open(t, "usage.md")
+	g.serveLocally()
+	g.before("hushgram usage", g.buildApp()+`
+./app 50 a b
+hushgram close active_daily > /dev/null; await 100 active_daily`)
+	mustMatch(t, g.run(), `^\d{4}-\d\d-\d\d +100\b`)
 }
 
-func TestFlags(t *testing.T) {
-	g := open(t, "flags.md")
-	g.listen("EDGE")
-	g.listen("CORE")
-	g.replace("https://telemetry.example.com", "http://127.0.0.1:"+g.listen("HTTP"))
-	g.rehearse(`s/window: 7d/window: 2s/; s/late: 28d/late: 1h/`)
-	// Each user has a home of their own. Go keeps the real one, with its caches.
-	g.replace("./mytool --", "as 0 ./mytool --")
-	g.script = `as() { HOME="$PWD/$1" XDG_CONFIG_HOME= "${@:2}"; }` + "\n" + g.script
-	g.before("go mod init", "until hushgram manifest /dev/null; do sleep 0.2; done")
-	g.before("cd ../mytool-telemetry", `
-for user in $(seq 50); do as $user ./mytool --telemetry on --verbose; done
-as unasked ./mytool --force
-test ! -e unasked
-sleep 2
-for user in $(seq 50); do as $user ./mytool --telemetry status --verbose > status; done
-cat status`)
-	g.before("hushgram export flags", "await 50 flags")
-	output, h := g.run()
-	mustMatch(t, output, `Margin +±2\.\d+ points`, `a share of (3\.[5-9]|4\.[0-4])\d*%`, `flags.*acknowledged`, `^verbose +\d+`)
-	near(t, valueNamed(t, h.Values, "verbose"), h.Reports)
-	near(t, valueNamed(t, h.Values, "force"), 0)
+// In the two comparisons, the event happens on no device of the first group and on all of the second.
+// With so little noise, the difference is far more than the verdict needs.
+const quickWindows = `s/epsilon: 2/epsilon: 7/; s/window: .*/window: 6s\n    late: 1h\n    min_batch: 1/`
+
+// runTwice runs the app at the start of a window, and again in a later one, when it sends what it observed.
+func runTwice(groups string) string {
+	return "\nfor run in 1 2; do sleep $((6 - $(date +%s) % 6)); ./app 60 " + groups + "; done\n"
 }
 
-// appMain plays 100 devices of each of two versions.
-const appMain = `package main
-
-import (
-	"context"
-	"errors"
-	"fmt"
-	"log"
-	"sync"
-	"time"
-
-	"github.com/hushgram/hushgram/producers"
-)
-
-func main() {
-	var fleet sync.WaitGroup
-	for version, took := range map[string]time.Duration{"4.9": 520 * time.Millisecond, "4.10": 1050 * time.Millisecond} {
-		fleet.Go(func() {
-			for i := range 100 {
-				device, err := reportStart(fmt.Sprint("state/", version, "-", i), producers.On, version, took)
-				if err := errors.Join(err, device.Flush(context.Background()), device.Close()); err != nil {
-					log.Fatal(err)
-				}
-			}
-		})
-	}
-	fleet.Wait()
+func TestABTest(t *testing.T) {
+	g := open(t, "ab-test.md")
+	g.serveLocally()
+	g.rehearse(quickWindows)
+	g.before("hushgram compare", g.buildApp()+runTwice("a b")+"await 120 converted")
+	mustMatch(t, g.run(), `Experiment +86,\d{3} devices`, `\bhigher\b`)
 }
+
+func TestCrashes(t *testing.T) {
+	g := open(t, "crashes.md")
+	g.serveLocally()
+	g.rehearse(quickWindows)
+	g.before("hushgram export crashed", g.buildApp()+runTwice("4.9 4.10")+"await 120 crashed")
+	mustMatch(t, g.run(), `Rate +±0\.(5[5-9]|6)\d* points`, `version=4\.10`, `\bhigher\b`)
+}
+
+func TestPrivacyReview(t *testing.T) {
+	g := open(t, "privacy-review.md")
+	g.serveLocally()
+	g.replace("2030-06-30", "2130-06-30")
+	g.before("hushgram send", "ready")
+	g.script += `cat review.md
+sed -i.reviewed 's/epsilon: 1.5/epsilon: 3/' hushgram.yaml
+hushgram audit --check > /dev/null || echo the audit refuses
+hushgram publish
+hushgram retire "$(hushgram metrics --format json | grep '"epsilon":1.5' | grep -o '"fingerprint":"[0-9a-f]*' | cut -d'"' -f4)"
+until ! hushgram send used_search true --pin pin.json --new-device 2>&1; do sleep 0.2; done
 `
+	mustMatch(t, g.run(), `at ε = 1\.54`, `Over time +at most ε = 2\.54`, `Decide whether search stays`, `^the audit refuses`, `the app's pin allows 1\.5`)
+}
 
-func TestStartupTime(t *testing.T) {
-	g := open(t, "startup-time.md", "openssl")
+func TestApart(t *testing.T) {
+	g := open(t, "apart.md", "openssl")
 	g.certify()
 	core, edge, ingress := testbed.FreeAddress(t), testbed.FreeAddress(t), testbed.FreeAddress(t)
 	named := func(address string) string { return "localhost" + address[len("127.0.0.1"):] }
 	g.replace("0.0.0.0:4223", core, "0.0.0.0:4222", edge, "0.0.0.0:8470", ingress, "redis://127.0.0.1:6379", testbed.Redis(t),
 		"core.example.com:4223", named(core), "edge.example.com:4222", named(edge), "edge.example.com:8470", named(ingress),
-		// A small fleet needs little noise, and must not straddle a window's end.
-		"epsilon: 4", "epsilon: 8", "window: 24h", "window: 366d")
+		"seq 100", "seq 20", "release: final", "release: final\n    min_batch: 20")
 	g.env = append(g.env, "SSL_CERT_FILE="+filepath.Join(g.dir, "ca.pem"))
-	g.before("cd ../collector-site", writeFile("main.go", appMain)+`
-go mod init app; go get; go build
-until hushgram manifest /dev/null --edge-url https://`+named(ingress)+`; do sleep 0.2; done
-./app`)
-	g.before("hushgram export startup_ms", "hushgram close startup_ms > /dev/null; await 200 startup_ms")
-	output, h := g.run()
-	// Over 90% of each version's reports are true, so its median leaves their bucket far less than once in a million runs.
-	mustMatch(t, output, `^version=4\.9,p50,5[0-4]\d\b`, `^version=4\.10,p50,10\d\d\b`, `^version=4\.10,p90,`)
-	if h.Reports != 200 || !h.Final {
-		t.Errorf("got %d reports, final: %t; want all 200, and final", h.Reports, h.Final)
+	g.before("for i in", "ready --edge-url https://"+named(ingress))
+	g.script += "await 20 activity\n"
+	g.run()
+	h := g.result()
+	if h.Reports != 20 || !h.Final || !h.Guarantee.Apart {
+		t.Errorf("got %d reports, final: %t, apart: %t; want all 20, final and apart", h.Reports, h.Final, h.Guarantee.Apart)
+	}
+}
+
+// startProject runs a project with the given program, and sends it five reports.
+func startProject(program string) string {
+	return program + ` init myproject && cd myproject
+sed -i.first 's/min_batch: 100/min_batch: 1/' hushgram.yaml
+` + program + ` serve &
+ready
+for i in $(seq 5); do ` + program + ` send activity walking --new-device; done
+`
+}
+
+const stopServer = "kill $!; wait $!\n"
+
+func TestBackup(t *testing.T) {
+	g := open(t, "backup.md")
+	g.serveLocally()
+	g.script = startProject("hushgram") + "hushgram close activity\n" + g.script + "await 5 activity\n"
+	g.before("mv data/core", stopServer)
+	g.before("hushgram manifest collector", "ready")
+	g.run()
+	if h := g.result(); h.Reports != 5 || !h.Final || h.Incomplete {
+		t.Errorf("got %d reports, final: %t, incomplete: %t; want all 5, final and complete", h.Reports, h.Final, h.Incomplete)
+	}
+}
+
+// TestUpgrade follows the page with one open window. Package released covers every other stored format.
+func TestUpgrade(t *testing.T) {
+	const release = "65daf8beffe7212a5321b382c87d2c4fbbb5352d"
+	g := open(t, "upgrade.md", "git")
+	if err := exec.Command("git", "-C", rig.Shipped(".."), "cat-file", "-e", release).Run(); err != nil && os.Getenv("CI") == "" {
+		t.Skipf("the release is not in this checkout's history: %v", err)
+	}
+	g.serveLocally()
+	// Package released keeps the same program here between runs.
+	g.env = append(g.env, "OLD="+filepath.Join(testbed.Must(os.UserCacheDir()), "hushgram-released", release, "hushgram"))
+	g.before("hushgram metrics", `until hushgram metrics | grep l-grr; do sleep 0.2; done; ready; "$OLD" send activity walking --new-device`)
+	g.script = `if [ ! -x "$OLD" ]; then
+  OLD="$PWD/old"; mkdir source; git -C "$ROOT" archive ` + release + ` | tar -xC source
+  GOWORK=off go -C source build -o "$OLD" ./cmd/hushgram
+fi
+` + startProject(`"$OLD"`) + stopServer + g.script + "hushgram close activity; await 6 activity\n"
+	mustMatch(t, g.run(), `activity.* offered .* grr`, `activity.* current .* l-grr`)
+	if h := g.result(); h.Reports != 6 || !h.Final {
+		t.Errorf("got %d reports, final: %t; want all 6, and final", h.Reports, h.Final)
 	}
 }
 
@@ -111,7 +139,7 @@ for device in $(seq 30); do
   rm -r state; SSL_CERT_FILE=ca.pem ./thermostat 21.5
 done`)
 	g.before("hushgram export temperature --last 30d --format", "await 62 temperature")
-	output, h := g.run()
+	output, h := g.run(), g.result()
 	mustMatch(t, output, `Margin +±(2\.[5-9]|3\.[0-4])\d* points`, `and 4\s+however it changes`, `^Warning: by default a device stops`, `^\./publish published`, `^mean `)
 	if h.Reports != 62 {
 		t.Errorf("got %d reports, want 62", h.Reports)

@@ -43,3 +43,9 @@ func Build() error {
 	_, err := findPrograms()
 	return err
 }
+
+// ProgramDir builds the programs like [Build], and returns their folder.
+func ProgramDir() (string, error) {
+	found, err := findPrograms()
+	return filepath.Dir(found.hushgram), err
+}
