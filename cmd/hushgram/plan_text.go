@@ -52,7 +52,7 @@ func (p *plan) print(answers []answer, wholeProject bool) error {
 		sections = append(sections, fmt.Sprintf("Over all metrics, a device spends at most ε = %.4g a day of its cap.\n", daily))
 	}
 	if daily > producers.DefaultDailyCap {
-		sections = append(sections, fmt.Sprintf("Warning: by default a device stops at ε = %g a day. Lower ε, lengthen a window, or raise the app's cap.\n", producers.DefaultDailyCap))
+		sections = append(sections, fmt.Sprintf("Warning: by default a device spends at most ε = %g a day, so some reports would be late or lost. Lower ε, lengthen a window, or raise the app's cap.\n", producers.DefaultDailyCap))
 	}
 	_, err := os.Stdout.WriteString(strings.Join(sections, "\n"))
 	return err

@@ -90,7 +90,7 @@ func activeDevices(windows []*histogram.Histogram) []ActiveDevices {
 	periods := []ActiveDevices{}
 	for _, h := range windows {
 		if v, found := valueNamed(h, usage.New); found {
-			periods = append(periods, ActiveDevices{periodOf(h), h.Reports, countOf(v)})
+			periods = append(periods, ActiveDevices{periodOf(h), h.Reports, countOf(v, h.Reports)})
 		}
 	}
 	return periods
@@ -104,7 +104,7 @@ func cohorts(windows []*histogram.Histogram) []Cohort {
 		if !found {
 			continue
 		}
-		cohort := Cohort{Period: periodOf(first), Size: countOf(size), Retained: []Retained{}}
+		cohort := Cohort{Period: periodOf(first), Size: countOf(size, first.Reports), Retained: []Retained{}}
 		for _, later := range windows[i+1:] {
 			week := int(calendar.Number(calendar.Week, later.WindowStart) - firstWeek)
 			if week >= usage.Weeks {
@@ -138,8 +138,10 @@ func varianceOf(v histogram.Value) float64 {
 	return deviation * deviation
 }
 
-func countOf(v histogram.Value) Figure {
-	return Figure{max(v.Unbiased, 0), max(v.Low, 0), max(v.High, v.Unbiased, 0)}
+// countOf keeps a count within what is possible, since noise can put an unbiased count below zero or above all reports.
+func countOf(v histogram.Value, reports int64) Figure {
+	possible := func(count float64) float64 { return min(max(count, 0), float64(reports)) }
+	return Figure{possible(v.Unbiased), possible(v.Low), possible(max(v.High, v.Unbiased))}
 }
 
 func periodOf(h *histogram.Histogram) Period { return Period{h.WindowStart, h.Final, h.Incomplete} }

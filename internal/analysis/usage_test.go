@@ -98,3 +98,11 @@ func TestAYearOfAChangingFleetGivesItsTrueActivesAndRetention(t *testing.T) {
 		t.Errorf("%d days, %d months and %d cohorts; %g of %g intervals missed, and those of retention add up to %g", len(u.Daily), len(u.Monthly), len(u.Cohorts), missed, checked, widths)
 	}
 }
+
+// On an app's first day every device is new, so noise often puts the unbiased count above the fleet.
+func TestNewDevicesNeverOutnumberActiveOnes(t *testing.T) {
+	day := &histogram.Histogram{Reports: 100, Values: []histogram.Value{{Value: usage.New, Unbiased: 106, Low: 97, High: 100}}}
+	if got, want := activeDevices([]*histogram.Histogram{day})[0].New, (Figure{100, 97, 100}); got != want {
+		t.Errorf("got %+v new devices, want %+v", got, want)
+	}
+}

@@ -132,17 +132,17 @@ func TestMQTT(t *testing.T) {
 	broker := testbed.FreeAddress(t)
 	g.replace("0.0.0.0:8883", broker, "8883", broker[len("127.0.0.1:"):], "mqtt.example.com", "localhost",
 		"localhost:4222", "localhost:"+g.listen("EDGE"), "localhost:4223", "localhost:"+g.listen("CORE"))
-	g.rehearse(`s/epsilon: 1/epsilon: 6/; s/epsilon_inf: 2/epsilon_inf: 8/`)
+	g.rehearse(`s/epsilon: 1/epsilon: 6/`)
 	g.before("cd ../thermostats\n", `
-for device in $(seq 30); do
+for device in $(seq 10); do
   hushgram send temperature 21.5 --longitudinal --via ./publish --manifest device/manifest.bin --new-device > /dev/null
   rm -r state; SSL_CERT_FILE=ca.pem ./thermostat 21.5
 done`)
-	g.before("hushgram export temperature --last 30d --format", "await 62 temperature")
+	g.before("hushgram export temperature --last 30d --format", "await 22 temperature")
 	output, h := g.run(), g.result()
-	mustMatch(t, output, `Margin +±(2\.[5-9]|3\.[0-4])\d* points`, `and 4\s+however it changes`, `^Warning: by default a device stops`, `^\./publish published`, `^mean `)
-	if h.Reports != 62 {
-		t.Errorf("got %d reports, want 62", h.Reports)
+	mustMatch(t, output, `Margin +±2\.[45]\d* points`, `at most ε = 2 for a value that never changes`, `^Warning: by default a device spends`, `^\./publish published`, `^mean `)
+	if h.Reports != 22 {
+		t.Errorf("got %d reports, want 22", h.Reports)
 	}
 	near(t, h.Values[4], h.Reports) // from 20 to 22
 }
