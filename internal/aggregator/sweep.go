@@ -27,13 +27,19 @@ type sweeper struct {
 	delivered uint64
 	// finished holds the windows that were closed early and are final.
 	finished map[bus.MetricWindow]bool
-	// passedAt is when each window was first seen to be over.
-	passedAt                map[bus.MetricWindow]time.Time
+	// merging holds the windows that are over and wait for their batches to be merged.
+	merging                 map[bus.MetricWindow]mergeWait
 	nextSnapshot, nextAudit time.Time
 }
 
+// mergeWait is the sequence of a window's last batch, and when workers last made progress toward it.
+type mergeWait struct {
+	newest     uint64
+	progressed time.Time
+}
+
 func (a *Aggregator) sweep(ctx context.Context) {
-	s := &sweeper{Aggregator: a, finished: map[bus.MetricWindow]bool{}, passedAt: map[bus.MetricWindow]time.Time{}}
+	s := &sweeper{Aggregator: a, finished: map[bus.MetricWindow]bool{}, merging: map[bus.MetricWindow]mergeWait{}}
 	bus.Repeat(ctx, a.log, "finish windows", sweepInterval, s.step)
 }
 
@@ -87,7 +93,7 @@ func (s *sweeper) step(ctx context.Context) error {
 	}
 	s.known, s.delivered = open, snapshot.delivered
 	failures = append(failures, s.reserveRoom(ctx, snapshot))
-	maps.DeleteFunc(s.passedAt, func(metricWindow bus.MetricWindow, _ time.Time) bool { _, isOpen := open[metricWindow]; return !isOpen })
+	maps.DeleteFunc(s.merging, func(metricWindow bus.MetricWindow, _ mergeWait) bool { _, isOpen := open[metricWindow]; return !isOpen })
 	// Unlisted batches can go once they are acknowledged, since workers have then counted them as rejected.
 	_, err = s.batches.Discard(ctx, snapshot.unlisted, min(snapshot.acked, snapshot.batches.Last))
 	return s.health.record(finishingWindows, errors.Join(append(failures, err)...))
@@ -115,21 +121,8 @@ const stragglerTimeout = 2 * time.Second
 // finishWhenMerged lets all workers merge a window's backlog before one of them freezes it, for as
 // long as they make progress.
 func (s *sweeper) finishWhenMerged(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) error {
-	var newest uint64
-	for _, window := range versionWindows(snapshot.control.Manifest, metricWindow) {
-		last, err := s.batches.Last(ctx, window.subjects())
-		if err != nil && !errors.Is(err, bus.ErrNotFound) {
-			return err
-		}
-		newest = max(newest, last.Sequence)
-	}
-	if snapshot.acked < newest && snapshot.backlog > 0 {
-		if _, waiting := s.passedAt[metricWindow]; !waiting || snapshot.delivered < newest && snapshot.delivered != s.delivered {
-			s.passedAt[metricWindow] = time.Now()
-		}
-		if time.Since(s.passedAt[metricWindow]) < stragglerTimeout {
-			return nil
-		}
+	if waits, err := s.waitsForMerging(ctx, metricWindow, snapshot); waits || err != nil {
+		return err
 	}
 	if err := s.finish(ctx, metricWindow, snapshot); err != nil {
 		return err
@@ -138,4 +131,27 @@ func (s *sweeper) finishWhenMerged(ctx context.Context, metricWindow bus.MetricW
 		s.finished[metricWindow] = true
 	}
 	return nil
+}
+
+// waitsForMerging looks up a window's last batch only once, since a window that is over gets no more
+// reports. Finishing too early would be slower, and no less exact.
+func (s *sweeper) waitsForMerging(ctx context.Context, metricWindow bus.MetricWindow, snapshot coreSnapshot) (bool, error) {
+	if snapshot.backlog == 0 {
+		return false, nil
+	}
+	wait, known := s.merging[metricWindow]
+	if !known {
+		for _, window := range versionWindows(snapshot.control.Manifest, metricWindow) {
+			last, err := s.batches.Last(ctx, window.subjects())
+			if err != nil && !errors.Is(err, bus.ErrNotFound) {
+				return false, err
+			}
+			wait.newest = max(wait.newest, last.Sequence)
+		}
+	}
+	if !known || snapshot.delivered < wait.newest && snapshot.delivered != s.delivered {
+		wait.progressed = time.Now()
+	}
+	s.merging[metricWindow] = wait
+	return snapshot.acked < wait.newest && time.Since(wait.progressed) < stragglerTimeout, nil
 }

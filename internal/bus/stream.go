@@ -307,13 +307,14 @@ func send[Request any](ctx context.Context, s Stream, verb string, request Reque
 func decodeReply[Response any](s Stream, reply []byte) (Response, error) {
 	var response Response
 	var failure struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(reply, &failure); err != nil {
-		return response, fmt.Errorf("stream %s: %w", s.name, err)
-	}
-	if failure.Error != nil {
+	// A reply can list thousands of subjects, so only one that may be a failure is decoded twice.
+	if bytes.Contains(reply, []byte(`"error"`)) && json.Unmarshal(reply, &failure) == nil && failure.Error != nil {
 		return response, fmt.Errorf("stream %s: %w", s.name, failure.Error)
 	}
-	return response, json.Unmarshal(reply, &response)
+	if err := json.Unmarshal(reply, &response); err != nil {
+		return response, fmt.Errorf("stream %s: %w", s.name, err)
+	}
+	return response, nil
 }
 
 // IsMissingStream reports whether an error says that a stream has not been set up.

@@ -119,7 +119,9 @@ func (r *Relay) Run(ctx context.Context) error {
 			return r.recordError(err)
 		}
 		r.dispatch(ctx, draining, &forwarding, current)
-		return r.recordError(r.publishWatermark(ctx, current))
+		err = r.recordError(r.publishWatermark(ctx, current))
+		bus.Sleep(ctx, current.pause())
+		return err
 	})
 	return nil
 }

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -63,6 +64,16 @@ func (r *Relay) takeSnapshot(ctx context.Context) (snapshot, error) {
 	}
 	r.keepUnlisted(ctx, &current, control.Manifest)
 	return current, nil
+}
+
+// pause is how much longer to wait before the next snapshot. Snapshots of many pools are costly, and
+// those pools wait for seconds anyway, unless one has closed or is more than one shuffle.
+func (s snapshot) pause() time.Duration {
+	const perPool, longest = 4 * time.Millisecond, watermarkInterval - pollInterval
+	if slices.ContainsFunc(s.pools, func(p pool) bool { return p.closed || p.waiting > uint64(p.shuffleSize()) }) {
+		return 0
+	}
+	return min(time.Duration(len(s.pools))*perPool, longest)
 }
 
 // backlog is what waits on one route.
