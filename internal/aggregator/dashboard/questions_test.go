@@ -220,16 +220,30 @@ func TestListsFollowNewAndRemovedWindows(t *testing.T) {
 	expect(37, 40)
 }
 
-func TestTrendFindsAValueThatThePreviewLacks(t *testing.T) {
-	r := newRig(t, "a")
-	h := result("a", 1, 100, numbered(3000)...)
-	body, preview := testbed.Must(json.Marshal(h)), testbed.Must(json.Marshal(h.Top(10)))
-	testbed.Must(r.results.Swap(t.Context(), bus.HistogramKey("a", "86400-172800"), bus.AnyRevision, body, preview))
-	for _, name := range []string{"Straße-2999", "Straße-0"} {
-		if points := decode[[]struct{ Values []histogram.Value }](r, a+"trend?value="+url.QueryEscape(name)); len(points[0].Values) != 1 {
-			t.Errorf("the trend of %s is %+v", name, points)
+func TestTrendGivesThePublishedFigureOfAValueThatThePreviewLacks(t *testing.T) {
+	r := newRigOf(t, config.Metric{Name: "a", Values: numbered(3000), Epsilon: 4})
+	var want [][]histogram.Value
+	for day := 1; day <= 3; day++ {
+		tally := r.simulate("a", day, map[string]int64{"Straße-0": 500})
+		h := testbed.Must(analysis.Estimate([]analysis.Tally{tally}, histogram.Options{}))
+		if day > 1 {
+			r.storeTally(tally)
 		}
+		if day == 2 {
+			// An earlier release may have estimated differently.
+			for i := range h.Values {
+				h.Values[i].High++
+			}
+		}
+		body, preview := testbed.Must(json.Marshal(h)), testbed.Must(json.Marshal(h.Top(1)))
+		testbed.Must(r.results.Swap(t.Context(), bus.HistogramKey("a", period(tally)), bus.AnyRevision, body, preview))
+		want = append(want, h.Values[:2])
 	}
+	var got [][]histogram.Value
+	for _, point := range decode[[]struct{ Values []histogram.Value }](r, a+"trend?"+url.Values{"value": numbered(2)}.Encode()) {
+		got = append(got, point.Values)
+	}
+	sameJSON(t, "the trend", got, want)
 }
 
 func TestResponsesMatchTheOpenAPIDescription(t *testing.T) {

@@ -92,6 +92,32 @@ func (r *reader) preview(ctx context.Context, window streams.Window) (*histogram
 	})
 }
 
+// complete gives the whole histogram behind a preview, without filling the cache with it. Estimating it
+// again is several times quicker than reading it, but may give other figures if an earlier release stored it.
+func (r *reader) complete(ctx context.Context, preview *histogram.Histogram) (*histogram.Histogram, error) {
+	if err := r.estimates.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer r.estimates.Release(1)
+	if tally, err := r.tally(ctx, windowOf(preview)); err == nil {
+		if h, err := analysis.Estimate([]analysis.Tally{tally}, histogram.Options{}); err == nil && agrees(h, preview) {
+			return h, nil
+		}
+	}
+	return r.client.Histogram(ctx, windowOf(preview))
+}
+
+// agrees reports whether a histogram has the values of a preview, which are in the same order.
+func agrees(h, preview *histogram.Histogram) bool {
+	unmatched := preview.Values
+	for _, v := range h.Values {
+		if len(unmatched) > 0 && v == unmatched[0] {
+			unmatched = unmatched[1:]
+		}
+	}
+	return len(preview.Values) > 0 && len(unmatched) == 0 && h.Final == preview.Final && h.Incomplete == preview.Incomplete
+}
+
 // estimate gives the histogram of one window or the sum of several.
 func (r *reader) estimate(ctx context.Context, windows []streams.Window, options histogram.Options) (*histogram.Histogram, error) {
 	if len(windows) == 1 && options.By == nil && options.Add == nil {

@@ -98,16 +98,17 @@ func (d *dashboard) trendPoint(ctx context.Context, window streams.Window, t tre
 
 // trendHistogram reads a whole histogram only if its preview lacks something that the trend follows.
 func (d *dashboard) trendHistogram(ctx context.Context, window streams.Window, t trend) (*histogram.Histogram, error) {
-	if t.by == nil {
-		preview, err := d.reader.preview(ctx, window)
-		if err != nil || !preview.Truncated {
-			return preview, err
-		}
-		if point := t.pointOf(preview); len(point.Values) == len(t.values) && (t.group == "" || point.Total != nil) {
-			return preview, nil
-		}
+	if t.by != nil {
+		return d.reader.estimate(ctx, []streams.Window{window}, histogram.Options{By: t.by})
 	}
-	return d.reader.estimate(ctx, []streams.Window{window}, histogram.Options{By: t.by})
+	preview, err := d.reader.preview(ctx, window)
+	if err != nil || !preview.Truncated {
+		return preview, err
+	}
+	if point := t.pointOf(preview); len(point.Values) == len(t.values) && (t.group == "" || point.Total != nil) {
+		return preview, nil
+	}
+	return d.reader.complete(ctx, preview)
 }
 
 func (t trend) pointOf(h *histogram.Histogram) trendPoint {

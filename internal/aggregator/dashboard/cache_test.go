@@ -1,0 +1,37 @@
+package dashboard
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+
+	"github.com/hushgram/hushgram/internal/analysis"
+	"github.com/hushgram/hushgram/streams"
+)
+
+func TestCacheStaysWithinItsBound(t *testing.T) {
+	c := &cache{entries: map[any]cacheEntry{}}
+	for key := range 100 {
+		c.put(key, cacheEntry{value: key, bytes: maxCachedBytes / 10, final: true})
+		if len(c.entries) > 10 || c.get(key) != key {
+			t.Fatalf("there are %d entries, and the newest is %v", len(c.entries), c.get(key))
+		}
+	}
+}
+
+func TestASumBeyondTheBoundOnMemoryIsRefused(t *testing.T) {
+	r := &reader{cache: &cache{entries: map[any]cacheEntry{}}}
+	tally := analysis.Tally{Parts: []analysis.Part{{Counters: make([]int64, 1<<20)}}}
+	var windows []streams.Window
+	for start := range int64(maxSumBytes/tallyBytes(tally) + 1) {
+		windows = append(windows, streams.Window{Start: start})
+		r.cache.put(tallyKey{Start: start}, cacheEntry{value: tally, final: true})
+	}
+	if _, err := r.tallies(t.Context(), windows[1:]); err != nil {
+		t.Errorf("a range within the bound gives %v", err)
+	}
+	_, err := r.tallies(t.Context(), windows)
+	if refusal, known := errors.AsType[*statusError](err); !known || refusal.status != http.StatusBadRequest {
+		t.Errorf("one more window gives %v", err)
+	}
+}
