@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/hushgram/hushgram/config"
@@ -90,7 +91,11 @@ func TestPageStaysTruthfulBehindAProxy(t *testing.T) {
 		defer proxy.stalled.Store(false)
 		b.awaitText("#trouble", "Out of date")
 		b.awaitText("#figures", "5,000")
+		b.choose("#period", p.day("activity", 1))
+		b.awaitText("#trouble", "previous view")
+		b.awaitText("#scope", p.day("activity", 0))
 		proxy.stalled.Store(false)
+		b.awaitText("#figures", "1,111")
 		b.await(`$("#trouble").hidden`)
 	})
 	b.run("a failed request leaves no figures under another window's name", func(b browser) {
@@ -154,7 +159,8 @@ func TestPageShowsAwkwardResultsWhole(t *testing.T) {
 		for typed, first := range map[string]string{"go": "go", " GO ": "go", "cafe\u0301": "caf\u00e9"} {
 			b.visit("metric=sites")
 			b.awaitText("#shown", "The 20 largest of 10,000")
-			b.do(chromedp.Focus(chromedp.CSS("#search")), chromedp.KeyEvent(typed))
+			b.do(chromedp.Focus(chromedp.CSS("#search")))
+			testbed.Must(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: typed}))
 			b.await(`$("#values tbody th").textContent == ` + literal(first) + ` && document.activeElement.value == ` + literal(typed))
 		}
 	})
@@ -166,7 +172,8 @@ func TestPageShowsAwkwardResultsWhole(t *testing.T) {
 		b.visit("metric=names")
 		b.do(chromedp.EmulateViewport(390, 844))
 		b.await(`$$("#values tbody th").length == 4 && $$("#values tbody tr").every(({ cells: [label, , share] }) =>
-			label.querySelector("bdi") && label.scrollWidth <= label.clientWidth && label.getBoundingClientRect().right <= share.getBoundingClientRect().left)`)
+			label.querySelector("bdi") && label.clientWidth > innerWidth / 2 &&
+			label.scrollWidth <= label.clientWidth && label.getBoundingClientRect().right <= share.getBoundingClientRect().left)`)
 		b.inspect("awkward")
 	})
 }

@@ -80,6 +80,13 @@ function showFailure(reason) {
   ]);
 }
 
+/** The last view stays while the next is on its way, so that its controls can still be used. */
+function showDelay() {
+  if (!shown || shown.address === `${currentAddress()}`) return showFailure("the server is slow to answer");
+  byId("view").ariaBusy = "true";
+  showTrouble("Still loading, because the server is slow to answer. The faded figures belong to the previous view.");
+}
+
 function stopLoading() {
   loading.abort();
   clearTimeout(nextPoll);
@@ -91,7 +98,7 @@ async function refresh() {
   loading = new AbortController();
   const { signal } = loading;
   const started = performance.now();
-  const overdue = setTimeout(() => signal.aborted || showFailure("the server is slow to answer"), patienceMs);
+  const overdue = setTimeout(() => signal.aborted || showDelay(), patienceMs);
   try {
     await draw(currentAddress(), signal);
   } catch (error) {

@@ -59,9 +59,9 @@ export async function auditView(signal) {
       "ε of each metric",
       null,
       table("ε of each metric", ["Metric", "Report", "Day", "Year, unchanging", "Year, changing", "Owner", "Expires"], rows),
-      capped.length > 0 && quiet(`Devices cap ε at ${capped.join(", ")}.`),
+      capped.length > 0 && quiet(`This audit assumes that the app caps ε at ${capped.join(", ")}.`),
     ),
-    card("parties", "Who learns what", null, definitions(parties.map(({ party, learns }) => [party, learns]))),
+    card("parties", "Who learns what", null, definitions(parties.map(({ party, learns }) => [party.replaceAll("`", ""), learns]))),
     card("reveals", "What each metric reveals", null, (metrics ?? []).map(details)),
   ];
 }

@@ -17,9 +17,12 @@ import { count, describe, formatFor, units } from "./format.js";
 
 export const countOf = (/** @type {Value} */ v) => (!v.detected ? "may be 0" : `${v.censored ? "at least " : ""}${count(v.estimate)}`);
 
-/** Returns a function that places a number on the bars' common scale, in percent. @param {Row[]} rows */
-function scaleOf(rows) {
-  const highest = (/** @type {Row[]} */ some) => Math.max(0, ...some.map((row) => row.figure?.high ?? 0));
+/** An unknown figure has no bar, and must not stretch the scale of the others. @param {Statistic | undefined} s @param {Unit} unit */
+const ifKnown = (s, unit) => (s && describe(s, unit).figure !== "unknown" ? s : undefined);
+
+/** Returns a function that places a number on the bars' common scale, in percent. @param {Row[]} rows @param {Unit} unit */
+function scaleOf(rows, unit) {
+  const highest = (/** @type {Row[]} */ some) => Math.max(0, ...some.map((row) => ifKnown(row.figure, unit)?.high ?? 0));
   // A catch-all can dwarf every value, and is then cut off.
   const [ofAll, ofValues] = [highest(rows), highest(rows.filter((row) => !row.catchAll))];
   const top = ofValues > 0 && ofAll > 3 * ofValues ? ofValues : ofAll;
@@ -29,7 +32,7 @@ function scaleOf(rows) {
 
 /** @param {[label: string, figure: string, count: string]} headings @param {Unit} unit @param {Row[]} rows */
 export function bars([labelHeading, figureHeading, countHeading], unit, rows) {
-  const place = scaleOf(rows);
+  const place = scaleOf(rows, unit);
   /** @param {string} name @param {number} from @param {number} to */
   const mark = (name, from, to) =>
     html("i", { class: name, style: `left:${place(Math.min(from, to))}%;width:${Math.abs(place(to) - place(from))}%` });
@@ -38,8 +41,8 @@ export function bars([labelHeading, figureHeading, countHeading], unit, rows) {
 
   const body = rows.map(({ label, figure: s, count, base, undetected, catchAll }) => {
     const { figure, interval } = s ? describe(s, unit) : { figure: "unknown", interval: "" };
-    const known = s && figure !== "unknown";
-    const upperBound = known && undetected && unit === units.percent && `< ${formatFor(s, unit)(s.high)}`;
+    const known = ifKnown(s, unit);
+    const upperBound = known && undetected && unit === units.percent && `< ${formatFor(known, unit)(known.high)}`;
     return html(
       "tr",
       { class: `${undetected ? "faint" : ""} ${catchAll ? "catch-all" : ""}` },
@@ -47,7 +50,7 @@ export function bars([labelHeading, figureHeading, countHeading], unit, rows) {
       html(
         "td",
         { class: "plot" },
-        html("div", { class: "track" }, known && mark("bar", 0, s.estimate), s && mark("whisker", s.low, s.high)),
+        html("div", { class: "track" }, known && mark("bar", 0, known.estimate), known && mark("whisker", known.low, known.high)),
       ),
       html("td", { class: "share" }, upperBound || figure),
       html("td", { class: "range" }, interval, base && html("small", { class: "base" }, base)),

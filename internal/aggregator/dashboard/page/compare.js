@@ -92,6 +92,7 @@ export async function compareView(context) {
   const values = await valuesOnOffer(context, dimension ? context.period : {});
   const measure = measureOf(context, values);
   const about = address.get("about") ?? "population";
+  const ongoing = address.get("ongoing") ?? undefined;
   const between = (/** @type {string} */ name) => linkTo(address, { between: name, a: undefined, b: undefined });
   const question = html(
     "section",
@@ -110,6 +111,10 @@ export async function compareView(context) {
         [linkTo(address, { about: undefined }), "The population", about === "population"],
         [linkTo(address, { about: "devices" }), "Only the devices that reported", about === "devices"],
       ]),
+      menu("ongoing", "Looks", [
+        [linkTo(address, { ongoing: undefined }), "One look", ongoing !== "true"],
+        [linkTo(address, { ongoing: "true" }), "Ongoing", ongoing === "true"],
+      ]),
     ),
     html(
       "div",
@@ -122,5 +127,8 @@ export async function compareView(context) {
   );
   if (!dimension && windows.length < 2)
     return [question, notice("Only one window so far", "Periods can be compared once there are two windows.")];
-  return [question, await orReason(get("compare", context, { ...sides.query, ...measure, about }).then((c) => answer(c, measure, sides)))];
+  return [
+    question,
+    await orReason(get("compare", context, { ...sides.query, ...measure, about, ongoing }).then((c) => answer(c, measure, sides))),
+  ];
 }

@@ -11,7 +11,11 @@ const withDecimals = Array.from(
 
 export const count = withDecimals[0].format;
 export const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 12 }).format;
-export const epsilon = new Intl.NumberFormat("en", { maximumFractionDigits: 3 }).format;
+export const epsilon = new Intl.NumberFormat("en", {
+  maximumSignificantDigits: 4,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+}).format;
 
 /** @param {number} n @param {string} noun */
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;

@@ -52,22 +52,26 @@ export async function groupsCard(context) {
   const measure = measureOf(context, values);
   const h = await get("histogram", context, { ...period, by: groupQuery(address).by, value: measure.value, top: mostGroups });
   const [groups, dimensions] = [h.groups ?? [], h.dimensions ?? []];
-  const rows = groups.map((group) => {
-    const name = groupName(h, group);
-    const isChosen = name === address.get("group");
-    const value = group.values?.find((v) => v.value === measure.value);
-    return {
-      label: html(
-        "a",
-        { href: linkTo(address, { ...measure, group: isChosen ? undefined : name }), "aria-current": isChosen && "true" },
-        groupLabel(name),
-      ),
-      figure: measure.statistic ? statisticIn(group.summary, measure.statistic) : value?.share,
-      base: value?.out_of ? "in the versions that list it" : undefined,
-      undetected: value && !value.detected,
-      count: countOf(group.total),
-    };
-  });
+  // Groups that may be empty go last, and the others keep their order.
+  const rows = groups
+    .toSorted((a, b) => Number(b.total.detected) - Number(a.total.detected))
+    .map((group) => {
+      const name = groupName(h, group);
+      const isChosen = name === address.get("group");
+      const value = group.values?.find((v) => v.value === measure.value);
+      return {
+        label: html(
+          "a",
+          { href: linkTo(address, { ...measure, group: isChosen ? undefined : name }), "aria-current": isChosen && "true" },
+          groupLabel(name),
+        ),
+        figure: measure.statistic ? statisticIn(group.summary, measure.statistic) : value?.share,
+        base: value?.out_of ? "in the versions that list it" : undefined,
+        undetected: value && !value.detected,
+        catchAll: dimensions.some((dimension) => !Object.hasOwn(group.dimensions, dimension)),
+        count: countOf(group.total),
+      };
+    });
   return card(
     "groups",
     `${measureName(measure)} by ${dimensions.join(" and ")}`,

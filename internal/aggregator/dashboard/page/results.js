@@ -33,7 +33,7 @@ function privacyTile(metric, { epsilon: perReport, guarantee, mechanism }) {
   const more = metric.crowd
     ? `central; ${epsilon(guarantee?.change_epsilon ?? perReport)} to change a value`
     : guarantee?.epsilon_inf
-      ? `${epsilon(guarantee.epsilon_inf)} for ever, if the value stays`
+      ? `and ${epsilon(guarantee.epsilon_inf)} in all for an unchanging value`
       : `local, by ${mechanism}`;
   return tile("Privacy of a report", { figure: `ε = ${epsilon(perReport)}`, interval: more });
 }
