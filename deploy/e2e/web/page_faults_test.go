@@ -71,6 +71,7 @@ func (p *pipeline) proxy() *proxy {
 }
 
 func TestPageStaysTruthfulBehindAProxy(t *testing.T) {
+	t.Parallel()
 	p := start(t, activity)
 	proxy := p.proxy()
 	b := openBrowser(t, chromedp.Flag("ignore-certificate-errors", true))
@@ -117,6 +118,7 @@ func TestPageStaysTruthfulBehindAProxy(t *testing.T) {
 }
 
 func TestPageShowsAwkwardResultsWhole(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("com.example.feature.", 6)
 	names := []string{long + "alpha", long + "beta", "שלום (2)", "مرحبا 10"}
 	sites := append(numbered("go-%04d.example", 9998), "go", "caf\u00e9")

@@ -18,6 +18,7 @@ import (
 )
 
 func TestBarsChangeAsReportsArrive(t *testing.T) {
+	t.Parallel()
 	b, p := openBrowser(t), start(t, activity)
 	b.do(chromedp.Navigate(p.PageLink() + "&metric=activity"))
 	b.awaitText(".notice", "Waiting for reports")
@@ -40,6 +41,7 @@ func TestBarsChangeAsReportsArrive(t *testing.T) {
 }
 
 func TestPageAsksForTheTokenAndKeepsValuesAsText(t *testing.T) {
+	t.Parallel()
 	b, p := openBrowser(t), start(t, hostile)
 	p.play("hostile", 0, holding(hostileValues[0], 300), holding(hostileValues[2], 300))
 	p.play("hostile", 1, holding(hostileValues[0], 300))
@@ -72,6 +74,7 @@ func TestPageAsksForTheTokenAndKeepsValuesAsText(t *testing.T) {
 }
 
 func TestPageShowsWhatACrowdFoundAsText(t *testing.T) {
+	t.Parallel()
 	b, p := openBrowser(t), start(t, config.Metric{Name: "crashes", Mechanism: config.MechanismCrowd, Epsilon: 2.25, Delta: 1e-6})
 	b.do(chromedp.Navigate(p.PageLink() + "&metric=crashes"))
 	b.awaitText(".notice", "No final result yet")
@@ -85,6 +88,7 @@ func TestPageShowsWhatACrowdFoundAsText(t *testing.T) {
 }
 
 func TestBrowserReportsFromAnotherOrigin(t *testing.T) {
+	t.Parallel()
 	b, p := openBrowser(t), start(t, oneAtATime)
 	sealed, sent := p.seal("activity", holding("walking", 1))
 	b.do(chromedp.Navigate(p.URL(system.Health) + "/healthz"))

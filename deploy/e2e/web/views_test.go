@@ -27,6 +27,9 @@ func startApp(t *testing.T) *pipeline {
 			Name: "sync_failed", Description: "Whether a sync failed today", Type: config.TypeBoolean, Epsilon: 6, Late: activity.Late, Memoize: new(false),
 			Dimensions: []config.Dimension{systems, {Name: "version", Values: []string{"1.4", "1.5"}}},
 		},
+		config.Metric{
+			Name: "battery", Type: config.TypeMean, Max: 100, Epsilon: 4, Late: activity.Late, Memoize: new(false), Dimensions: []config.Dimension{systems},
+		},
 		config.Metric{Name: "theme", Values: []string{"light", "dark"}, Epsilon: 1, Release: config.ReleaseFinal})...)
 	for back := range config.Window(4) {
 		p.play("activity", back, holding("walking", 900-150*int64(back)), holding("running", 200+120*int64(back)), holding("sleeping", 400))
@@ -45,6 +48,8 @@ func startApp(t *testing.T) *pipeline {
 	for _, back := range []config.Window{1, 0} {
 		p.play("startup_ms", back, launches...)
 		p.play("sync_failed", back, syncs...)
+		p.play("battery", back, fleet.Group{Value: config.Value{Number: 60, Dimensions: map[string]string{"os": "ios"}}, Count: 500})
+		p.finish("battery", back)
 		p.finish("startup_ms", back)
 		p.finish("sync_failed", back)
 	}
@@ -82,6 +87,7 @@ var mainViews = []struct{ Name, Address, Selector, Text string }{
 }
 
 func TestViews(t *testing.T) {
+	t.Parallel()
 	b, p := openBrowser(t), startApp(t)
 	b.do(chromedp.Navigate(p.PageLink()))
 	b.awaitView()
@@ -120,12 +126,21 @@ func TestViews(t *testing.T) {
 		b.awaitText("#values", "Marked values together")
 		b.awaitText("#notes", "reuse their noise")
 	})
+	b.run("a mean has a trend and groups, and no values", func(b browser) {
+		b.visit("metric=battery")
+		b.awaitText("#statistics-title", "Mean over time")
+		b.awaitText("#groups-title", "Mean by os")
+		b.await(`!$("#values") && !$(".notice") && $$("#statistics .dot").length == 2`)
+	})
 	b.run("periods are compared", func(b browser) {
 		b.visit("metric=startup_ms&view=compare")
 		b.choose("#between", "Two periods")
 		b.awaitText("#verdict", "A: "+p.day("startup_ms", 1))
 		b.awaitText("#verdict", "B: "+p.day("startup_ms", 0))
 		b.awaitText("#figures", "B minus A")
+		b.awaitText("#notes", "one look")
+		b.choose("#ongoing", "Ongoing")
+		b.await(`!$("#notes").textContent.includes("one look")`)
 	})
 	b.run("a group's statistics name the group", func(b browser) {
 		b.visit("metric=startup_ms")

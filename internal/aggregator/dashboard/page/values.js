@@ -30,7 +30,7 @@ export function valuesQuery(context) {
 
 /** @param {MetricContext} context @param {Histogram} h */
 function ordered({ address, metric }, h) {
-  if (address.has("q")) return [...h.values.slice(0, 1), ...largestFirst(h.values.slice(1))]; // The API puts an exact match first.
+  if (address.has("q")) return h.values; // The API puts an exact match first.
   return metric.type === "number" || (h.listed <= shortList && !metric.crowd) ? h.values : largestFirst(h.values);
 }
 
@@ -56,7 +56,7 @@ function footer(context, h) {
     "div",
     { class: "foot" },
     quiet(
-      "Choose a value to follow it over time. ",
+      context.windows.length > 1 ? "Choose a value to follow it over time. " : "A trend appears once there are two windows. ",
       canAdd(context) &&
         html(
           "a",
