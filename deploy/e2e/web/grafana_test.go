@@ -36,7 +36,12 @@ func TestGrafanaQueriesAreValidAndNameRealSeries(t *testing.T) {
 	edge := testbed.Must(transport.Dial(t.Context(), testbed.Must(p.Home.Device())))
 	defer edge.Close()
 	sealed, _ := p.seal("activity", holding("walking", 1))
-	testbed.Must(edge.Send(t.Context(), [][]byte{append(sealed[0], 0)}))
+	if _, err := edge.Send(t.Context(), [][]byte{append(sealed[0], 0)}); err == nil {
+		t.Fatal("the edge took a malformed report")
+	}
+	for range 2 {
+		testbed.Must(edge.Send(t.Context(), sealed)) // The relay drops the duplicate.
+	}
 	p.finish("activity", 0)
 	fetch(t, http.DefaultClient, bearing(t, "wrong", p.URL(system.HTTP)+report.ManifestPath), http.StatusUnauthorized)
 	series := append(fetch(t, http.DefaultClient, bearing(t, "", p.URL(system.Health)+"/metrics"), http.StatusOK),

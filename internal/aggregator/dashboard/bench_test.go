@@ -33,6 +33,7 @@ func BenchmarkYear(b *testing.B) {
 	for _, metric := range metrics[2:] {
 		r.publishYear(r.simulate(metric.Name, 1, map[string]int64{"Straße-0": 1000}))
 	}
+	b.Logf("the large metric has %d counters", r.versions["large"].Counters())
 	const large, year = "/api/v1/metrics/large/", "&from=2020-01-01"
 	common, rare := url.QueryEscape("Straße-0"), url.QueryEscape(smallestValue(r.histogram(large+"histogram")))
 	for _, route := range [][2]string{

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// A single larger entry is still cached, alone.
 	maxCachedBytes = 256 << 20
+	// The points of trends have a cache of their own, so that large entries do not push them out.
+	maxCachedPointBytes = 32 << 20
 	// Aggregators publish a live window about this often.
 	liveLifetime = time.Second
 )
@@ -19,8 +20,11 @@ const (
 type cache struct {
 	mu      sync.Mutex
 	entries map[any]cacheEntry
-	bytes   int
+	// A single entry larger than the limit is still cached, alone.
+	bytes, limit int
 }
+
+func newCache(limit int) *cache { return &cache{entries: map[any]cacheEntry{}, limit: limit} }
 
 type cacheEntry struct {
 	value any
@@ -72,7 +76,7 @@ func (c *cache) put(key any, entry cacheEntry) {
 	c.drop(key)
 	// Evicting at random suits a trend, which reads more windows than fit in the same order each time.
 	for other := range c.entries {
-		if c.bytes+entry.bytes <= maxCachedBytes {
+		if c.bytes+entry.bytes <= c.limit {
 			break
 		}
 		c.drop(other)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCacheStaysWithinItsBound(t *testing.T) {
-	c := &cache{entries: map[any]cacheEntry{}}
+	c := newCache(maxCachedBytes)
 	for key := range 100 {
 		c.put(key, cacheEntry{value: key, bytes: maxCachedBytes / 10, final: true})
 		if len(c.entries) > 10 || c.get(key) != key {
@@ -20,7 +20,7 @@ func TestCacheStaysWithinItsBound(t *testing.T) {
 }
 
 func TestASumBeyondTheBoundOnMemoryIsRefused(t *testing.T) {
-	r := &reader{cache: &cache{entries: map[any]cacheEntry{}}}
+	r := &reader{cache: newCache(maxCachedBytes)}
 	tally := analysis.Tally{Parts: []analysis.Part{{Counters: make([]int64, 1<<20)}}}
 	var windows []streams.Window
 	for start := range int64(maxSumBytes/tallyBytes(tally) + 1) {

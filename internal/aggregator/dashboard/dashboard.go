@@ -48,6 +48,7 @@ type dashboard struct {
 	control    *bus.Control
 	status     bus.DocumentStore
 	reader     *reader
+	points     *cache
 	index      *index
 	feeds      *feeds
 }
@@ -64,7 +65,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	reader := newReader(options.Core)
 	d := &dashboard{
 		token: options.Token, ready: options.Ready, deployment: options.Deployment,
-		control: bus.NewControl(options.Core, options.Signer), status: options.Core.Documents(bus.StatusStream), reader: reader,
+		control: bus.NewControl(options.Core, options.Signer), status: options.Core.Documents(bus.StatusStream), reader: reader, points: newCache(maxCachedPointBytes),
 		index: &index{client: reader.client, results: reader.results, byMetric: map[string]listing{}},
 		feeds: &feeds{ctx: ctx, client: reader.client, cache: reader.cache, byMetric: map[string]*feed{}},
 	}

@@ -46,7 +46,7 @@ type reader struct {
 
 func newReader(core *bus.Conn) *reader {
 	return &reader{
-		client: streams.NewClient(core), results: core.Documents(bus.ResultsStream), cache: &cache{entries: map[any]cacheEntry{}},
+		client: streams.NewClient(core), results: core.Documents(bus.ResultsStream), cache: newCache(maxCachedBytes),
 		reads: semaphore.NewWeighted(maxReads), estimates: semaphore.NewWeighted(maxReads), sums: semaphore.NewWeighted(1),
 		tallyReaders: sync.Pool{New: func() any { return new(analysis.TallyReader) }},
 	}

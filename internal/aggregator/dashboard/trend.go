@@ -82,7 +82,7 @@ func (d *dashboard) serveTrend(w http.ResponseWriter, r request) error {
 
 func (d *dashboard) trendPoint(ctx context.Context, window streams.Window, t trend) (trendPoint, error) {
 	key := pointKey{window, fmt.Sprintf("%#v", t)}
-	if point, found := d.reader.cache.get(key).(trendPoint); found {
+	if point, found := d.points.get(key).(trendPoint); found {
 		return point, nil
 	}
 	h, err := d.trendHistogram(ctx, window, t)
@@ -91,7 +91,7 @@ func (d *dashboard) trendPoint(ctx context.Context, window streams.Window, t tre
 	}
 	point := t.pointOf(h)
 	if point.Final {
-		d.reader.cache.put(key, cacheEntry{value: point, bytes: entryBytes + 2*len(key.trend), final: true})
+		d.points.put(key, cacheEntry{value: point, bytes: entryBytes + 2*len(key.trend), final: true})
 	}
 	return point, nil
 }
