@@ -80,13 +80,9 @@ type merged struct {
 func (s *source) merge() (sums []*merged) {
 	bySize := map[int]*merged{}
 	for i, p := range s.parts {
-		var size int
-		switch {
-		case !s.Mechanism.Longitudinal():
-		case s.Privacy.IsMean() || s.Privacy.Groups > 0:
-			size = i // Their estimators work out covariances for one window at a time.
-		default:
-			size = bits.Len64(uint64(p.Reports))
+		size, merges := mergeClass(p)
+		if !merges {
+			size = i
 		}
 		if bySize[size] == nil {
 			bySize[size] = &merged{counters: make([]int64, len(p.Counters))}
@@ -99,6 +95,19 @@ func (s *source) merge() (sums []*merged) {
 		sums = append(sums, bySize[size])
 	}
 	return sums
+}
+
+// mergeClass says which of a version's windows a part is added to, if any.
+func mergeClass(p Part) (class int, merges bool) {
+	switch v := p.Version; {
+	case v.IsCrowd():
+		return 0, false
+	case !v.Mechanism.Longitudinal():
+		return 0, true
+	case v.Privacy.IsMean() || v.Privacy.Groups > 0:
+		return 0, false // Their estimators work out covariances for one window at a time.
+	}
+	return bits.Len64(uint64(p.Reports)), true
 }
 
 // each calls use with unbiased counts that together cover the source.

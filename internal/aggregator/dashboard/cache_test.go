@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/analysis"
+	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/streams"
 )
 
@@ -21,9 +23,13 @@ func TestCacheStaysWithinItsBound(t *testing.T) {
 
 func TestASumBeyondTheBoundOnMemoryIsRefused(t *testing.T) {
 	r := &reader{cache: newCache(maxCachedBytes)}
-	tally := analysis.Tally{Parts: []analysis.Part{{Counters: make([]int64, 1<<20)}}}
+	// Counters with public groups cannot be added up as they are read.
+	version := testbed.Must(config.Compile(config.Metric{
+		Name: "a", Type: config.TypeBoolean, Epsilon: 1, Dimensions: []config.Dimension{{Name: "arm", Values: []string{"a"}, Public: true}},
+	}))
+	tally := analysis.Tally{Parts: []analysis.Part{{Version: version, Counters: make([]int64, 1<<20)}}}
 	var windows []streams.Window
-	for start := range int64(maxSumBytes/tallyBytes(tally) + 1) {
+	for start := range int64(maxSumBytes/counterBytes>>20 + 1) {
 		windows = append(windows, streams.Window{Start: start})
 		r.cache.put(tallyKey{Start: start}, cacheEntry{value: tally, final: true})
 	}

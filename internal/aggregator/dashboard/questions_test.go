@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -19,7 +20,7 @@ import (
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/internal/usage"
-	"github.com/hushgram/hushgram/producers/fleet"
+	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -41,15 +42,21 @@ var (
 // simulate gives the final tally of a day in January 2020, on which devices hold the given values.
 func (r rig) simulate(metric string, day int, devices map[string]int64) analysis.Tally {
 	version := r.versions[metric]
-	var groups []fleet.Group
+	part, rng := analysis.Part{Version: version, Counters: make([]int64, version.Counters())}, &privacy.Rand{Rand: rand.New(rand.NewPCG(uint64(day), 0))}
 	for text, count := range devices {
-		groups = append(groups, fleet.Group{Value: testbed.Must(version.Parse(text)), Count: count})
+		value := testbed.Must(version.Parse(text))
+		for range count {
+			randomized := testbed.Must(version.Mechanism.Randomize(rng, testbed.Must(version.Item(value)), new(privacy.Memo)))
+			for _, counter := range testbed.Must(version.Increments(nil, version.Payload(version.PublicGroup(value), randomized))) {
+				part.Counters[counter]++
+			}
+		}
+		part.Reports += count
 	}
-	sent := testbed.Must(testbed.Must(fleet.New(version, groups)).Offline(r.t.Context()))
 	start := time.Date(2020, 1, day, 0, 0, 0, 0, time.UTC)
 	return analysis.Tally{
 		Metric: metric, Start: start, End: start.AddDate(0, 0, 1), Final: true,
-		Parts: []analysis.Part{{Version: version, Reports: sent.Reports, Counters: sent.Counters}},
+		Parts: []analysis.Part{part},
 	}
 }
 

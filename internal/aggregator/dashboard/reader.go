@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -19,7 +18,7 @@ import (
 
 const (
 	maxReads = 4
-	// A sum has all its windows' counters in memory. Sums run one at a time, so this bounds them all.
+	// This bounds the counters of a range that cannot be added up as they are read. Sums run one at a time.
 	maxSumBytes = 512 << 20
 
 	// These are rough sizes in memory, for the cache's bound.
@@ -160,25 +159,29 @@ func answer[T any](ctx context.Context, r *reader, question string, a, b []strea
 		limit = r.sums
 	}
 	return cached[T](ctx, r.cache, key, limit, func() (cacheEntry, error) {
-		windows := a
-		if !slices.Equal(a, b) {
-			windows = slices.Concat(a, b)
+		talliesA, err := r.tallies(ctx, a)
+		talliesB := talliesA
+		if err == nil && !slices.Equal(a, b) {
+			talliesB, err = r.tallies(ctx, b)
 		}
-		tallies, err := r.tallies(ctx, windows)
 		if err != nil {
 			return cacheEntry{}, err
 		}
-		entry, err := solve(tallies[:len(a)], tallies[len(tallies)-len(b):], lostA || lostB)
+		entry, err := solve(talliesA, talliesB, lostA || lostB)
 		entry.bytes += len(key)
 		return entry, err
 	})
 }
 
 func (r *reader) tallies(ctx context.Context, windows []streams.Window) ([]analysis.Tally, error) {
-	var bytes atomic.Int64
+	var mu sync.Mutex
+	var compactor analysis.Compactor
 	return inParallel(ctx, windows, func(ctx context.Context, window streams.Window) (analysis.Tally, error) {
 		tally, err := r.tally(ctx, window)
-		if bytes.Add(int64(tallyBytes(tally))) > maxSumBytes && len(windows) > 1 {
+		mu.Lock()
+		defer mu.Unlock()
+		tally = compactor.Add(tally)
+		if counterBytes*compactor.Kept > maxSumBytes && len(windows) > 1 {
 			return tally, badRequestf("the counters of these %d windows take more than %d MiB; choose a shorter range", len(windows), maxSumBytes>>20)
 		}
 		return tally, err
