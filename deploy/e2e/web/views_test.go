@@ -117,7 +117,7 @@ func TestViews(t *testing.T) {
 		b.awaitText("#groups-title", "Share of true by version")
 		b.follow("#groups tbody a", "version 1.5")
 		b.awaitText("#figures", "for version 1.5")
-		// The rate is 40%, and its standard error is under 1 point.
+		// The rate is 40%, and its standard error is about 1 point.
 		b.await(`Math.abs(parseFloat($("#figures .figure").textContent) - 40) < 8`)
 	})
 	b.run("values add up", func(b browser) {
