@@ -3,7 +3,11 @@
 package query_test
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -139,5 +143,43 @@ func TestAWrongDeviceNameIsRefusedAndARightOneShowsTheHeader(t *testing.T) {
 	views, err := newSite(t, "tables: {events: {file: events.csv, device: id}}", events).open().Views(t.Context())
 	if err != nil || views[0].Columns[1].Name != "os" {
 		t.Errorf("the right name gave %v, %v", views, err)
+	}
+}
+
+// DuckDB has other code for text that it knows to be all ASCII, which gives other results.
+func TestOneDevicesAccentCannotChangeHowOthersTextIsRead(t *testing.T) {
+	for _, value := range []string{"substring(tags[1], -5, 3)", "(tags[1] ILIKE chr(8490) || '%')::TEXT"} {
+		var groups []string
+		for _, other := range []string{"e", "é"} {
+			s := newSite(t, `tables: {events: {file: f.duckdb, device: id}}
+views: {v: {device: id, sql: "SELECT id, `+value+` AS os FROM events WHERE id < 3"}}`, "")
+			s.sql(`ATTACH '@/f.duckdb'; CREATE TABLE f.events AS FROM (VALUES (1, ['kit']), (2, ['kit']), (3, ['` + other + `'])) t(id, tags)`)
+			got, _ := s.exact("v", countByOS)
+			groups = append(groups, got)
+		}
+		if groups[0] == "" || groups[0] != groups[1] {
+			t.Errorf("%s gave %q", value, groups)
+		}
+	}
+}
+
+// A Parquet file's Bloom filter tells -0.0 from 0.0, and most writers leave NaN out of its
+// minimum and maximum. A reader that trusts them skips a row unless another one matches.
+func TestAParquetRowPassesAFilterWhateverOtherRowsHold(t *testing.T) {
+	const placeholder = 2.125
+	bits := func(x float64) string { return string(binary.LittleEndian.AppendUint64(nil, math.Float64bits(x))) }
+	for _, filter := range []string{"zero = 0", "small = 0", "nested.zero = 0", "x > 100", "nested.x > 100"} {
+		s := newSite(t, `tables: {events: {file: f.parquet, device: id}}
+views: {v: {device: id, sql: "SELECT id, 'linux' AS os FROM events WHERE `+filter+`"}}`, "")
+		s.sql(fmt.Sprintf(`COPY (SELECT range AS id, CASE WHEN id < 2 THEN '-0.0' ELSE '1' END::DOUBLE AS zero, zero::FLOAT AS small,
+			CASE WHEN id < 2 THEN %v ELSE id %% 9 END::DOUBLE AS x, {x: x, zero: zero} AS nested FROM range(200)) TO '@/f.parquet' (COMPRESSION uncompressed)`, placeholder))
+		file, err := os.ReadFile(filepath.Join(s.folder, "f.parquet"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.write("f.parquet", strings.ReplaceAll(string(file), bits(placeholder), bits(math.NaN())))
+		if got, _ := s.exact("v", countByOS); got != "linux, 2;" {
+			t.Errorf("%s gave %q", filter, got)
+		}
 	}
 }

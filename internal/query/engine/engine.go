@@ -63,9 +63,12 @@ func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, e
 	if err != nil {
 		return nil, err
 	}
+	// DuckDB picks a function's code by the statistics of a whole column, and the results can
+	// differ: substring and ILIKE change for every row once any device's text is not ASCII.
+	const ignoreStatistics = "SET disabled_optimizers = 'statistics_propagation'; "
 	// A view that read an undeclared file would escape the snapshot.
 	lock := "SET allowed_paths = [" + literals(allowed) + "]; SET enable_external_access = false; SET lock_configuration = true"
-	if _, err := e.db.ExecContext(ctx, lock); err != nil {
+	if _, err := e.db.ExecContext(ctx, ignoreStatistics+lock); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil

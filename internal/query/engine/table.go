@@ -78,7 +78,8 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 		return e.scanText(ctx, name, r)
 	case ".parquet", ".parq", ".pq":
 		paths := mapped(r.files, func(f file) string { return escapePattern(f.path) })
-		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], union_by_name = true)", false)
+		// Writers leave NaN out of a file's statistics, so a filter would keep it only beside another match.
+		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], union_by_name = true, can_have_nan = true)", false)
 	case ".duckdb", ".ddb", ".db":
 		from, err := e.attach(ctx, name, r)
 		if err != nil {
@@ -158,7 +159,8 @@ var enumType = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
 
 // storedValue is SQL for a column before it is converted. An ENUM becomes text, since its
 // type lists the values of all devices, and messages quote types. A collation is
-// dropped, since it could make a join take two devices for one.
+// dropped, since it could make a join take two devices for one. Adding zero to a float keeps
+// DuckDB from using Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
 func storedValue(c Column, collated bool) string {
 	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
 	switch {
@@ -166,6 +168,8 @@ func storedValue(c Column, collated bool) string {
 		return "CAST(" + cell + " AS " + plain + ")"
 	case collated && plain == "VARCHAR":
 		return "decode(encode(" + cell + "))"
+	case plain == "DOUBLE" || plain == "FLOAT":
+		return "(" + cell + " + 0)"
 	}
 	return cell
 }
