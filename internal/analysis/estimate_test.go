@@ -167,7 +167,7 @@ func TestARareGroupCannotBeSingledOut(t *testing.T) {
 func TestUnusedFeatureCountsAsFalse(t *testing.T) {
 	v := compile(config.Metric{Type: config.TypeBoolean, Epsilon: 3})
 	d := fleet{"true": 100}.on(v)
-	d.values = append(d.values, slices.Repeat([]config.Value{config.Value{None: true}}, 900)...)
+	d.values = append(d.values, slices.Repeat([]config.Value{{None: true}}, 900)...)
 	d.memos = slices.Grow(d.memos, 900)[:1000]
 	near(t, find(t, estimate(d.report()).Values, "true"), 100)
 }

@@ -65,7 +65,7 @@ func ComparisonNotes(c *histogram.Comparison) []string {
 	if c.AnyTime {
 		notes = append(notes, "The intervals hold however often you look.")
 	} else {
-		notes = append(notes, "The intervals hold for one look. If you will ask again as windows are added, compare with --ongoing.")
+		notes = append(notes, "The intervals hold for one look. If you will ask again as windows are added, make the comparison an ongoing one (--ongoing on the command line).")
 	}
 	if c.Incomplete {
 		notes = append(notes, "Storage lost data, so reports may be missing.")

@@ -27,7 +27,7 @@ var lineColors = []string{"#3b82f6", "#e8830c", "#10a37f", "#d95fa8", "#8b6fe8"}
 const labelColor = "#7a8290"
 
 // chart is an SVG picture being written. It holds only numbers and dates, so there is nothing to
-// escape: the page names the values in a legend of its own.
+// escape.
 type chart struct {
 	bytes.Buffer
 	points   []trendPoint

@@ -24,8 +24,7 @@ import (
 //go:embed page
 var page embed.FS
 
-// The trend is fetched with the token, and so is shown from a blob.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // Options configure a dashboard.
