@@ -126,7 +126,7 @@ func newSide(tallies []Tally, group map[string]string) (*side, error) {
 		return nil, err
 	}
 	if len(all) == 0 {
-		return nil, badQuestionf("the windows from %s have too few reports to publish; choose another range", s.header.WindowStart.Format("2006-01-02 15:04"))
+		return nil, badQuestionf("the windows from %s have too few reports to publish; wait for more, or choose another range", s.header.WindowStart.Format("2006-01-02 15:04"))
 	}
 	s.all = chooseVersions(s.header, all)
 	if s.all[0].IsCrowd() {

@@ -155,7 +155,8 @@ func TestALostFinalHistogramIsEstimatedAgain(t *testing.T) {
 	testbed.Check(t, tr.send(tr.reports, 0))
 	tr.finish()
 	testbed.Check(t, tr.Serve.Terminate(tr.ctx))
-	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, `"final":true`)
+	// The tally says that it is final too, and only the histogram has min_batch next.
+	zeroWithin(t, filepath.Join(tr.Serve.Dir, "data", "core"), bus.ResultsStream, `"final":true,"min_batch"`)
 	tr.restart(tr.Serve)
 	tr.awaitLog(tr.Serve, "a stream is damaged")
 	tally, err := tr.AwaitFinal(tr.ctx, tr.version, tr.window)
