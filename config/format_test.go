@@ -38,12 +38,12 @@ func TestNewerDefinitionsAreListedApartAndKeepTheirOrder(t *testing.T) {
 		t.Errorf("a device reads %v", got)
 	}
 	_, err := OpenManifest(signed, SignerKey(public))
-	wantError(t, err, "format 3", "upgrade")
+	testbed.WantError(t, err, "format 3", "upgrade")
 
 	for _, position := range []string{"-1", "0", "9"} {
 		signed = testbed.Must(signJSON(private, []byte(strings.Replace(plain, `"position":2`, `"position":`+position, 1))))
 		_, err = OpenManifestOnDevice(signed, SignerKey(public))
-		wantError(t, err, "out of order")
+		testbed.WantError(t, err, "out of order")
 	}
 }
 

@@ -72,11 +72,11 @@ func TestDamagedOrForeignManifestIsRefused(t *testing.T) {
 		}
 	}
 	_, err := OpenManifest(signed, SignerKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))[ed25519.SeedSize:]))
-	wantError(t, err, "another signer")
+	testbed.WantError(t, err, "another signer")
 	_, err = OpenManifest(signed, SignerKey{})
-	wantError(t, err, "no signer")
+	testbed.WantError(t, err, "no signer")
 	_, err = OpenManifest(append([]byte{2}, signed[1:]...), signerKey)
-	wantError(t, err, "upgrade")
+	testbed.WantError(t, err, "upgrade")
 
 	entry := `{"entry":` + string(golden(t, "definition.json")) + `}`
 	for plain, want := range map[string]string{
@@ -85,10 +85,10 @@ func TestDamagedOrForeignManifestIsRefused(t *testing.T) {
 		`{"keys":[{}]}`:                              "empty",
 	} {
 		_, err := OpenManifest(testbed.Must(signJSON(signer, []byte(plain))), signerKey)
-		wantError(t, err, want)
+		testbed.WantError(t, err, want)
 	}
 	_, err = signJSON(signer, make([]byte, MaxManifestBytes+1))
-	wantError(t, err, "64 MiB")
+	testbed.WantError(t, err, "64 MiB")
 }
 
 func TestEditsAddVersionsUntilTheyAreRetired(t *testing.T) {
@@ -116,16 +116,16 @@ func TestEditsAddVersionsUntilTheyAreRetired(t *testing.T) {
 		t.Errorf("spent at the deadline: %v, and after it: %v", early, spent)
 	}
 	_, err := retired.Without(deadline, spent, nil).Retire(deadline, other.Fingerprint)
-	wantError(t, err, "no version")
+	testbed.WantError(t, err, "no version")
 }
 
 func TestRotationOffersAKeyOnlyAfterStaging(t *testing.T) {
 	old, fresh := newKey(1), newKey(2)
 	m := NewManifest(newYear, []*Version{enum("m", "a")}, old)
 	_, err := m.OfferKey(newYear, 2)
-	wantError(t, err, "stage it first")
+	testbed.WantError(t, err, "stage it first")
 	_, err = m.StageKey(newYear, old)
-	wantError(t, err, "another id")
+	testbed.WantError(t, err, "another id")
 
 	staged := testbed.Must(m.StageKey(newYear, fresh))
 	rotated := testbed.Must(staged.OfferKey(newYear.Add(day), 2))
@@ -226,7 +226,7 @@ func TestManifestLimitsComeBeforeItsEntriesAreRead(t *testing.T) {
 		`{"keys":[` + strings.Repeat(`{},`, 256) + `{}]}`:             "it lists 257 keys",
 	} {
 		_, err := OpenManifest(testbed.Must(signJSON(private, []byte(body))), SignerKey(public))
-		wantError(t, err, want)
+		testbed.WantError(t, err, want)
 	}
 }
 

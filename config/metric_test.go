@@ -136,7 +136,7 @@ func TestStoredDefinitionIsCheckedInFull(t *testing.T) {
 		{`"activity"`, `"a.>"`, "name"},
 	} {
 		_, err := readVersion([]byte(strings.Replace(stored, c[0], c[1], 1)))
-		wantError(t, err, c[2])
+		testbed.WantError(t, err, c[2])
 	}
 }
 

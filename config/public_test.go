@@ -39,7 +39,7 @@ func TestBadMeansAndPublicDimensionsAreRefused(t *testing.T) {
 		for _, m := range metrics {
 			m.Name, m.Epsilon = "m", 2
 			_, err := Compile(m)
-			wantError(t, err, field+":")
+			testbed.WantError(t, err, field+":")
 		}
 	}
 }

@@ -42,7 +42,7 @@ func TestAnExpiredMetricIsOfferedOnlyOnceItsDateIsMoved(t *testing.T) {
 		t.Error("the metric is not offered without its date")
 	}
 	_, err := Compile(Metric{Name: "m", Type: TypeBoolean, Epsilon: 1, Review: Review{Expires: "next year"}})
-	wantError(t, err, "expires", "2030-06-30")
+	testbed.WantError(t, err, "expires", "2030-06-30")
 }
 
 func TestAutoMemoizesUnlessTheMetricSaysOtherwise(t *testing.T) {
@@ -70,6 +70,6 @@ func TestAutoMemoizesUnlessTheMetricSaysOtherwise(t *testing.T) {
 	} {
 		m.Name, m.Type, m.Epsilon = "m", TypeString, 2
 		_, err := Compile(m)
-		wantError(t, err, "memoize")
+		testbed.WantError(t, err, "memoize")
 	}
 }

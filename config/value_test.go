@@ -72,7 +72,7 @@ func TestBadValuesAreRefusedWithoutBeingQuoted(t *testing.T) {
 		}
 	}
 	_, err := closed.Item(Value{Text: "b"})
-	wantError(t, err, "closed")
+	testbed.WantError(t, err, "closed")
 }
 
 func TestStringsAreNeverCutInsideACharacter(t *testing.T) {
@@ -110,12 +110,12 @@ func TestASetHoldsItsListedFlags(t *testing.T) {
 func TestASetNeedsAMechanismForSets(t *testing.T) {
 	ab := []string{"a", "b"}
 	_, err := Compile(Metric{Name: "m", Values: ab, Epsilon: 1, Mechanism: "flags"})
-	wantError(t, err, "not set up for type enum")
+	testbed.WantError(t, err, "not set up for type enum")
 	_, err = Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, EpsilonInf: 2, Mechanism: "l-grr"})
-	wantError(t, err, "for single values only")
+	testbed.WantError(t, err, "for single values only")
 	padded := testbed.Must(Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, Mechanism: "grr"}))
 	_, err = readVersion([]byte(strings.Replace(string(padded.stored), `,"padding":2`, "", 1)))
-	wantError(t, err, "not set up for type set")
+	testbed.WantError(t, err, "not set up for type set")
 }
 
 func FuzzParse(f *testing.F) {

@@ -43,6 +43,6 @@ func TestADayIs24HoursAndOnlyOtherUnitsNeedTheNewerFormat(t *testing.T) {
 	for _, m := range []Metric{{Calendar: "year"}, {Calendar: "week", Window: time.Hour}, {Calendar: "day", Window: time.Hour}} {
 		m.Name, m.Type, m.Epsilon = "m", TypeBoolean, 1
 		_, err := Compile(m)
-		wantError(t, err, "window", "day, week, month")
+		testbed.WantError(t, err, "window", "day, week, month")
 	}
 }

@@ -26,7 +26,7 @@ func TestSavedKeysOpenReportsConcurrently(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	writeFile(t, dir, "notes.txt", "not a key")
+	testbed.WriteFile(t, dir, "notes.txt", "not a key")
 	loaded := testbed.Must(LoadKeys(dir))
 	if len(loaded) != 2 {
 		t.Fatalf("loaded %d keys", len(loaded))
@@ -65,11 +65,11 @@ func TestSavedKeysOpenReportsConcurrently(t *testing.T) {
 
 func TestUnknownKEMIsAnError(t *testing.T) {
 	_, err := config.KEM(0x10).Suite()
-	wantError(t, err, "unknown KEM")
+	testbed.WantError(t, err, "unknown KEM")
 	_, err = GenerateKey(1, 7)
-	wantError(t, err, "unknown KEM")
-	wantError(t, json.Unmarshal([]byte(`{"id":1,"kem":7}`), new(config.PublicKey)), "unknown KEM")
-	wantError(t, json.Unmarshal([]byte(`{"id":1,"kem":25722,"key":"AA=="}`), new(config.PublicKey)), "1216")
+	testbed.WantError(t, err, "unknown KEM")
+	testbed.WantError(t, json.Unmarshal([]byte(`{"id":1,"kem":7}`), new(config.PublicKey)), "unknown KEM")
+	testbed.WantError(t, json.Unmarshal([]byte(`{"id":1,"kem":25722,"key":"AA=="}`), new(config.PublicKey)), "1216")
 }
 
 // The test keys are the bytes 0x41 throughout, which print as AAAA, 4141, 65 65 or QUFB.
@@ -82,8 +82,8 @@ var (
 
 func testKeys(t testing.TB) (*Signer, *PrivateKey) {
 	dir := t.TempDir()
-	writeFile(t, dir, "key-1.hpke", storedKey)
-	return testbed.Must(LoadSigner(writeFile(t, dir, "signer", storedSigner))), testbed.Must(LoadKeys(dir))[0]
+	testbed.WriteFile(t, dir, "key-1.hpke", storedKey)
+	return testbed.Must(LoadSigner(testbed.WriteFile(t, dir, "signer", storedSigner))), testbed.Must(LoadKeys(dir))[0]
 }
 
 func TestKeyFilesAreStable(t *testing.T) {
@@ -133,9 +133,9 @@ func TestDamagedKeyFilesAreRefused(t *testing.T) {
 		strings.Replace(storedKey, "QUFB", "", 1):                 "damaged",
 	} {
 		dir := t.TempDir()
-		writeFile(t, dir, "key-1.hpke", content)
+		testbed.WriteFile(t, dir, "key-1.hpke", content)
 		_, err := LoadKeys(dir)
-		wantError(t, err, want, "key-1.hpke")
+		testbed.WantError(t, err, want, "key-1.hpke")
 		if err != nil && strings.Contains(err.Error(), "QUFB") {
 			t.Errorf("%v quotes the secret", err)
 		}
@@ -186,10 +186,10 @@ func FuzzShufflerKey(f *testing.F) {
 
 func TestKeyFilesAsWindowsSavesThem(t *testing.T) {
 	for _, content := range []string{"ab\r\n", "\ufeffab\r\n\r\n", "\xff\xfea\x00b\x00\r\x00\n\x00"} {
-		if text, err := textfile.ReadKeyText(writeFile(t, t.TempDir(), "token", content)); text != "ab" || err != nil {
+		if text, err := textfile.ReadKeyText(testbed.WriteFile(t, t.TempDir(), "token", content)); text != "ab" || err != nil {
 			t.Errorf("%q gave %q, %v", content, text, err)
 		}
 	}
-	_, err := textfile.ReadKeyText(writeFile(t, t.TempDir(), "token", strings.Repeat("a", 1<<20+1)))
-	wantError(t, err, "larger than 1 MiB")
+	_, err := textfile.ReadKeyText(testbed.WriteFile(t, t.TempDir(), "token", strings.Repeat("a", 1<<20+1)))
+	testbed.WantError(t, err, "larger than 1 MiB")
 }

@@ -31,8 +31,8 @@ func repeatNumbered(format string, count int) string {
 
 func TestProjectLimitsComeBeforeTheWork(t *testing.T) {
 	dir := t.TempDir()
-	writeFile(t, dir, "values.txt", repeatNumbered("%01000d\n", 1000))
-	writeFile(t, dir, "long.txt", repeatNumbered("%01000d\n", 40_000))
+	testbed.WriteFile(t, dir, "values.txt", repeatNumbered("%01000d\n", 1000))
+	testbed.WriteFile(t, dir, "long.txt", repeatNumbered("%01000d\n", 40_000))
 	for name, c := range map[string]struct {
 		text, want string
 		mostMiB    uint64
@@ -58,10 +58,10 @@ func TestProjectLimitsComeBeforeTheWork(t *testing.T) {
 			":68: metrics[66]: the lists up to here take more than the 64 MiB", 600,
 		},
 	} {
-		path := writeFile(t, dir, "hushgram.yaml", c.text)
+		path := testbed.WriteFile(t, dir, "hushgram.yaml", c.text)
 		if used := allocatedMiB(func() {
 			_, err := loadVersions(path)
-			wantError(t, err, c.want)
+			testbed.WantError(t, err, c.want)
 		}); used > c.mostMiB {
 			t.Errorf("%s: the refusal allocated %d MiB, want at most %d", name, used, c.mostMiB)
 		}
@@ -74,11 +74,11 @@ func TestAMillionValuesLoadFromTheProjectFile(t *testing.T) {
 		values[i] = strconv.Itoa(i)
 	}
 	load := func(values []string) (*Project, error) {
-		return Load(writeFile(t, t.TempDir(), "hushgram.yaml", "metrics: [{name: m, epsilon: 4, values: ["+strings.Join(values, ",")+"]}]"))
+		return Load(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", "metrics: [{name: m, epsilon: 4, values: ["+strings.Join(values, ",")+"]}]"))
 	}
 	if got := testbed.Must(testbed.Must(load(values[:config.MaxValues])).Versions())[0].Values; len(got) != config.MaxValues {
 		t.Errorf("got %d values, want %d", len(got), config.MaxValues)
 	}
 	_, err := load(values)
-	wantError(t, err, ":1: metrics[0].values: has 1000001 entries")
+	testbed.WantError(t, err, ":1: metrics[0].values: has 1000001 entries")
 }

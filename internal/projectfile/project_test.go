@@ -43,13 +43,13 @@ func loadVersions(path string) ([]*config.Version, error) {
 
 func TestProjectKeepsTextAsWritten(t *testing.T) {
 	dir := t.TempDir()
-	writeFile(t, dir, "words.txt", "\ufeffthe\r\n\r\n cafe\u0301 \r\n")
+	testbed.WriteFile(t, dir, "words.txt", "\ufeffthe\r\n\r\n cafe\u0301 \r\n")
 	windows := strings.ReplaceAll(sampleProject, "\n", "\r\n")
 	for _, content := range []string{
 		sampleProject, "\ufeff" + windows, "---\n" + sampleProject + "---\n",
 		testbed.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
 	} {
-		p := testbed.Must(Load(writeFile(t, dir, "hushgram.yaml", content)))
+		p := testbed.Must(Load(testbed.WriteFile(t, dir, "hushgram.yaml", content)))
 		want := []config.Metric{
 			{Name: "country", Values: []string{"no", "1.10", "null", "007", "~", "2027-01-01", ""}, Default: "null", Epsilon: 2, Window: 7 * (24 * time.Hour), MinBatch: 10},
 			{Name: "word", Values: []string{"the", "café"}, Epsilon: 4, Late: 36 * time.Hour},
@@ -91,15 +91,15 @@ func TestProjectErrorsNameFileLineAndField(t *testing.T) {
 		valid + "    EPSILON: 2\n":             ":5: metrics[0].epsilon: is set twice",
 		strings.Repeat("#", MaxProjectBytes+1): " is larger than 16 MiB; move",
 	} {
-		_, err := loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", content))
-		wantError(t, err, "hushgram.yaml"+want)
+		_, err := loadVersions(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", content))
+		testbed.WantError(t, err, "hushgram.yaml"+want)
 	}
 }
 
 func TestKeywordsAndFieldNamesHaveAnyCase(t *testing.T) {
 	const project = "metrics:\n  - {name: m, type: number, mechanism: grr, release: final, epsilon: 1, buckets: {scale: exponential, min: 1, max: 8, count: 3}}\n"
-	plain := testbed.Must(loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", project)))
-	loud, err := loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", strings.Replace(strings.ToUpper(project), ": M,", ": m,", 1)))
+	plain := testbed.Must(loadVersions(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", project)))
+	loud, err := loadVersions(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", strings.Replace(strings.ToUpper(project), ": M,", ": m,", 1)))
 	if err != nil || loud[0].Fingerprint != plain[0].Fingerprint {
 		t.Errorf("capitals gave %v, %v", loud, err)
 	}
@@ -109,7 +109,7 @@ func TestDocumentedProjectsCompile(t *testing.T) {
 	samples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(testbed.Must(os.ReadFile("../../docs/metrics.md")), -1)
 	var types []string
 	for _, sample := range samples {
-		versions, err := loadVersions(writeFile(t, t.TempDir(), "hushgram.yaml", string(sample[1])))
+		versions, err := loadVersions(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", string(sample[1])))
 		if err != nil {
 			t.Error(err)
 		}
