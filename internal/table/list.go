@@ -41,7 +41,6 @@ var (
 	numberingHeading = regexp.MustCompile(`(?i)^(|counts?|#|index|rank|row)$`)
 	// commonHeading matches the words that show a line to be a header.
 	commonHeading = regexp.MustCompile(`(?i)(^|[ _-])(value|name|word|label|code|id|key|title|description|comment|note|type|category|candidate)s?$`)
-	commentLine   = regexp.MustCompile(`^(#|//).*\s`)
 	// rowOfTable matches a line with several cells or a bullet, and not one such as "Paris, France".
 	rowOfTable = regexp.MustCompile(`\t|[,;](\S|$)|^[-*] `)
 )
@@ -144,7 +143,7 @@ func (c *counter) addLines(text *lines) error {
 		case (fenced || len(c.counts) == 0) && isFence(line):
 			fenced = true
 			continue
-		case commentLine.MatchString(line):
+		case (strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//")) && strings.ContainsAny(line, " \t\f"):
 			return fmt.Errorf("line %d may be a comment or a value; remove it, or write the list as a JSON array", text.number)
 		}
 		allRows = allRows && rowOfTable.MatchString(line)

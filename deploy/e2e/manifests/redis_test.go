@@ -110,6 +110,8 @@ func TestAggregatorsReachRedisOverMutualTLS(t *testing.T) {
 		nodes = append(nodes, node)
 	}
 	testbed.Check(t, nodes[0].Do(t.Context(), "cluster", "meet", nodes[1].host, nodes[1].port, nodes[1].busPort).Err())
-	testbed.Eventually(t, "the nodes have met", func() bool { return len(nodes[0].ClusterSlots(t.Context()).Val()) == 2 })
+	testbed.Eventually(t, "the nodes have met", func() bool {
+		return strings.Contains(nodes[0].ClusterInfo(t.Context()).Val(), "cluster_slots_assigned:16384")
+	})
 	testbed.Check(t, start("rediss-cluster://127.0.0.2:"+nodes[0].port))
 }
