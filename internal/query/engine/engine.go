@@ -65,7 +65,9 @@ func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, e
 	}
 	// DuckDB picks a function's code by the statistics of a whole column, and the results can
 	// differ: substring and ILIKE change for every row once any device's text is not ASCII.
-	const ignoreStatistics = "SET disabled_optimizers = 'statistics_propagation'; "
+	// It also filters one side of a join by the range of all devices' keys on the other, and does
+	// so before a LIMIT or DISTINCT ON, which then picks other rows.
+	const ignoreStatistics = "SET disabled_optimizers = 'statistics_propagation,join_filter_pushdown'; "
 	// A view that read an undeclared file would escape the snapshot.
 	lock := "SET allowed_paths = [" + literals(allowed) + "]; SET enable_external_access = false; SET lock_configuration = true"
 	if _, err := e.db.ExecContext(ctx, ignoreStatistics+lock); err != nil {

@@ -77,8 +77,9 @@ func orderAggregate(call node) {
 
 func orderWindow(w node, s *scope) error {
 	name := fold(w.text("function_name"))
-	if ranks[name] {
-		return nil // Ties share a rank, whatever the frame.
+	hasOwnOrder := len(w.list("arg_orders")) > 0
+	if ranks[name] && !hasOwnOrder {
+		return nil // Ties share a rank. Only a call such as rank(ORDER BY x) uses the frame.
 	}
 	if exclusion := w.text("exclude_clause"); exclusion != "NO_OTHER" && exclusion != "CURRENT_ROW" {
 		return errors.New("EXCLUDE GROUP and EXCLUDE TIES are not supported in a window; use a RANGE or GROUPS frame")
@@ -89,7 +90,7 @@ func orderWindow(w node, s *scope) error {
 			return err
 		}
 		sortBy(w, "orders", keys)
-		if len(w.list("arg_orders")) > 0 {
+		if hasOwnOrder && !ranks[name] {
 			sortBy(w, "arg_orders", keys)
 		}
 	}
