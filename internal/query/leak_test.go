@@ -190,11 +190,14 @@ func TestOneDevicesJoinKeyCannotChangeWhichRowsOthersMatch(t *testing.T) {
 	for _, join := range []string{"JOIN", "SEMI JOIN"} {
 		for _, other := range []string{"0", "8"} {
 			s := newSite(t, `tables: {events: {file: e.parquet, device: id}, history: {file: h.parquet, device: id}}
-views: {v: {device: id, sql: "SELECT id, k::TEXT AS os FROM (SELECT DISTINCT ON (id) * FROM history ORDER BY k) `+join+` events USING (id, k)"}}`, "")
+views: {v: {device: id, sql: "SELECT id FROM (SELECT DISTINCT ON (id) * FROM history ORDER BY k) `+join+` events USING (id, k)"}}`, "")
 			s.sql(`COPY (FROM (VALUES (1, 7), (2, 7), (3, ` + other + `)) t(id, k)) TO '@/e.parquet';
 				COPY (SELECT id, range::INT AS k FROM (VALUES (1), (2)) t(id), range(100)) TO '@/h.parquet'`)
-			if got, _ := s.exact("v", countByOS); got != "" {
-				t.Errorf("%s gave %q when the third device's key is %s", join, got, other)
+			// The filter does not take effect in every run.
+			for range 5 {
+				if clipped, unclipped := s.exact("v", "columns: [{name: devices, count: devices}]"); clipped != " 0;" || unclipped != " 0;" {
+					t.Fatalf("%s gave %q and %q when the third device's key is %s", join, clipped, unclipped, other)
+				}
 			}
 		}
 	}
