@@ -16,6 +16,7 @@ tasks:
     deps: [tools, python-tools, js-tools]
     cmds:
       - go test -race -timeout 15m ./...
+      - go test ./internal/system -run TestOneAddressCannotCrowdOutAnother
       - go -C deploy/e2e test -race -timeout 15m ./...
       - cd producers/python && "{{.PYTHON}}" -m pytest -q
       - cd producers/js && npm run --silent build && npm test
