@@ -120,7 +120,7 @@ func shareOfTrue(g histogram.Group) histogram.Share {
 }
 
 // The widths of intervals vary by a few percent between trials, and those of the median by a bucket,
-// which is a quarter of theirs. Over these trials, chance moves no mean by more than 3%.
+// which is a quarter of theirs. In a private group they also vary with its noisy size. Over these trials, chance moves no mean by more than 3%.
 func TestPlannedMarginsAreWhatASimulationFinds(t *testing.T) {
 	const devices, rate = 20_000, 0.2
 	for kind, metric := range eachType {
@@ -130,7 +130,7 @@ func TestPlannedMarginsAreWhatASimulationFinds(t *testing.T) {
 			if kind == "mean" || kind == "number" {
 				q.Expected = nil
 			}
-			if kind == "number" {
+			if kind == "number" || breakdown == "private" {
 				trials = 100
 			}
 			plan, found := forecast(metric, q), map[string][]float64{}
