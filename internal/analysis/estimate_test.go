@@ -141,7 +141,7 @@ func TestARareGroupCannotBeSingledOut(t *testing.T) {
 	all := fleet{"false;os=linux": 10_000, "true;os=plan9": 3}.on(v)
 	squares := map[string]float64{}
 	for range trials {
-		h := estimate(all.report())
+		h := estimate(all.trial())
 		linux, plan9, rest := h.Groups[0], h.Groups[1], h.Groups[2]
 		if !maps.Equal(plan9.Dimensions, map[string]string{"os": "plan9"}) || len(rest.Dimensions) != 0 || plan9.Total.High-plan9.Total.Low < 100 {
 			t.Fatalf("groups are %+v", h.Groups)

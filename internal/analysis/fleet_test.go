@@ -61,6 +61,12 @@ func (d *devices) report() Part {
 	return p
 }
 
+// trial is a report by new devices with the same values. Memoized answers would make all trials err the same way.
+func (d *devices) trial() Part {
+	clear(d.memos)
+	return d.report()
+}
+
 func window(day int, parts ...Part) Tally {
 	start := newYear.AddDate(0, 0, day)
 	return Tally{Metric: "m", Start: start, End: start.AddDate(0, 0, 1), Final: true, Parts: parts}

@@ -67,7 +67,7 @@ func TestMeanAndQuantilesCoverTheTruth(t *testing.T) {
 	truths := map[string]float64{"mean": 36.8, "p5": 10, "p25": 10, "p50": 30, "p75": 60, "p90": 60, "p95": 60, "p99": 100}
 	misses, widths := map[string]int{}, map[string]float64{}
 	for range trials {
-		for name, s := range estimate(d.report()).Summary.All() {
+		for name, s := range estimate(d.trial()).Summary.All() {
 			if s.Estimate < s.Low || s.Estimate > s.High || s.Low < 0 || s.High > 100 {
 				t.Fatalf("%s is %+v", name, s)
 			}
@@ -99,7 +99,7 @@ func TestEachGroupOfANumberHasItsOwnSummary(t *testing.T) {
 	truths := map[string]map[string]float64{"version=1": {"mean": 18, "p50": 10}, "version=2": {"mean": 82.5, "p50": 90}}
 	misses, widths := map[string]int{}, map[string]float64{}
 	for range trials {
-		for group, summary := range summariesOf(estimate(older.report(), newer.report())) {
+		for group, summary := range summariesOf(estimate(older.trial(), newer.trial())) {
 			for name, s := range summary.All() {
 				if truth, known := truths[group][name]; known {
 					misses[group+name] += one(truth < s.Low || truth > s.High)

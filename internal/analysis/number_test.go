@@ -43,7 +43,7 @@ func TestEmptyFarBucketsDoNotRaiseTheMean(t *testing.T) {
 	d := fleet{"225": 400, "275": 600}.on(compile(metric))
 	var means []float64
 	for range trials {
-		means = append(means, estimate(d.report()).Summary.Mean.Estimate)
+		means = append(means, estimate(d.trial()).Summary.Mean.Estimate)
 	}
 	if mean, standardError := meanAndError(means); math.Abs(mean-255) > sigmas*standardError {
 		t.Errorf("the mean reads %.1f ± %.1f on average, want 255", mean, standardError)
@@ -54,7 +54,7 @@ func TestEmptyFarBucketsDoNotRaiseAQuantile(t *testing.T) {
 	d := fleet{"25": 500, "75": 500}.on(compile(config.Metric{Buckets: &config.Buckets{Max: 1000, Count: 20}, Epsilon: 2}))
 	beyond := 0
 	for range trials {
-		beyond += one(statisticNamed(estimate(d.report()), "p99").Estimate > 200)
+		beyond += one(statisticNamed(estimate(d.trial()), "p99").Estimate > 200)
 	}
 	// An empty tail must seem occupied, or the interval must miss, which is under 5% together.
 	if beyond > mostMisses {
@@ -93,7 +93,7 @@ func TestStatisticsCoverWithAllMassAtAnEdgeOrBeyond(t *testing.T) {
 		for _, truth := range []float64{-50, 0, 20, 99.999, 100, 24_500} {
 			d, misses := fleet{fmt.Sprint(truth): 300}.on(compile(metric)), map[string]int{}
 			for range trials {
-				for name, s := range estimate(d.report()).Summary.All() {
+				for name, s := range estimate(d.trial()).Summary.All() {
 					low, high := s.Bounds()
 					misses[name] += one(truth < low || truth > high)
 				}
@@ -126,7 +126,7 @@ func TestMeanOfRealDrives(t *testing.T) {
 	d, misses := drives.on(v), 0
 	var means []float64
 	for range trials {
-		s := estimate(d.report()).Summary.Mean
+		s := estimate(d.trial()).Summary.Mean
 		means, misses = append(means, s.Estimate), misses+one(truth < s.Low || truth > s.High)
 	}
 	mean, standardError := meanAndError(means)

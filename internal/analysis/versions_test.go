@@ -47,7 +47,7 @@ func TestAnAddedValueStaysWithinItsBase(t *testing.T) {
 	older := fleet{"a;os=linux": 200, "x;os=linux": 9800}.on(compile(config.Metric{Values: []string{"a"}, Dimensions: byOS, Epsilon: 2}))
 	newer := fleet{"x;os=linux": 200}.on(compile(config.Metric{Values: []string{"a", "x"}, Dimensions: byOS, Epsilon: 2}))
 	for range 20 {
-		h := estimate(older.report(), newer.report())
+		h := estimate(older.trial(), newer.trial())
 		sumsToReports(t, h)
 		for r := range rowsOf(h) {
 			base := h.Reports
