@@ -18,8 +18,23 @@ func auditCommand() *cobra.Command {
 		Use:   "audit",
 		Short: "Say what the project collects, and what that can reveal",
 		Long: `Print one page for a privacy review of hushgram.yaml: each metric's purpose, owner
-and expiry, what its reports can reveal over time, and who learns what. With
---check it fails if a metric has expired or passes a limit under "audit:".`,
+and expiry, what its reports can reveal over time, and who learns what. It takes the
+edge and the collector to run apart if edge_url and core_url are set, or gateway_only.
+
+The figures bound what someone learns who can link a device's reports:
+
+  report_epsilon      from one window by itself
+  daily_epsilon       a day's sum of that, which counts toward the device's daily
+                      cap; it is a bound only for fresh noise
+  unchanging_epsilon  about a value that never changes: for ever if the metric
+                      memoizes, and otherwise in a year
+  year_epsilon        in a year, however the value changes
+
+With --check it fails if a metric has expired or passes a limit under "audit:":
+
+  max_epsilon, max_unchanging_epsilon  for each metric
+  max_daily_epsilon, max_year_epsilon  for all metrics together
+  require                              which of purpose, owner and expires each needs`,
 		Example: `  hushgram audit
   hushgram audit --format markdown > PRIVACY.md
   hushgram audit --check`,

@@ -42,9 +42,12 @@ func restoreCommand() *cobra.Command {
 		Long: `Check a back-up, write the files that the project's folder lacks, and refill an
 empty core: the one at --core-url, or else the one in the data folder. Run it
 before "serve" or any aggregator starts. It never replaces a file or a result.
+If it is interrupted, run it again. On a new machine, pass --dir with an empty folder.
 
 Keys and metrics that were published after the back-up stay valid, as long as the
-collector folder has survived. Leave the edge and Redis as they are.`,
+collector folder has survived. Leave the edge and Redis as they are. A key that was
+destroyed since comes back to open the back-up's reports, and is destroyed again.
+Live updates resume after about a minute.`,
 		Example: `  hushgram restore /backups/monday.tar.gz
   hushgram restore /backups/monday.tar.gz --core-url tls://core.example.com:4223 --replicas 3`,
 	}

@@ -28,7 +28,7 @@ are not counted, and it cannot be opened again. It needs the collector folder.`,
 	at, project := time.Now(), addProject(cmd, coreClient)
 	addFormat(cmd, &format)
 	cmd.Flags().Var(timeFlag(&at), "at", "a date or time within the window (default: now)")
-	cmd.Flags().BoolVar(&noWait, "no-wait", false, "exit once the order is stored")
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "exit without waiting for the result")
 	cmd.ValidArgsFunction = project.completeMetric
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if at.After(time.Now()) {

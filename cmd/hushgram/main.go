@@ -54,7 +54,7 @@ func newRoot() *cobra.Command {
 error bars, without anyone learning what one device did.
 
 Settings come from flags, then variables, then hushgram.yaml. Each flag has a
-variable: --edge-url is HUSHGRAM_EDGE_URL.`,
+variable: --edge-url is HUSHGRAM_EDGE_URL. An empty variable counts as unset.`,
 		Example: `  hushgram demo
   hushgram plan --devices 50000 --values 20 --epsilon 2
   hushgram init myproject && cd myproject && hushgram serve`,

@@ -35,7 +35,13 @@ flags alone. Otherwise it plans every metric of hushgram.yaml, or METRIC, and
 flags override the file. For a crowd it says how many devices a value needs.
 
 For a metric of hushgram.yaml it also gives the margin of a group's rate, a mean
-and a median. With --difference it says how many devices an experiment needs.`,
+and a median. It takes numbers to be spread evenly around --expect, as widely as
+their range allows. With --difference it says how many devices an experiment needs
+in one window to show that difference four times in five, despite noise and sampling.
+
+If no ε up to 8 reaches --margin, it fails and says what fleet would do.
+--central-epsilon is at δ = 1e-6, and holds against analysts and the collector for
+a metric with "release: final". Neither flag changes a project's crowds.`,
 		Example: `  hushgram plan --devices 50000 --values 20 --epsilon 2
   hushgram plan --devices 50000 --values 20 --margin 0.02
   hushgram plan --devices 1000000 --values 1000 --central-epsilon 0.5

@@ -42,7 +42,10 @@ func sendCommand() *cobra.Command {
 		Use:   "send METRIC VALUE",
 		Short: "Report a value as a device does",
 		Long: `Randomize a value, seal it and send it to the edge, as an app does with the SDK.
-It fails unless the edge acknowledges. It needs only the project's device folder.
+It obeys DO_NOT_TRACK, and needs only the project's device folder.
+
+It fails unless the edge acknowledges. The report then waits for the next send,
+unless the device has never had a manifest and so could not make one.
 
 A device gives one report for each metric and window, and keeps count in its
 state folder. To play many devices, pass --new-device.
@@ -54,8 +57,9 @@ noise, and so needs --allow-public-dimension.
 A crowd metric gets the true value, encrypted, and so needs --allow-crowd.
 
 With --via, a program of yours carries the sealed report, as over MQTT. It gets the
-topic as its argument and the report as its input, and exits with 0 once it has
-published. The manifest then comes from a file, which ` + "`hushgram manifest`" + ` writes.`,
+topic as its argument and the report as its input. It must publish and exit with 0
+within --timeout, and within 15 s. Otherwise the next send gives it the same report,
+which counts once. The manifest comes from a file that ` + "`hushgram manifest`" + ` writes.`,
 		Example: `  hushgram send activity walking
   for i in $(seq 200); do hushgram send activity walking --new-device; done
   hushgram send flags verbose,force

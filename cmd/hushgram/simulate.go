@@ -39,13 +39,23 @@ func simulateCommand() *cobra.Command {
 		Long: `Play a CSV file as a fleet through the real pipeline, in a temporary folder, and
 show the estimates beside the truth. The file has a header row. The distinct
 values of one column are the dictionary, and each row is one device unless
---count-column says how many. It needs no project.
+--count-column says how many. There is no catch-all. It needs no project.
+
+FILE is an .xlsx workbook, a .jsonl file, or a table with commas, semicolons, tabs
+or bars between cells. The last two may end in .gz. A title, blank rows, a repeated
+header and a last row of totals are skipped. Column names may have any case.
 
 With --metric it plays that metric of hushgram.yaml, of any type, and flags
 override the file. Each cell is then written as for ` + "`send`" + `, such as 12.5,
-"a,b" or true;os=linux.
+"a,b" or true;os=linux. An empty cell says that nothing happened. A string metric
+without candidates gets the file's values.
 
-With --mechanism crowd there is no dictionary, and only the values found are listed.`,
+With --mechanism crowd there is no dictionary, and only the values found are listed.
+
+The limits are a million distinct values of 1,024 bytes, and 100 million devices,
+or 10 billion with --offline, or 20 million with --epsilon-inf. There may be 8,000
+steps, a million trials, 64 relays and 64 aggregators. Without --offline, the steps
+of all trials count together.`,
 		Example: `  hushgram simulate users.csv --column browser --epsilon 2
   hushgram simulate drives.csv --column power_on_days --metric drive_age
   hushgram simulate words.csv --count-column count --devices 100000 --epsilon 4

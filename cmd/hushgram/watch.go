@@ -24,7 +24,8 @@ func watchCommand() *cobra.Command {
 		Use:   "watch METRIC",
 		Short: "Follow a metric's live histogram",
 		Long: `Show a metric's latest histogram, and then each update: as bars in a terminal,
-and otherwise in --format. It needs only the project's analyst folder.`,
+and otherwise in --format. A crowd, or a metric with "release: final", shows nothing
+until its window is final. It needs only the project's analyst folder.`,
 		Example: `  hushgram watch activity
   hushgram watch activity --once --format json`,
 	}

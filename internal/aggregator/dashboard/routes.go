@@ -56,15 +56,15 @@ func (d *dashboard) routes() []route {
 				{name: "q", help: "Keep the values that contain this text, in any case, spacing or Unicode form. An exact match comes first."},
 				{name: "top", largest: config.MaxValues, help: "Keep this many of the largest values, and of the largest groups without their values."},
 				{name: "value", repeats: maxNamedValues, help: "Keep just these values in each group, also with top."},
-				{name: "format", choices: []string{"json", "csv"}, help: "A CSV has every value of every group."},
+				{name: "format", choices: []string{"json", "csv"}, help: "A CSV has every value of every group, in UTF-8 with a byte-order mark."},
 			}),
 			body: reflect.TypeFor[excerpt](), mediaType: "text/csv", serve: d.serveHistogram,
 		},
 		{
-			name: "getTrend", path: metricRoot + "trend", help: "Some values or statistics in each window of a range, or in the windows up to one.",
+			name: "getTrend", path: metricRoot + "trend", help: "Some values or statistics in each window of a range, or in the windows up to one, oldest first.",
 			parameters: slices.Concat(windows, []parameter{
 				group, by,
-				{name: "value", repeats: len(lineColors), help: "Follow these values."},
+				{name: "value", repeats: len(lineColors), help: "Follow these values. A window that lacks one leaves it out."},
 				{name: "statistic", repeats: maxStatistics, help: "Follow these statistics of a number, such as mean and p50."},
 				{name: "windows", largest: maxTrendWindows, help: "Give the last this many windows. The default is 30, or with from the whole range."},
 				{name: "format", choices: []string{"json", "svg"}, help: "An SVG is a chart of the values' shares."},
@@ -73,7 +73,7 @@ func (d *dashboard) routes() []route {
 			body: reflect.TypeFor[[]trendPoint](), mediaType: "image/svg+xml", serve: d.serveTrend,
 		},
 		{
-			name: "compare", path: metricRoot + "compare", help: "The difference between two groups or two ranges, with a verdict.",
+			name: "compare", path: metricRoot + "compare", help: "The difference between two groups or two ranges, with a verdict. A side with no range of its own uses window, or from and to.",
 			parameters: slices.Concat(windows, rangeParameters("a_", "For the baseline, use"), rangeParameters("b_", "For the other side, use"), []parameter{
 				{name: "a", help: "The baseline's group, written as os=linux;version=2. Dimensions that it leaves out are added up."},
 				{name: "b", help: "The group to compare with it, which names the same dimensions."},
@@ -87,7 +87,11 @@ func (d *dashboard) routes() []route {
 			}),
 			body: reflect.TypeFor[comparison](), serve: d.serveComparison,
 		},
-		{name: "followMetric", path: metricRoot + "events", help: "Each update of a histogram, as server-sent events.", mediaType: "text/event-stream", serve: d.serveEvents},
+		{
+			name: "followMetric", path: metricRoot + "events", mediaType: "text/event-stream", serve: d.serveEvents,
+			help: "Server-sent events named histogram, as with top=100: the newest window, and then each update of any window. " +
+				"A subscriber that falls behind skips to the latest, and one that reads nothing for 30 s is disconnected.",
+		},
 		{
 			name: "getUsage", path: apiRoot + "usage", help: "Active devices, the crash-free share and retention, from the ready-made metrics.",
 			parameters: rangeParameters("", "Use"), body: reflect.TypeFor[analysis.Usage](), serve: d.serveUsage,
