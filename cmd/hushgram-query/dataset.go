@@ -20,7 +20,7 @@ func (a *app) describeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "describe",
 		Short:   "List the views and columns that queries can use",
-		Long:    "List the views and columns that queries can use. This reads no row and spends nothing.",
+		Long:    "List the views and columns that queries can use. This reads no row and spends nothing.\n\n" + datasetHelp,
 		Example: "  hushgram-query describe --dataset fleet/dataset.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

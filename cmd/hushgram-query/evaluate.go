@@ -22,6 +22,8 @@ func (a *app) evaluateCommand() *cobra.Command {
 
 A query passes at a median relative error of at most 0.25, a total variation distance of at most 0.15,
 or a Spearman's ρ of at least 0.5, as its evaluate field chooses. This spends no budget.
+A true group that is withheld counts as a 100% error, as no mass, or as last in rank.
+Utility is 1 minus the error or distance, or ρ itself.
 
 ` + notPrivate + `
 Bounds or an ε tuned on it reveal something too, so prefer test data or an earlier period's.`,

@@ -79,7 +79,8 @@ Each query is a file too, such as by-country.yaml:
     - {name: devices, count: devices}
     - {name: minutes, mean: minutes, min: 0, max: 600}
 
-"hushgram-query release --help" lists every field of a query.`,
+"hushgram-query release --help" lists every field of a query, and "hushgram-query describe --help"
+every field of a data set.`,
 		Example: `  hushgram-query demo
   hushgram-query release by-country.yaml
   hushgram-query budget`,

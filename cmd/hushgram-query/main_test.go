@@ -46,6 +46,7 @@ func setUp(folder string) error {
 	problem := writeBattery(folder)
 	for name, text := range map[string]string{
 		"dataset.yaml": root[0], "by-country.yaml": root[1], "everything.yaml": helpBlocks(new(app).releaseCommand().Long)[0],
+		"every-field.yaml": helpBlocks(datasetHelp)[0],
 	} {
 		problem = errors.Join(problem, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}

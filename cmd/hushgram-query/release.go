@@ -52,7 +52,9 @@ The fields of a query, of which from, epsilon and columns are required:
   min_devices: 100
   top: {by: devices, per: [country], keep: 1}
   order_by: devices
-  evaluate: {column: watts, metric: relative_error}  # or total_variation, spearman`,
+  evaluate: {column: watts, metric: relative_error}  # or total_variation, spearman
+
+` + valuesHelp,
 		Example: `  hushgram-query release by-country.yaml --dry-run
   hushgram-query release by-country.yaml --format csv > by-country.csv
   hushgram-query release --dataset fleet/dataset.yaml fleet/queries`,
