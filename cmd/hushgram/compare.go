@@ -68,8 +68,12 @@ needs. It needs only the project's analyst folder.`,
 			return err
 		}
 		// A metric that has left the manifest may still have results.
-		if _, err := newestVersion(manifest, args[0]); err != nil && len(b) == 0 {
-			return err
+		if len(b) == 0 {
+			metric, err := newestVersion(manifest, args[0])
+			if err != nil {
+				return err
+			}
+			return errors.New(whyNoWindow(metric))
 		}
 		result, err := analyst.Compare(cmd.Context(), a, b, c.question)
 		if err != nil {
@@ -93,8 +97,8 @@ func (c *comparison) chooseSides(ctx context.Context, analyst *streams.Client, m
 	if c.previous {
 		baseline.to, baseline.last = b[0].StartTime(), fmt.Sprint(len(b))
 	}
-	if !baseline.to.IsZero() && !baseline.from.Before(baseline.to) {
-		return nil, nil, errors.New("--baseline-to is not after --baseline-from; the range ends just before --baseline-to")
+	if err := checkRange(baseline.from, baseline.to, "--baseline-from", "--baseline-to"); err != nil {
+		return nil, nil, err
 	}
 	a, err = baseline.chooseWindows(ctx, analyst, metric)
 	return a, b, err

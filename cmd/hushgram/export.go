@@ -64,10 +64,8 @@ they name a zone. It needs only the project's analyst folder.`,
 		// A metric that has left the manifest may still have results.
 		case len(windows) == 0 && unknownErr != nil:
 			return unknownErr
-		case len(windows) == 0 && metric.Crowd != nil:
-			say("%s has no such window with a histogram. A crowd's window gets one when it is final, if it found a value or was closed by hand.", metric.Name)
 		case len(windows) == 0:
-			say("%s has no such window with a histogram. A window gets one with %d reports, or when it is final.", metric.Name, metric.MinBatch)
+			say("%s.", whyNoWindow(metric))
 		}
 		if e.list {
 			return e.printList(cmd.Context(), analyst, windows)

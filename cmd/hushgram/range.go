@@ -3,13 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/streams"
 )
@@ -39,8 +39,8 @@ func (r *windowRange) chooseWindows(ctx context.Context, analyst *streams.Client
 		}
 		r.from = cmp.Or(r.to, time.Now()).Add(-length)
 	}
-	if !r.to.IsZero() && !r.from.Before(r.to) {
-		return nil, errors.New("--to is not after --from; the range ends just before --to, so for one day give the next as --to")
+	if err := checkRange(r.from, r.to, "--from", "--to"); err != nil {
+		return nil, err
 	}
 	windows, err := analyst.Windows(ctx, metric, r.from, r.to)
 	if err == nil && r.finalOnly {
@@ -50,6 +50,26 @@ func (r *windowRange) chooseWindows(ctx context.Context, analyst *streams.Client
 		windows = windows[len(windows)-most:]
 	}
 	return windows, err
+}
+
+// checkRange refuses a range that holds no time. A zero time leaves that end open.
+func checkRange(from, to time.Time, fromFlag, toFlag string) error {
+	if to.IsZero() || from.Before(to) {
+		return nil
+	}
+	return fmt.Errorf("%[2]s is not after %[1]s; the range ends just before %[2]s, so for one day give the next as %[2]s", fromFlag, toFlag)
+}
+
+// whyNoWindow explains a range in which a metric has no result.
+func whyNoWindow(metric *config.Version) string {
+	when := fmt.Sprintf("A window gets one with %d reports, or when it is final", int64(metric.MinBatch)+metric.HeldBack())
+	switch {
+	case metric.IsCrowd():
+		when = "A crowd's window gets one when it is final, if it found a value or was closed by hand"
+	case metric.Release == config.ReleaseFinal:
+		when = "A window gets one when it is final"
+	}
+	return metric.Name + " has no such window with a histogram. " + when
 }
 
 func finalWindows(ctx context.Context, analyst *streams.Client, windows []streams.Window) (final []streams.Window, _ error) {

@@ -29,6 +29,9 @@ last 14 days, and the weeks and months of the last 13 weeks.`,
 	cmd.Flags().Var(timeFlag(&from), "from", "only periods that end after this date")
 	cmd.Flags().Var(timeFlag(&to), "to", "only periods that start before this date")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := checkRange(from, to, "--from", "--to"); err != nil {
+			return err
+		}
 		analyst, _, err := project.analyst(cmd.Context())
 		if err != nil {
 			return err
