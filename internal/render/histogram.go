@@ -23,6 +23,8 @@ type Writer struct {
 	out     *bufio.Writer
 	format  Format
 	started bool
+	// lastNotes stood under the last table.
+	lastNotes []string
 }
 
 // NewWriter prints to w.
@@ -50,7 +52,7 @@ func (w *Writer) Write(histograms ...*histogram.Histogram) error {
 			if w.started {
 				fmt.Fprintln(w.out)
 			}
-			writeTable(w.out, h)
+			w.writeNotes(writeTable(w.out, h))
 		}
 		w.started = true
 		if err != nil {

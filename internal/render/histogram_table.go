@@ -41,7 +41,10 @@ func columns(h *histogram.Histogram) []column {
 		{"SHARE INTERVAL", false, func(r row) string { return percent(r.Share.Low) + " to " + percent(r.Share.High) }},
 		{"NOTE", true, func(r row) string {
 			var notes []string
-			if !r.Detected {
+			// Detection allows for the many values and updates that are looked at, so it is stricter than one interval.
+			if !r.Detected && r.Low > 0 {
+				notes = append(notes, "not confirmed")
+			} else if !r.Detected {
 				notes = append(notes, "may be zero")
 			}
 			if r.Censored {
@@ -102,13 +105,14 @@ func tableCells(h *histogram.Histogram, rows []row) (lines [][]string, alignRigh
 	return lines, alignRight
 }
 
-func writeTable(w io.Writer, h *histogram.Histogram) {
+// writeTable returns the notes that belong under the table.
+func writeTable(w io.Writer, h *histogram.Histogram) (notes []string) {
 	fmt.Fprintf(w, "%s\n%s\n", title(h), status(h))
 	if h.Incomplete {
 		fmt.Fprintln(w, "Storage lost data, so reports may be missing and counts may be too low.")
 	}
 	if h.TooSmall {
-		return
+		return nil
 	}
 	rows := histogramRows(h)
 	if len(rows) > 0 {
@@ -128,9 +132,19 @@ func writeTable(w io.Writer, h *histogram.Histogram) {
 	if len(rows) == 0 && h.Summary != nil {
 		intervals = "In brackets is a 95% interval. "
 	}
-	for _, note := range append(Notes(h), intervals+h.Guarantee.String()) {
-		fmt.Fprint(w, Wrap("", EscapeTerminal(note), noteWidth))
+	return append(Notes(h), intervals+h.Guarantee.String())
+}
+
+// writeNotes prints a table's notes, unless the table before it had the same ones.
+func (w *Writer) writeNotes(notes []string) {
+	if len(notes) > 0 && slices.Equal(notes, w.lastNotes) {
+		fmt.Fprintln(w.out, "The notes above hold here too.")
+		return
 	}
+	for _, note := range notes {
+		fmt.Fprint(w.out, Wrap("", EscapeTerminal(note), noteWidth))
+	}
+	w.lastNotes = notes
 }
 
 func number(x float64) string {

@@ -164,3 +164,20 @@ func TestStatisticsSayWhatIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestATableDoesNotRepeatTheNotesOfTheOneBefore(t *testing.T) {
+	other := sampleHistogram()
+	other.Withheld = 2
+	text := render(Table, sampleHistogram(), sampleHistogram(), other)
+	if strings.Count(text, "LOW to HIGH") != 2 || strings.Count(text, "The notes above") != 1 || !strings.Contains(text, "too few reports: 2") {
+		t.Errorf("three tables, of which the last has other notes, gave:\n%s", text)
+	}
+}
+
+func TestAValueIsNotCalledZeroBesideAnIntervalAboveZero(t *testing.T) {
+	h := sampleHistogram()
+	h.Values, h.Other, h.Groups = []histogram.Value{{Value: "walking", Estimate: 57, Unbiased: 57, Low: 50, High: 62}}, nil, nil
+	if text := render(Table, h); strings.Contains(text, "may be zero") || !strings.Contains(text, "not confirmed") {
+		t.Errorf("the table is:\n%s", text)
+	}
+}
