@@ -10,6 +10,14 @@ import (
 // metricType is all that differs between the types of metric until a report is counted. Each has a
 // file of its own and an entry in metricTypes. Its estimator is in internal/analysis, so that apps
 // do not link it.
+//
+// To add a type:
+//
+//  1. Implement this interface in type_NAME.go. type_boolean.go is the shortest model.
+//  2. In metric.go, add its name and its entry in metricTypes. A new field goes in Metric, Domain,
+//     domain and typeFields. Tag it omitempty, or existing fingerprints will change.
+//  3. Add it to estimators in internal/analysis. If each device is in one cell, estimateCells serves.
+//  4. If it needs a new randomizer, add that to privacy.
 type metricType interface {
 	name() string
 	// fields names the entries of Definition.typeFields that the type accepts.

@@ -21,6 +21,7 @@ func init() { logging.Disable() }
 type RedisOptions struct {
 	// URL has the scheme redis, redis-cluster or redis-sentinel, or with TLS rediss, rediss-cluster
 	// or rediss-sentinel. The rest is as go-redis reads it: more servers go in addr parameters.
+	// In a Sentinel URL, the part before @ is for the sentinels, and the username parameter for the servers.
 	URL string
 	// Password is used when the URL has none.
 	Password string
