@@ -122,10 +122,14 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 		return pause - age, nil
 	}
 
+	damage, err := p.readDamage(ctx, metricWindow)
+	if err != nil {
+		return 0, err
+	}
 	next, grown, wait := emptyTally(metricWindow, false), false, time.Duration(0)
 	for _, window := range windows {
 		published := partOf(last.Tally, window.version)
-		part, err := p.nextPart(ctx, window, published, last.written)
+		part, err := p.nextPart(ctx, window, published, last.written, damage)
 		if errors.Is(err, errBehind) {
 			part, wait = published, shortestPause/4
 		} else if err != nil {
@@ -139,13 +143,8 @@ func (p *livePublisher) refresh(ctx context.Context, metricWindow bus.MetricWind
 	if !grown {
 		return wait, nil
 	}
-	batches, batchesErr := p.batches.State(ctx, "")
-	results, resultsErr := p.results.State(ctx, "")
-	if err := errors.Join(batchesErr, resultsErr); err != nil {
-		return 0, err
-	}
-	next.Incomplete = p.affects(batches.Losses, metricWindow)
-	p.limitClaims(&next, p.affects(results.Losses, metricWindow))
+	next.Incomplete = !damage.batches.IsZero()
+	p.limitClaims(&next, !damage.results.IsZero())
 	stored, err := p.writeTally(ctx, key, last.revision, next)
 	if err != nil {
 		return shortestPause, err

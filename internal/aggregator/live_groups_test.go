@@ -54,7 +54,7 @@ func TestEveryPublicationChangesAGroupByNoReportOrByMinBatch(t *testing.T) {
 		if rng.IntN(4) == 0 {
 			publisher = newLivePublisher(r.Aggregator) // Another worker takes over.
 		}
-		next := testbed.Must(publisher.nextPart(r.ctx, r.versionWindow, published, time.Time{}))
+		next := testbed.Must(publisher.nextPart(r.ctx, r.versionWindow, published, time.Time{}, coreDamage{}))
 		before, total := r.groupSizes(published), int64(0)
 		for group, size := range r.groupSizes(next) {
 			total += size

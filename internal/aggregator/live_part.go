@@ -17,7 +17,7 @@ var errBehind = errors.New("the sketch is behind the core")
 
 // nextPart returns a window's counts without its reserve, if they include the published part and
 // at least min_batch more reports. Otherwise it returns the published part.
-func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, published analysis.Part, written time.Time) (analysis.Part, error) {
+func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, published analysis.Part, written time.Time, damage coreDamage) (analysis.Part, error) {
 	enough := published.Reports + int64(window.version.MinBatch) + window.version.HeldBack()
 	progress, err := p.store.Progress(ctx, window.shards())
 	if err != nil {
@@ -59,6 +59,9 @@ func (p *livePublisher) nextPart(ctx context.Context, window versionWindow, publ
 		earlier = current
 		earlier.ReserveAfter = written
 	}
+	// Analysts may have an update that the core has lost. A new reserve frees the old one,
+	// which that update lacked, so the two differ by at least min_batch reports.
+	earlier.ReserveAfter = slices.MaxFunc([]time.Time{earlier.ReserveAfter, damage.batches, damage.results}, time.Time.Compare)
 	if !covers(merged, earlier) {
 		return analysis.Part{}, errBehind
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -25,8 +26,27 @@ func (a *Aggregator) knownDamage(metricWindow bus.MetricWindow, snapshot coreSna
 
 // affects reports whether damage or a restore may have taken messages about a window.
 func (a *Aggregator) affects(losses []bus.Loss, metricWindow bus.MetricWindow) bool {
+	return !a.lastLoss(losses, metricWindow).IsZero()
+}
+
+// lastLoss is when the last loss that affects a window ended, or zero if there is none.
+func (a *Aggregator) lastLoss(losses []bus.Loss, metricWindow bus.MetricWindow) (last time.Time) {
 	deadline := metricWindow.Deadline(a.control.Known().Manifest)
-	return slices.ContainsFunc(losses, func(loss bus.Loss) bool { return loss.Affects(metricWindow, deadline) })
+	for _, loss := range losses {
+		if loss.Affects(metricWindow, deadline) && loss.To.After(last) {
+			last = loss.To
+		}
+	}
+	return last
+}
+
+// coreDamage is a window's [Aggregator.lastLoss] in each of two streams.
+type coreDamage struct{ batches, results time.Time }
+
+func (a *Aggregator) readDamage(ctx context.Context, metricWindow bus.MetricWindow) (coreDamage, error) {
+	batches, batchesErr := a.batches.State(ctx, "")
+	results, resultsErr := a.results.State(ctx, "")
+	return coreDamage{a.lastLoss(batches.Losses, metricWindow), a.lastLoss(results.Losses, metricWindow)}, errors.Join(batchesErr, resultsErr)
 }
 
 // limitClaims leaves in a tally only the guarantees from shuffling that are known to hold.
@@ -35,7 +55,7 @@ func (a *Aggregator) limitClaims(tally *analysis.Tally, resultsLost bool) {
 		part := &tally.Parts[i]
 		part.Apart = a.options.Apart
 		if tally.Incomplete || resultsLost {
-			// Analysts may have an update that the core has lost, and it may differ by a single report.
+			// Analysts may have updates that the core has lost, and nobody knows the steps between those.
 			part.SmallestStep = 0
 		}
 		if tally.Incomplete {

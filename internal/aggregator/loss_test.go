@@ -1,6 +1,8 @@
 package aggregator
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -14,10 +16,14 @@ func (r *rig) recordLoss(stream bus.Stream) {
 	testbed.Check(r.t, stream.RecordLoss(r.ctx, bus.Loss{ID: "test", To: time.Now()}))
 }
 
-func (r *rig) loseResults(keys ...func(metric, period string) string) {
+func (r *rig) removeResults(keys ...func(metric, period string) string) {
 	for _, key := range keys {
 		testbed.Check(r.t, r.results.Remove(r.ctx, key("m", r.metricWindow().Period()), bus.AnyRevision))
 	}
+}
+
+func (r *rig) loseResults(keys ...func(metric, period string) string) {
+	r.removeResults(keys...)
 	r.recordLoss(r.results.Stream)
 }
 
@@ -56,11 +62,36 @@ func TestLosingALiveTallyEndsTheClaimAgainstAnalysts(t *testing.T) {
 	r.deliverNew(30)
 	r.updateLive()
 	r.loseResults(bus.LiveKey, bus.HistogramKey)
-	r.deliverNew(1)
+	r.deliverNew(testMinBatch)
 	for _, h := range []*histogram.Histogram{r.updateLive(), r.finishWindow()} {
 		if h.Incomplete || h.Guarantee.Analyst != nil {
 			t.Errorf("final %v: incomplete is %v, and the guarantee %+v", h.Final, h.Incomplete, *h.Guarantee)
 		}
+	}
+}
+
+func TestAnUpdateDiffersFromALostOneByAWholeBatch(t *testing.T) {
+	for _, restored := range []bool{false, true} {
+		t.Run(fmt.Sprint("restored=", restored), func(t *testing.T) {
+			r := newRig(t)
+			r.deliverNew(30)
+			lost := r.updateLive()
+			if restored {
+				r.removeResults(bus.LiveKey, bus.HistogramKey)
+				r.recordLoss(r.batches)
+			} else {
+				r.loseResults(bus.LiveKey, bus.HistogramKey)
+			}
+			r.deliverNew(1)
+			testbed.Must(newLivePublisher(r.Aggregator).refresh(r.ctx, r.metricWindow()))
+			if h, err := r.analyst.Histogram(r.ctx, r.metricWindow()); !errors.Is(err, bus.ErrNotFound) {
+				t.Fatalf("one more report gave %+v, %v after an update of %d", h, err, lost.Reports)
+			}
+			r.deliverNew(testMinBatch)
+			if live, final := r.updateLive(), r.finishWindow(); lost.Reports != 20 || live.Reports != 31 || final.Reports != 41 {
+				t.Errorf("the results have %d, %d and %d reports; want 20, 31 and 41", lost.Reports, live.Reports, final.Reports)
+			}
+		})
 	}
 }
 

@@ -198,6 +198,11 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 		return err
 	}
 
+	// The loss must end after the refilled messages, which workers would otherwise take for new reports.
+	clock, err = control.State(ctx, "")
+	if err != nil {
+		return err
+	}
 	for _, stream := range backedUpStreams {
 		losses := b.index.Losses[stream]
 		if stream == bus.BatchesStream {
