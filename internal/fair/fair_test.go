@@ -65,7 +65,9 @@ func TestPoolEvictsTheIdlestClaimOfAHeaviestSender(t *testing.T) {
 		sender       Sender
 		size, active int
 	}
-	const limit = 500
+	// A claim turns large after a few steps.
+	const unit = maxSmallClaim / 40
+	const limit = 500 * unit
 	random, pool, live := rand.New(rand.NewPCG(1, 2)), NewPool(limit), map[int]*entry{}
 	totals := func() (bySender map[Sender]int, all int) {
 		bySender = map[Sender]int{}
@@ -78,21 +80,29 @@ func TestPoolEvictsTheIdlestClaimOfAHeaviestSender(t *testing.T) {
 	evict := func(id int) {
 		victim := live[id]
 		bySender, all := totals()
+		inQueue := 0
 		for _, e := range live {
-			if all <= limit || bySender[e.sender] > bySender[victim.sender] || e.sender == victim.sender && e.active < victim.active {
+			sameQueue := e.sender == victim.sender && (e.size > maxSmallClaim) == (victim.size > maxSmallClaim)
+			if all <= limit || bySender[e.sender] > bySender[victim.sender] || sameQueue && e.active < victim.active {
 				t.Fatalf("evicted %+v before %+v, with %d held", victim, e, all)
 			}
+			if sameQueue {
+				inQueue += e.size
+			}
+		}
+		if 2*inQueue < bySender[victim.sender] {
+			t.Fatalf("evicted %+v from the sender's lighter queue", victim)
 		}
 		delete(live, id)
 	}
 	for step := range 5000 {
-		id, size := random.IntN(100), random.IntN(30)
+		id, size := random.IntN(100), random.IntN(30)*unit
 		switch e := live[id]; {
 		case e == nil:
 			e = &entry{sender: Sender(random.IntN(7)), size: size, active: step}
 			live[id] = e
 			e.claim = pool.Claim(e.sender, size, func() { evict(id) })
-		case size%3 == 0:
+		case size/unit%3 == 0:
 			e.claim.Release()
 			e.claim.Release()
 			delete(live, id)

@@ -18,8 +18,9 @@ const (
 	// requestOverhead is about what a request in progress costs, apart from its header, body and response.
 	requestOverhead = 8 << 10
 	// A response is written in pieces, so that a reader who makes progress does not look idle.
-	writePiece     = 64 << 10
-	maxRefusalSize = 1 << 10
+	writePiece = 64 << 10
+	// A response of this size fits the buffer of net/http, so writing it never waits for the client.
+	maxShortResponse = 1 << 10
 )
 
 var errEvicted = errors.New("the server needed this request's memory for others")
@@ -104,11 +105,14 @@ func (g Guard) serve(handler http.Handler, w http.ResponseWriter, r *http.Reques
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), senderKey{}, sender))
 	defer cancel()
-	e := &exchange{ResponseWriter: w, body: r.Body}
+	e := &exchange{ResponseWriter: w, body: r.Body, multiplexed: r.ProtoMajor > 1}
+	e.uploading.Store(r.ContentLength != 0)
 	e.claim = g.Memory.Claim(sender, requestOverhead+headerSize(r), func() {
 		cancel()
 		// A stalled upload can still be answered, and other requests may share its connection.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
+		if e.uploading.Load() {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
+		}
 		e.evicted.Store(true)
 		if e.writing.Load() {
 			_ = connection.Conn.Close()
@@ -119,7 +123,7 @@ func (g Guard) serve(handler http.Handler, w http.ResponseWriter, r *http.Reques
 	guarded.Body = e
 	handler.ServeHTTP(e, guarded)
 	// An HTTP/2 client can stall even the shortest response, so that too is sent under the claim.
-	if r.ProtoMajor > 1 && e.wrote {
+	if e.multiplexed && e.responseSize > 0 {
 		if e.evicted.Load() {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second))
 		}
@@ -141,16 +145,25 @@ func headerSize(r *http.Request) int {
 // exchange is a request's body and its response writer, which charge its claim.
 type exchange struct {
 	http.ResponseWriter
-	body             io.ReadCloser
-	claim            *Claim
-	writing, evicted atomic.Bool
-	wrote            bool
+	body         io.ReadCloser
+	claim        *Claim
+	multiplexed  bool
+	responseSize int
+	// uploading and writing say that the request may be waiting for its client, so that an eviction must interrupt it.
+	uploading, writing, evicted atomic.Bool
 }
 
 func (e *exchange) Read(buffer []byte) (int, error) {
 	n, err := e.body.Read(buffer)
+	if errors.Is(err, io.EOF) {
+		e.uploading.Store(false)
+	}
 	// A handler's buffer grows ahead of what it holds.
 	if !e.claim.Grow(2 * n) {
+		// After a read has timed out, net/http cancels every later request on an HTTP/1 connection.
+		if !e.multiplexed {
+			e.Header().Set("Connection", "close")
+		}
 		return 0, errEvicted
 	}
 	return n, err
@@ -159,14 +172,15 @@ func (e *exchange) Read(buffer []byte) (int, error) {
 func (e *exchange) Close() error { return e.body.Close() }
 
 func (e *exchange) Write(data []byte) (written int, _ error) {
-	e.wrote = true
-	e.writing.Store(true)
+	e.responseSize += len(data)
+	long := e.responseSize > maxShortResponse
+	e.writing.Store(long)
 	defer e.writing.Store(false)
 	// The limit keeps the largest response from evicting itself.
 	size := min(len(data), e.claim.pool.limit/2)
 	defer e.claim.Grow(-size)
-	// An evicted request may still get a refusal.
-	if !e.claim.Grow(size) && len(data) > maxRefusalSize {
+	// An evicted request still gets a short answer, such as an acknowledgement or a refusal.
+	if !e.claim.Grow(size) && long {
 		return 0, errEvicted
 	}
 	for piece := range slices.Chunk(data, writePiece) {

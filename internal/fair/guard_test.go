@@ -2,12 +2,14 @@ package fair
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -113,5 +115,78 @@ func TestStalledClientsHoldNoMoreThanThePool(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// holdRequests answers each POST with its body, once the test lets it. A GET is told whether its context has ended.
+func holdRequests(t *testing.T, guard Guard) (server *httptest.Server, arrived <-chan context.Context, proceed chan<- struct{}) {
+	arrivals, proceeding := make(chan context.Context), make(chan struct{})
+	return serve(t, guard, false, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			fmt.Fprint(w, r.Context().Err())
+			return
+		}
+		body, _ := io.ReadAll(r.Body) // The test compares the answer.
+		arrivals <- r.Context()
+		<-proceeding
+		_, _ = w.Write(body)
+	}), arrivals, proceeding
+}
+
+// post returns at once. The channel gets the answer's body, or the error.
+func post(server *httptest.Server, body string) <-chan string {
+	answer := make(chan string, 1)
+	go func() {
+		response, err := server.Client().Post(server.URL, "a/b", strings.NewReader(body))
+		if err != nil {
+			answer <- err.Error()
+			return
+		}
+		defer response.Body.Close()
+		echoed, _ := io.ReadAll(response.Body) // The test compares the answer.
+		answer <- string(echoed)
+	}()
+	return answer
+}
+
+func TestLargeUploadsDoNotEvictASmallRequestOfTheSameSender(t *testing.T) {
+	guard := Guard{Connections: NewPool(10), Memory: NewPool(1 << 20)}
+	server, arrived, proceed := holdRequests(t, guard)
+	answer := post(server, "report")
+	ctx := <-arrived
+	for range 100 {
+		guard.Memory.Claim(SenderOf(ctx), 1<<18, func() {})
+	}
+	if ctx.Err() != nil {
+		t.Error("the small request was evicted")
+	}
+	close(proceed)
+	if got := <-answer; got != "report" {
+		t.Errorf("the answer is %q", got)
+	}
+}
+
+func TestAnEvictedRequestThatHasArrivedKeepsItsAnswerAndItsConnection(t *testing.T) {
+	guard := Guard{Connections: NewPool(10), Memory: NewPool(1 << 20)}
+	server, arrived, proceed := holdRequests(t, guard)
+	answer := post(server, "report")
+	ctx := <-arrived
+	// The request is evicted while the handler waits for the pool in Write.
+	guard.Memory.mu.Lock()
+	close(proceed)
+	testbed.Eventually(t, "the handler writes", func() bool {
+		stacks := make([]byte, 1<<20)
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("(*exchange).Write"))
+	})
+	guard.Memory.limit = 0
+	guard.Memory.evictOverflow()
+	guard.Memory.limit = 1 << 20
+	guard.Memory.mu.Unlock()
+	<-ctx.Done()
+	if got := <-answer; got != "report" {
+		t.Errorf("the answer is %q", got)
+	}
+	if got := get(t, server, http.Header{}); string(got) != "<nil>" {
+		t.Errorf("the next request began with the error %q", got)
 	}
 }

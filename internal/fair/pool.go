@@ -6,9 +6,16 @@ import (
 	"sync"
 )
 
+// maxSmallClaim is enough for a request with a few reports.
+const maxSmallClaim = 32 << 10
+
 // Pool limits something that senders hold, such as connections or bytes. When it overflows, it evicts
 // the longest idle claim of the sender that holds the most. Refusing the newcomer instead would let
-// stalled claims lock out everyone behind the same address. It is safe for concurrent use.
+// stalled claims lock out everyone behind the same address.
+//
+// A sender's small and large claims are queued apart, and the queue that holds more loses a claim. A few
+// dozen large uploads can fill a pool within milliseconds, and would otherwise push out every
+// small request that waits for the disk meanwhile. A Pool is safe for concurrent use.
 type Pool struct {
 	limit int
 
@@ -20,11 +27,24 @@ type Pool struct {
 
 // holder is a sender with at least one claim.
 type holder struct {
-	sender Sender
+	sender       Sender
+	small, large claimQueue
+	heapIndex    int
+}
+
+func (h *holder) total() int { return h.small.total + h.large.total }
+
+func (h *holder) queueFor(size int) *claimQueue {
+	if size > maxSmallClaim {
+		return &h.large
+	}
+	return &h.small
+}
+
+// claimQueue has the longest idle claim first.
+type claimQueue struct {
+	claims list.List
 	total  int
-	// claims has the longest idle first.
-	claims    list.List
-	heapIndex int
 }
 
 // Claim is a part of a pool.
@@ -52,7 +72,7 @@ func (p *Pool) Claim(sender Sender, size int, evict func()) *Claim {
 		heap.Push(&p.heaviest, h)
 	}
 	c := &Claim{pool: p, evict: evict, holder: h}
-	c.place = h.claims.PushBack(c)
+	c.place = h.small.claims.PushBack(c)
 	c.resize(size)
 	p.evictOverflow()
 	return c
@@ -63,7 +83,6 @@ func (c *Claim) Grow(by int) bool {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	if c.holder != nil {
-		c.holder.claims.MoveToBack(c.place)
 		c.resize(by)
 		c.pool.evictOverflow()
 	}
@@ -79,17 +98,26 @@ func (c *Claim) Release() {
 	}
 }
 
+// resize also moves the claim to the back of the queue for its new size.
 func (c *Claim) resize(by int) {
+	from, to := c.holder.queueFor(c.size), c.holder.queueFor(c.size+by)
+	if from == to {
+		to.claims.MoveToBack(c.place)
+	} else {
+		from.claims.Remove(c.place)
+		c.place = to.claims.PushBack(c)
+	}
+	from.total -= c.size
 	c.size += by
-	c.holder.total += by
+	to.total += c.size
 	c.pool.total += by
 	heap.Fix(&c.pool.heaviest, c.holder.heapIndex)
 }
 
 func (c *Claim) remove() {
 	c.resize(-c.size)
-	c.holder.claims.Remove(c.place)
-	if c.holder.claims.Len() == 0 {
+	c.holder.small.claims.Remove(c.place)
+	if c.holder.small.claims.Len()+c.holder.large.claims.Len() == 0 {
 		heap.Remove(&c.pool.heaviest, c.holder.heapIndex)
 		delete(c.pool.bySender, c.holder.sender)
 	}
@@ -98,7 +126,12 @@ func (c *Claim) remove() {
 
 func (p *Pool) evictOverflow() {
 	for p.total > p.limit {
-		idlest := p.heaviest[0].claims.Front().Value.(*Claim)
+		heaviest := p.heaviest[0]
+		queue := &heaviest.large
+		if heaviest.small.total > heaviest.large.total {
+			queue = &heaviest.small
+		}
+		idlest := queue.claims.Front().Value.(*Claim)
 		idlest.remove()
 		idlest.evict()
 	}
@@ -108,7 +141,7 @@ func (p *Pool) evictOverflow() {
 type holderHeap []*holder
 
 func (h holderHeap) Len() int           { return len(h) }
-func (h holderHeap) Less(i, j int) bool { return h[i].total > h[j].total }
+func (h holderHeap) Less(i, j int) bool { return h[i].total() > h[j].total() }
 
 func (h holderHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]

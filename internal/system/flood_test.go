@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -97,10 +98,17 @@ func TestStalledUploadsTakeLittleMemoryAndLockNobodyOut(t *testing.T) {
 	for range 1100 {
 		p.stall(new(net.Dialer), system.HTTP, p.postHeader(report.ReportsPath, report.ListMediaType, len(body)))
 	}
+	var evicted atomic.Int64
 	for range 400 {
-		p.stall(new(net.Dialer), system.Gateway, p.postHeader("/", ohttp.RequestMediaType, len(body)+1), body)
+		conn := p.stall(new(net.Dialer), system.Gateway, p.postHeader("/", ohttp.RequestMediaType, len(body)+1), body)
+		go func() {
+			_, _ = conn.Read(make([]byte, 1)) // This returns once the server answers or hangs up.
+			evicted.Add(1)
+		}()
 	}
 	p.sendOnce(gateway, reports)
+	// While the server still reads the flood, what it allocates during a collection would count as live.
+	testbed.Eventually(t, "all but the 48 uploads that fit are evicted", func() bool { return evicted.Load() >= 400-48 })
 	grown := liveMiB() - before
 	if t.Logf("memory grew by %d MiB", grown); grown > 160 {
 		t.Error("that is too much")

@@ -134,6 +134,9 @@ func (t *httpTransport) exchange(ctx context.Context, method, path, mediaType st
 		return httpAnswer{}, err
 	}
 	request.Header = commonHeader()
+	// A report counts once however often it is sent, so net/http may send it again if the edge has just closed
+	// an idle connection. A field without a value says so, and is not transmitted.
+	request.Header["Idempotency-Key"] = nil
 	if t.edge.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+t.edge.Token)
 	}
