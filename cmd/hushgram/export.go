@@ -44,7 +44,7 @@ they name a zone. It needs only the project's analyst folder.`,
 	flags.StringArrayVar(&e.options.Add, "add", nil, "also print the total of this `value` and the others given with --add")
 	flags.StringVar(&e.candidatesFile, "candidates", "", "`file` of strings to estimate, one a line, for a string metric")
 	flags.Var(parsed(&e.options.Version, "hex", config.ParseFingerprint), "fingerprint", "count only this version of the metric")
-	flags.BoolVar(&e.list, "list", false, "print only the values found in those windows, one a line, as a values_file or candidates_file")
+	flags.BoolVar(&e.list, "list", false, "print only the values found in those windows, for a values_file or candidates_file: one a line, or a JSON array if lines could be misread")
 	exclusive(cmd, "list", "format")
 	cmd.ValidArgsFunction = project.completeMetric
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
