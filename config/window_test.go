@@ -30,7 +30,7 @@ func TestCalendarWindowsAreISOWeeksAndMonths(t *testing.T) {
 			}
 		}
 	})
-	// These are the vectors in docs/wire.md.
+	// These follow the formulas in docs/wire.md.
 	if at := time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC); week.WindowAt(at) != 2973 || month.WindowAt(at) != 684 {
 		t.Errorf("the week is %d and the month %d", week.WindowAt(at), month.WindowAt(at))
 	}

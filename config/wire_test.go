@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,21 +13,9 @@ import (
 	"github.com/hushgram/hushgram/privacy"
 )
 
-// wireTable returns the rows of the table in docs/wire.md whose header starts with firstColumn.
-func wireTable(t *testing.T, firstColumn string) (rows [][]string) {
-	page := strings.ReplaceAll(string(testbed.Must(os.ReadFile("../docs/wire.md"))), "\r", "")
-	_, table, found := strings.Cut(page, "\n\n| "+firstColumn+" |")
-	if !found {
-		t.Fatalf("wire.md has no table that starts with %s", firstColumn)
-	}
-	table, _, _ = strings.Cut(table, "\n\n")
-	for _, line := range strings.Split(table, "\n")[2:] {
-		rows = append(rows, strings.Split(strings.Trim(strings.ReplaceAll(line, "`", ""), "| "), " | "))
-	}
-	return rows
-}
+// The vectors in this file follow from the rules in docs/wire.md.
 
-// wireItem completes a definition from the page, and gives the item of a value under it.
+// wireItem completes a definition, and gives the item of a value under it.
 func wireItem(fields, params, value string) (*Version, privacy.Item) {
 	version := new(Version)
 	definition := fmt.Sprintf(`{"format":1,"name":"m","min_batch":1,"shards":1,"release":"live","window_seconds":1,"late_seconds":1,
@@ -41,7 +28,21 @@ func wireItem(fields, params, value string) (*Version, privacy.Item) {
 
 func TestWireVectorsOfItemsHold(t *testing.T) {
 	unescape := func(text string) string { return testbed.Must(strconv.Unquote(`"` + text + `"`)) }
-	for _, row := range wireTable(t, "Fields of the definition") {
+	// A row has the definition's fields, privacy.values, a value and its item.
+	for _, row := range [][]string{
+		{`"type":"boolean"`, "2", "true", "1"},
+		{`"type":"enum","values":["tea","café"]`, "3", `cafe\u0301`, "1"},
+		{`"type":"enum","values":["tea","café"]`, "3", "Tea", "2"},
+		{`"type":"enum","values":["tea","café"],"closed":true,"default":"café"`, "2", "milk", "1"},
+		{`"type":"number","edges":[10,50]`, "4", "9.9", "0"},
+		{`"type":"number","edges":[10,50]`, "4", "50", "2"},
+		{`"type":"number","edges":[10,50]`, "4", "NaN", "3"},
+		{`"type":"number","edges":[10,50],"closed":true,"default":"20"`, "3", "NaN", "1"},
+		{`"type":"boolean","dimensions":[{"name":"os","values":["a","b"]},{"name":"v","values":["1"]}]`, "12", "true;os=b;v=2", "7"},
+		{`"type":"string","max_bytes":4`, "0", "café", "caf"},
+		{`"type":"string","max_bytes":4`, "0", `abq\u0301`, "ab"},
+		{`"type":"string","max_bytes":8`, "0", `a\xff\xfeb`, `a\ufffdb`},
+	} {
 		fields, values, value, want := row[0], row[1], unescape(row[2]), unescape(row[3])
 		params := `"mechanism":"grr","values":` + values
 		if values == "0" {
@@ -60,7 +61,13 @@ func TestWireVectorsOfItemsHold(t *testing.T) {
 
 func TestWireVectorsOfMeansHold(t *testing.T) {
 	const fields = `"type":"mean","min":-10,"max":30,"default":"0","dimensions":[{"name":"os","values":["a","b"]}]`
-	for _, row := range wireTable(t, "Number, as `send` takes it") {
+	// A row has a value, its group and its fraction.
+	for _, row := range [][]string{
+		{"20;os=a", "0", "0.75"},
+		{"-99;os=b", "1", "0"},
+		{"Inf", "2", "1"},
+		{"NaN;os=b", "1", "0.25"},
+	} {
 		_, item := wireItem(fields, `"mechanism":"piecewise","values":3,"levels":3`, row[0])
 		if fmt.Sprint(item.Index, item.Fraction) != row[1]+" "+row[2] {
 			t.Errorf("%v: the item is %+v", row, item)
@@ -70,7 +77,12 @@ func TestWireVectorsOfMeansHold(t *testing.T) {
 
 func TestWireVectorsOfPublicDimensionsHold(t *testing.T) {
 	const fields = `"type":"boolean","dimensions":[{"name":"arm","values":["a","b"],"public":true},{"name":"os","values":["x"]},{"name":"v","values":["1"],"public":true}]`
-	for _, row := range wireTable(t, "Value with its dimensions") {
+	// A row has a value and the payload of a randomizer that tells the truth.
+	for _, row := range [][]string{
+		{"false;arm=a;os=x;v=1", "000000"},
+		{"true;arm=b;os=x;v=2", "000301"},
+		{"true", "000503"},
+	} {
 		v, item := wireItem(fields, `"mechanism":"grr","values":4`, row[0])
 		payload := v.Payload(v.PublicGroup(testbed.Must(v.Parse(row[0]))), testbed.Must(v.Mechanism.Randomize(privacy.NewRand(), item, nil)))
 		if hex.EncodeToString(payload) != row[1] || len(payload) != v.PayloadSize() {
@@ -82,7 +94,14 @@ func TestWireVectorsOfPublicDimensionsHold(t *testing.T) {
 func TestWireVectorsOfSetsHold(t *testing.T) {
 	const draws = 3000
 	rng := privacy.NewRand()
-	for _, row := range wireTable(t, "`max_flags`") {
+	// A row has max_flags, the fields of privacy, the flags that are on, and payloads that are equally likely.
+	for _, row := range [][]string{
+		{"0", `"mechanism":"flags","run":2`, "b,e", "0002 0101 0200 0302 0401"},
+		{"2", `"mechanism":"flags","run":1`, "b,e", "0000 0101 0200 0300 0401"},
+		{"3", `"mechanism":"grr","padding":3`, "e,b,unlisted,b", "01 04 05"},
+		{"1", `"mechanism":"grr","padding":1`, "b,e", "01 04"},
+		{"0", `"mechanism":"grr","padding":5`, "b,e", "01 04 05 05 05"},
+	} {
 		version, item := wireItem(`"type":"set","values":["a","b","c","d","e"],"max_flags":`+row[0], `"values":5,`+row[1], row[2])
 		excess, payloads := map[string]float64{}, strings.Fields(row[3])
 		for _, payload := range payloads {

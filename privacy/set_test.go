@@ -164,7 +164,7 @@ func TestSetsAndSingleValuesAreNotMistakenForEachOther(t *testing.T) {
 	}
 }
 
-// The first payload is the check value of docs/mechanisms.md.
+// The first payload was worked out from docs/mechanisms.md.
 func TestARunOfFlagsWrapsAround(t *testing.T) {
 	m, err := New(Params{Mechanism: flags, Epsilon: 1, Values: 30, Run: 3})
 	if err != nil {

@@ -61,7 +61,7 @@ func TestStoredMemoGivesTheSameAnswers(t *testing.T) {
 	}
 }
 
-// These are the check values of docs/mechanisms.md. At ε = 20, one report in 50 million is another.
+// These payloads were worked out from docs/mechanisms.md. At ε = 20, one report in 50 million is another.
 func TestDocumentedPayloadsOfAMean(t *testing.T) {
 	m, rng, seen := build(Params{Mechanism: piecewise, Epsilon: 20, Values: 3, Levels: 5}), seeded(1), map[string]bool{}
 	for range 50 {
@@ -76,7 +76,7 @@ func TestDocumentedPayloadsOfAMean(t *testing.T) {
 	}
 }
 
-// The payloads are the check values of docs/mechanisms.md, worked out from its text.
+// The payloads were worked out from the descriptions in docs/mechanisms.md and package oracle.
 func TestDocumentedPayloadsSupportTheirValue(t *testing.T) {
 	for _, c := range []struct {
 		params   Params

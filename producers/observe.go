@@ -22,6 +22,12 @@ const (
 // Observe records a value of a metric in [Options.Observed]. It writes only to memory that is
 // mapped to a file, so it does not wait for the disk, and the value outlasts a crash of the app.
 // [Device.Status] names any metric that was observed without being declared.
+//
+// An app that runs through the window's end sends the report after a random delay of up to one window or
+// half the late period, whichever is shorter. One that starts or resumes later sends it at once.
+//
+// The device also stores its observations twice a minute. Those since then are lost only in a power cut, or in
+// a crash if the value is over 1,900 bytes, the app has just resumed, or the system cannot map files.
 func (d *Device) Observe(metric string, value Value) {
 	if d == nil {
 		return

@@ -74,7 +74,8 @@ type Options struct {
 	// Crowds names the crowd metrics that the device may report, and pins their shufflers.
 	Crowds Crowds
 
-	// Outbox is the most reports that wait for the edge, by default 256. Beyond it, the oldest are dropped and counted.
+	// Outbox is the most reports that wait for the edge, by default 256 and at most 4,096.
+	// Beyond it, the oldest are dropped and counted.
 	Outbox int
 	// Linger lets a quick program deliver its reports. If one is ready, Close waits up to Linger (by default
 	// 250 ms) for each answer of the edge, and four times that in all. After a timeout it skips the wait for
@@ -86,10 +87,13 @@ type Options struct {
 type Caps struct {
 	// Report bounds one report of any metric.
 	Report float64
-	// Daily bounds the sum over all metrics in any 24 hours. Values that do not fit wait.
+	// Daily bounds the sum over all metrics in any 24 hours. Values that do not fit wait, and the metric
+	// that has spent least goes first. An app that runs once a day should need at most half of this, since
+	// two of its runs can fall within 24 hours.
 	Daily float64
 	// Lifetime bounds what a metric's memoized answers ever reveal about a value that does not change.
 	// Each set of answers costs its ε∞ once, and an edit of the metric's values or ε draws a new set.
+	// Reports with fresh noise do not count, unless [Options.Longitudinal] names the metric.
 	Lifetime float64
 	// Delta bounds the δ of one report of a crowd metric, which is about the chance that ε does not hold.
 	Delta float64

@@ -23,7 +23,7 @@ import (
 	"github.com/hushgram/hushgram/internal/usage"
 )
 
-// testdata/scenarios/README.md describes these types. They are decoded as YAML, of which JSON is a
+// testdata/scenarios/README.md describes the actions. Scenarios are decoded as YAML, of which JSON is a
 // subset, so that a metric has the field names of hushgram.yaml.
 type scenario struct {
 	Name    string
@@ -32,21 +32,31 @@ type scenario struct {
 	Steps   []scenarioStep
 }
 
+// scenarioOptions are the app's [Options], with the SDK's defaults except where a comment gives another.
 type scenarioOptions struct {
-	Consent              *Consent
-	Bundled              *bool
-	AllowCI              *bool `yaml:"allow_ci"`
-	UsageMetrics         *bool `yaml:"usage_metrics"`
-	Pin                  map[string]any
-	Caps                 *struct{ Report, Daily, Lifetime, Delta number }
-	Observed             map[string]string
+	// Consent is on by default. If it is empty, the stored consent applies.
+	Consent *Consent
+	// Bundled says that the app ships with the first manifest, as it does by default.
+	Bundled *bool
+	AllowCI *bool `yaml:"allow_ci"`
+	// If a scenario starts with UsageMetrics, its manifest lists the ready-made metrics too.
+	UsageMetrics *bool `yaml:"usage_metrics"`
+	Pin          map[string]any
+	Caps         *struct{ Report, Daily, Lifetime, Delta number }
+	Observed     map[string]string
+	// These three list metrics. The runner makes the shufflers' keys.
 	Longitudinal, Crowds []string
 	PublicLabels         []string          `yaml:"public_labels"`
 	PublicDimensions     map[string]string `yaml:"public_dimensions"`
 	Outbox               *int
-	Linger               *time.Duration
+	// By default, close does not wait.
+	Linger *time.Duration
 }
 
+// scenarioStep is an action, which Do names. Note is a comment, Process names the device if there are several, and
+// Receipt names a report for a later expect. A call must succeed unless Error is "any" or a key of scenarioReasons.
+// Mentions is text that the error, or the status's problem, must contain. Versions are numbered from 0, in the
+// order of their first publication.
 type scenarioStep struct {
 	Do, Note, Process, Metric, Receipt, To, Error, Mentions string
 
@@ -59,23 +69,40 @@ type scenarioStep struct {
 	expectations   `yaml:",inline"`
 }
 
+// expectations are the fields of the action expect, which checks those that are given.
 type expectations struct {
-	Reports, Requests, Records *int
-	DistinctReports            *int `yaml:"distinct_reports"`
-	DistinctLengths            *int `yaml:"distinct_lengths"`
-	LastVersion                *int `yaml:"last_version"`
-	Days, Cells                []int
-	Outcome                    Outcome
-	Cause                      string
-	Consent                    *Consent
-	SpentToday                 *float64 `yaml:"spent_today"`
-	Spending                   map[string]Spending
-	ReportsOf                  map[string]int64 `yaml:"reports_of"`
-	Drops                      map[string]int64
-	Problems, Shown            []string
-	NotStored                  []string `yaml:"not_stored"`
+	// These count the reports that the edge has stored, those that differ, and their different lengths.
+	Reports         *int
+	DistinctReports *int `yaml:"distinct_reports"`
+	DistinctLengths *int `yaml:"distinct_lengths"`
+	// Requests counts the HTTP requests since it was last checked.
+	Requests *int
+	// LastVersion is the version of the last stored report.
+	LastVersion *int `yaml:"last_version"`
+	// Days has each stored report's window, in days from 2027-03-01, and Cells has the cell that it holds.
+	// These scenarios use grr at ε = 20, which picks a given wrong cell with probability 2e-9.
+	Days, Cells []int
+
+	// Outcome and Cause say what became of the report that the step's receipt names.
+	Outcome Outcome
+	Cause   string
+
+	// These are parts of the [Status]. ReportsOf and Drops check only the metrics and reasons that they give.
+	Consent    *Consent
+	SpentToday *float64 `yaml:"spent_today"`
+	Spending   map[string]Spending
+	ReportsOf  map[string]int64 `yaml:"reports_of"`
+	Drops      map[string]int64
+	Problems   []string
+	// Records is the number of the status's records, and Shown has the value that each shows.
+	Records *int
+	Shown   []string
+
+	// NotStored is text that nothing stored, apart from the manifest, may contain.
+	NotStored []string `yaml:"not_stored"`
 }
 
+// scenarioValue has one kind of value, or none if nothing happened. By lists pairs of a dimension and its value.
 type scenarioValue struct {
 	Text, Written *string
 	Bool          *bool
@@ -119,7 +146,8 @@ var (
 		"over_cap": ErrOverCap, "not_allowed": ErrNotAllowed, "no_manifest": ErrNoManifest, "clock": ErrClock,
 		"too_late": ErrTooLate, "outbox_full": ErrOutboxFull, "rejected": ErrRejected,
 	}
-	// edgeAnswers replace the edge's answer to every request. Those that are not the edge's own have a wrong date.
+	// edgeAnswers replace the edge's answer to every request. Those that are not the edge's own have a Date
+	// that is 20 days ahead. With stores_and_fails, the edge stores the reports first.
 	edgeAnswers = map[string]struct {
 		status int
 		body   string

@@ -4,7 +4,8 @@ import "math/rand/v2"
 
 // Flags reports on a set. It names a run of flags that starts at random,
 // whatever the set holds, and randomizes the run's bits as one answer. That is
-// more accurate than dividing ε among the bits.
+// more accurate than dividing ε among the bits. With k flags, a run of d and G = (e^ε−1)/(e^ε+2^d−1),
+// a report adds at most (k/(dG²) − 1)/4 to the variance of a flag's count.
 //
 // Counter 2i counts the reports that call flag i off, and 2i+1 on.
 type Flags struct {

@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 )
 
-// Hadamard sends one noisy sign from the value's row of a Hadamard matrix.
+// Hadamard sends one noisy sign from the value's row of a Hadamard matrix. A sketch of it is hcms.
+// For a value x among m, it picks l below m uniformly, and randomizes the parity b of the bits of
+// l AND x. The report is 2l + b, as a number below 2m.
 type Hadamard struct {
 	oneCounter
 	response

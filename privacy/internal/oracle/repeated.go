@@ -48,6 +48,9 @@ type questionOracle interface {
 
 func (r response) randomizedResponse() response { return r }
 
+// repeatedAnswer is l-grr, loloha and dbitflip. A device keeps one question for life, and memoizes a noisy
+// answer for each true one. Of N answers, it reports the memoized one with probability D + (1−D)/N, where
+// D = (e^ε−1)(e^ε∞+N−1)/((e^ε∞−1)(e^ε+N−1)). The report is question·N + answer.
 type repeatedAnswer struct {
 	permanent questionOracle
 	again     response
@@ -67,6 +70,9 @@ func (r repeatedAnswer) Randomize(rng *rand.Rand, memory Memory, value int, repo
 	putNumber(report, question*r.again.answers+r.again.draw(rng, memoized))
 }
 
+// repeatedBits is rappor and l-osue, which memoize the bitmap of sue and of oue at ε∞ for each value.
+// A report keeps each bit with probability (1+D)/2, and otherwise flips it. D is tanh(ε/4)/tanh(ε∞/4)
+// for rappor, and tanh(ε/2)/tanh(ε∞/2) for l-osue.
 type repeatedBits struct {
 	permanent Unary
 	keep      coin

@@ -3,7 +3,8 @@ package oracle
 import "math/rand/v2"
 
 // SampledBit is dBitFlip with d = 1: a report names one value and says, with
-// noise, whether the device holds it.
+// noise, whether the device holds it. The report is twice that value's index plus the bit.
+// The published dBitFlipPM has no second round. At ε = ε∞/2, it has the same variance as dbitflip.
 type SampledBit struct {
 	oneCounter
 	response

@@ -6,7 +6,9 @@ import (
 	"math/rand/v2"
 )
 
-// Unary sends one noisy bit per value.
+// Unary sends one noisy bit per value, as a bitmap. With E = e^ε, sue sets the device's own bit with
+// probability √E/(√E+1) and every other with 1/(√E+1). For oue, these are 1/2 and 1/(E+1).
+// A sketch of sue is cms.
 type Unary struct {
 	values            int
 	keepOne, keepZero coin

@@ -1,5 +1,12 @@
 // Command conformance is the collector for a scenario runner in another language. It signs manifests
-// and opens reports, with one line of JSON for each request and answer. producers/testdata/README.md has the protocol.
+// and opens reports, with one line of JSON for each request and answer. A request's field "do" is one of these:
+//
+//   - "start" takes "time" in Unix seconds, "metrics" and "usage_metrics". It gives "signer" and a new "manifest".
+//   - "publish", "renew" and "retire" take "time", and the step's "metrics" or "version". They give the same
+//     fields, with the next manifest.
+//   - "open" takes "report". It gives its "version", its window's "start" in Unix seconds, and the "cells" that it adds to.
+//
+// Bytes are hexadecimal. The answer to a request that fails has "error".
 package main
 
 import (

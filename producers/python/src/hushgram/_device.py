@@ -59,6 +59,7 @@ class Device:
 
         `dir` is a lasting folder for its state. `url` is the edge's, and `token` and `signer` are the contents of the
         two files in the project's `device` folder. `program` names another hushgram-device than the bundled one.
+        docs/pipe.md describes the other options.
         """
         self._forced_off = False
         self._sign_in_token = ""
