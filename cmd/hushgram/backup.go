@@ -1,11 +1,14 @@
 package main
 
 import (
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/internal/projectfile"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/internal/system"
 )
@@ -14,25 +17,44 @@ func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write results, open windows, keys and settings to one file",
-		Long: `Write the core's results and open windows, hushgram.yaml and the parties' folders
-to a new file. The system may be running or stopped. The file holds every secret
-of those folders, so only you can read it. It needs the collector folder.`,
+		Long: `Write the core's results and open windows, hushgram.yaml, its list files and the
+parties' folders to a new file. The system may be running or stopped. The file holds
+every secret of those folders, so only you can read it. It needs the collector folder.`,
 		Example: `  hushgram backup /backups/monday.tar.gz
   hushgram backup /backups/monday.tar.gz --core-url tls://core.example.com:4223`,
 	}
 	project := addProject(cmd, only("core-url", "tls-ca", "data-dir"))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		home, err := project.home()
+		home, file, err := project.open()
 		if err != nil {
 			return err
 		}
-		if err := home.WriteBackup(cmd.Context(), args[0], newLog(zerolog.WarnLevel)); err != nil {
+		if err := home.WriteBackup(cmd.Context(), args[0], newLog(zerolog.WarnLevel), project.filesToBackUp(file)...); err != nil {
 			return err
 		}
 		say("Wrote %s. It holds the project's keys, so keep it as secret as they are.", args[0])
 		return nil
 	}
 	return cmd
+}
+
+// filesToBackUp lists the files that the project needs in order to load, and names those that a back-up cannot hold.
+func (p *project) filesToBackUp(file *projectfile.Project) (files []system.File) {
+	if file == nil {
+		return nil
+	}
+	folder, _ := filepath.Abs(p.folder()) // A failure leaves every file outside, which is then said.
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat([]string{p.path()}, file.ListFiles)))) {
+		absolute, _ := filepath.Abs(name)
+		inside, _ := filepath.Rel(folder, absolute)
+		inside = filepath.ToSlash(inside)
+		if !system.CanBackUp(inside) {
+			say("%s is hidden or outside the project's folder, so the back-up lacks it. Keep a copy yourself.", name)
+		} else if inside != system.ProjectFile {
+			files = append(files, system.File(inside))
+		}
+	}
+	return files
 }
 
 func restoreCommand() *cobra.Command {

@@ -31,6 +31,8 @@ type Project struct {
 	Caps *policy.Caps
 	// Dir is the file's folder, where relative paths start.
 	Dir string
+	// ListFiles are the paths of the files of values and candidates.
+	ListFiles []string
 
 	source source
 }
@@ -160,6 +162,7 @@ func (p *Project) complete(field string, entry metricEntry) (config.Metric, erro
 		if !filepath.IsAbs(list.file) {
 			list.file = filepath.Join(p.Dir, list.file)
 		}
+		p.ListFiles = append(p.ListFiles, list.file)
 		values, err := table.ReadList(list.file)
 		if err != nil {
 			return m, p.source.errorf(at, "%w", err)

@@ -116,7 +116,7 @@ func readArchive(from io.Reader, onMessage func(subject string, data []byte) err
 			err = index.readHeader(name, content)
 		case name == manifestEntry:
 			index.signed = content
-		case isFile && isBackedUp(file) && projectBytes+len(content) <= maxProjectBytes:
+		case isFile && CanBackUp(file) && projectBytes+len(content) <= maxProjectBytes:
 			index.files[File(file)] = content
 			projectBytes += len(content)
 		case isMessage && slices.Contains(backedUpStreams, stream) && strings.HasPrefix(subject, strings.ToLower(stream)+"."):
@@ -161,8 +161,8 @@ func (h *backupHeader) readHeader(name string, content []byte) error {
 	return nil
 }
 
-// isBackedUp reports whether a path, with slashes, is one that a back-up may hold.
-func isBackedUp(name string) bool {
-	party, _, inFolder := strings.Cut(name, "/")
-	return name == ProjectFile || inFolder && slices.Contains(partyFolders, File(party)) && fs.ValidPath(name) && filepath.IsLocal(name) && !strings.Contains(name, `\`)
+// CanBackUp reports whether a back-up may hold a path with slashes. It must stay inside the
+// project's folder and name nothing hidden, so that a restore cannot write a shell's settings.
+func CanBackUp(name string) bool {
+	return fs.ValidPath(name) && filepath.IsLocal(name) && !strings.Contains(name, `\`) && !strings.Contains("/"+name, "/.")
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -20,9 +21,9 @@ import (
 	"github.com/hushgram/hushgram/internal/keystore"
 )
 
-// WriteBackup writes the core's streams, the project file and the parties' folders to a new file
-// of mode 0600. The system may be running.
-func (h Home) WriteBackup(ctx context.Context, file string, log zerolog.Logger) error {
+// WriteBackup writes the core's streams, the project file, the parties' folders and any other files
+// of the project's folder to a new file of mode 0600. The system may be running.
+func (h Home) WriteBackup(ctx context.Context, file string, log zerolog.Logger, others ...File) error {
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s exists, and a back-up is never overwritten; choose another name", file)
 	}
@@ -31,14 +32,14 @@ func (h Home) WriteBackup(ctx context.Context, file string, log zerolog.Logger) 
 		return err
 	}
 	return h.withCore(ctx, h.coreIsStopped(), log, func(core *bus.Conn) error {
-		return keystore.CreateSecret(file, func(to io.Writer) error { return h.writeArchive(ctx, to, core, signer) })
+		return keystore.CreateSecret(file, func(to io.Writer) error { return h.writeArchive(ctx, to, core, signer, others) })
 	})
 }
 
 // writeArchive copies in an order that stays consistent while workers run. Batches are deleted only
 // after their result is stored, so results are copied after batches. Batches that arrived meanwhile are
 // copied next, because a live result may count them. The manifest and the keys come last, so they cover all of it.
-func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, signer *keystore.Signer) error {
+func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, signer *keystore.Signer, others []File) error {
 	control := bus.NewControl(core, signer.Public())
 	current, err := control.Refresh(ctx)
 	if err != nil {
@@ -73,7 +74,7 @@ func (h Home) writeArchive(ctx context.Context, to io.Writer, core *bus.Conn, si
 	if err := archive.add(manifestEntry, current.Signed); err != nil {
 		return err
 	}
-	for _, file := range append([]File{ProjectFile}, partyFolders...) {
+	for _, file := range slices.Concat([]File{ProjectFile}, partyFolders, others) {
 		if err := archive.copyFiles(h, file); err != nil {
 			return err
 		}
@@ -130,8 +131,8 @@ func (w *archiveWriter) copyFiles(h Home, file File) error {
 		return err
 	}
 	w.projectBytes += info.Size()
-	if !info.Mode().IsRegular() || !isBackedUp(string(file)) || info.Size() > maxEntryBytes || w.projectBytes > maxProjectBytes {
-		return fmt.Errorf("%s is too large for a back-up, or is not a plain file; move it out of the parties' folders", h.Path(file))
+	if !info.Mode().IsRegular() || !CanBackUp(string(file)) || info.Size() > maxEntryBytes || w.projectBytes > maxProjectBytes {
+		return fmt.Errorf("%s is too large for a back-up, or is not a plain file; move it out of the project's folder", h.Path(file))
 	}
 	content, err := os.ReadFile(h.Path(file))
 	if err != nil {
