@@ -51,6 +51,18 @@ func TestMemoizingCostsLittleInOneWindow(t *testing.T) {
 	}
 }
 
+func TestMemoizedDefaultTakesPairsAndNoLargeSubset(t *testing.T) {
+	for _, c := range []struct {
+		epsilon float64
+		values  int
+		want    string
+	}{{4, 96, ss}, {3, 40, ss}, {1, 9, ss}, {2, 96, pgr}, {1, 6, lgrr}, {2, 14, lgrr}} {
+		if p := mustNew(t, Spec{Epsilon: c.epsilon, Values: c.values, Memoize: true}).params; p.Mechanism != c.want || p.Subset > 2 {
+			t.Errorf("auto picks %+v, want %s", p, c.want)
+		}
+	}
+}
+
 func TestMemoizedDefaultMatchesSubsetSelectionOnAdult(t *testing.T) {
 	truth := dataset(t, "adult_hours")
 	for _, epsilon := range []float64{1, 2, 4} {

@@ -49,7 +49,11 @@ const (
 	// sketchRange is the widest hash range. A wider one leaves room for under 256 rows,
 	// and then one collision with a common string makes another look present.
 	sketchRange = 89
-	// memoizedSubsetGain is how many times less variance a memoized subset must have than
+	// maxCommonSubset is the largest subset that is no rarer than an answer of pgr. Pairs are
+	// best where e^ε is near half of the k values, and both designs then have about k²/2 outputs.
+	maxCommonSubset = 2
+	smallDictionary = 32
+	// memoizedSubsetGain is how many times less variance a larger memoized subset must have than
 	// a design with fewer outputs. Such a subset is rare enough to link its device's reports.
 	memoizedSubsetGain = 1.2
 	// minDevicesPerHash is the fewest devices, on average, that may share a hash
@@ -164,13 +168,16 @@ func bestForDictionary(p Params, memoize bool) Params {
 	if geometry := withField(p); build(geometry).meanVariance()*gain < build(best).meanVariance() {
 		best = geometry
 	}
+	subset := withSubset(p, autoReportSize)
+	// A small dictionary gains little from pairs, and devices of the first release can report l-grr.
+	small := best.Mechanism == lgrr && p.Values <= smallDictionary
 	switch {
-	case memoize:
+	case memoize && (subset.Subset > maxCommonSubset || small):
 		gain = memoizedSubsetGain
 	case p.Values >= 1000:
 		gain = 1.1
 	}
-	if subset := withSubset(p, autoReportSize); build(subset).meanVariance()*gain < build(best).meanVariance() {
+	if build(subset).meanVariance()*gain < build(best).meanVariance() {
 		best = subset
 	}
 	return best

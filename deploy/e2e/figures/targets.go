@@ -25,10 +25,11 @@ const (
 	words10k = "words_10k.csv"
 )
 
+// The error of words10k at ε = 1 varies by a fifth between trials, so it needs many to tell it from its target.
 var targets = []target{
 	{adult, 1, 0, 1000, 25.5}, {adult, 2, 0, 1000, 7.3}, {adult, 4, 0, 1000, 1.05},
 	{words1k, 1, 0, 40, 2.8}, {words1k, 2, 0, 40, 1.03}, {words1k, 4, 0, 40, 0.21},
-	{words10k, 1, 0, 40, 0.28}, {words10k, 2, 0, 40, 0.127}, {words10k, 4, 0, 40, 0.034},
+	{words10k, 1, 0, 400, 0.28}, {words10k, 2, 0, 40, 0.127}, {words10k, 4, 0, 40, 0.034},
 	{adult, 0.5, 1, 200, 95}, {adult, 1, 2, 200, 30}, {adult, 2, 4, 200, 8},
 }
 
