@@ -54,7 +54,7 @@ func TestEveryEditChangesTheFingerprint(t *testing.T) {
 		"closed":      {func(m *Metric) { m.Closed = true }, false},
 		"dimensions":  {func(m *Metric) { m.Dimensions = []Dimension{{Name: "os", Values: []string{"linux"}}} }, false},
 		"description": {func(m *Metric) { m.Description = "x" }, true},
-		"default":     {func(m *Metric) { m.Default = "a" }, true},
+		"default":     {func(m *Metric) { m.Default = "a" }, false},
 		"window":      {func(m *Metric) { m.Window = time.Hour }, true},
 		"late":        {func(m *Metric) { m.Late = time.Hour }, true},
 		"shards":      {func(m *Metric) { m.Shards = 4 }, true},

@@ -154,9 +154,16 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// MemoKey is the CounterKey without public dimensions. Answers memoized under it survive every
-// other edit, and a device that changes its public group draws no new one.
-func (v *Version) MemoKey() Fingerprint { return v.WithoutPublic().CounterKey() }
+// MemoKey names a device's set of memoized answers. It leaves out public dimensions, so a device that
+// changes its public group draws no new answer. It covers the default, because otherwise an edit of
+// that would change the answers of idle devices alone, and so show which they are.
+func (v *Version) MemoKey() Fingerprint {
+	key := v.WithoutPublic().CounterKey()
+	if v.Default == "" {
+		return key
+	}
+	return fingerprint(memoLabel, append(key[:], v.Default...))
+}
 
 // CounterKey covers the name, the domain and the randomizer only, so the counters of versions that share it add up.
 func (v *Version) CounterKey() Fingerprint {

@@ -95,6 +95,37 @@ func TestAnInheritedReservationGivesWayToTheTrueCost(t *testing.T) {
 	})
 }
 
+func TestAnInheritedMemoServesOneDefault(t *testing.T) {
+	metric := longitudinal()
+	metric.Default = "sleeping"
+	w := newWorld(t, metric)
+	v := w.Manifest().Versions[0]
+	var memo []byte
+	w.run(func(d *Device) {
+		w.report(d, "activity", Text("walking"))
+		memo = w.memos(d)[v.MemoKey().String()]
+	})
+	must(t, store.Folder(w.options.Dir).Update(new(store.Cache), func(s *machine.State) error {
+		account := s.Ledger.Accounts["activity"]
+		account.Memos, account.Drawn, account.Inherited = map[string][]byte{v.CounterKey().String(): memo}, nil, 2
+		s.Ledger.Accounts["activity"] = account
+		return nil
+	}))
+	for i, edited := range []string{"sleeping", ""} {
+		metric.Default = edited
+		w.advance(day)
+		w.Edit(w.now(), metric)
+		w.run(func(d *Device) {
+			must(t, d.Refresh(t.Context()))
+			w.report(d, "activity", Text("walking"))
+			memos, spent := w.memos(d), w.status(d).Spending[0].Epsilon
+			if len(memos) != i+1 || spent != float64(i+1) || !bytes.Equal(memos[v.MemoKey().String()], memo) {
+				t.Errorf("with the default %q, spent %v on the answers %x; the inherited ones are %x", edited, spent, memos, memo)
+			}
+		})
+	}
+}
+
 func TestOrdinaryLongitudinalMetricsFitTheDefaultCaps(t *testing.T) {
 	for _, epsilonInf := range []float64{1, 2, 4} {
 		metric := dictionary(96)

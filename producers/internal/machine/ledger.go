@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -117,17 +118,26 @@ func (s *step) account(metric string) Account {
 	if account.Inherited == 0 {
 		return account
 	}
-	drawn := account.Drawn
+	account.Memos = maps.Clone(account.Memos)
 	for _, listed := range s.Manifest.Versions {
-		if listed.Name == metric && listed.Longitudinal() && account.Memos[listed.MemoKey().String()] != nil {
-			drawn = drawn.With(listed.Version)
+		if listed.Name == metric && listed.Longitudinal() {
+			account.adoptInherited(listed.Version)
 		}
 	}
-	account.Drawn = drawn
-	if len(drawn) == len(account.Memos) {
+	if len(account.Drawn) == len(account.Memos) {
 		account.Inherited = 0
 	}
 	return account
+}
+
+// adoptInherited gives a version the memo that format 1 stored for it, if no older version has taken it.
+// That format's key left out the default.
+func (a *Account) adoptInherited(v *config.Version) {
+	oldKey := v.CounterKey().String()
+	if memo := a.Memos[oldKey]; memo != nil && a.Drawn[oldKey] == 0 {
+		delete(a.Memos, oldKey)
+		a.Memos[v.MemoKey().String()], a.Drawn = memo, a.Drawn.With(v)
+	}
 }
 
 // chargeAndQueue charges the budget for a value and puts its reports in the outbox, or does neither.

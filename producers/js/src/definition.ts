@@ -42,8 +42,9 @@ export interface Version extends Definition {
   mechanism: Mechanism;
 }
 
-const DOMAIN = "name type values closed edges min max max_flags max_bytes";
-const FIELDS = `${DOMAIN} format dimensions default window_seconds late_seconds calendar privacy description candidates min_batch shards release`;
+/** The fields that decide which item a value has. An edit of any draws new memoized answers. */
+const DOMAIN = "name type values closed edges min max max_flags max_bytes default";
+const FIELDS = `${DOMAIN} format dimensions window_seconds late_seconds calendar privacy description candidates min_batch shards release`;
 
 const hasOnly = (object: object, fields: string[]) => Object.keys(object).every((field) => fields.includes(field));
 
