@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { openIn, skipWithout, startBrowser } from "./browsers.js";
-import { PACKAGE, ROOT, startProject } from "./project.js";
+import { eventually, PACKAGE, ROOT, startProject } from "./project.js";
 
 const numbered = (count) => Array.from({ length: count }, (_, i) => `value-${i}`);
 
@@ -27,6 +27,7 @@ const METRICS = [
   ...FLEET.map(({ metric }) => metric),
   ...BOOLEANS.map((name) => ({ name, type: "boolean" })),
   { name: "activity", values: ["walking", "running"] },
+  { name: "activity_in_page", values: ["walking", "running"] },
   { name: "large_alone", values: numbered(10_000) },
 ].map((metric) => ({ epsilon: 6, min_batch: 1, window: "366d", ...metric }));
 
@@ -45,7 +46,35 @@ after(() => Promise.all([project?.stop(), chromium?.stop()]));
 const reportsOf = async (metric) => (await project.result(metric)).reports;
 const all = (count, work) => Promise.all(Array.from({ length: count }, (_, i) => work(i)));
 
-test("the first example of the docs reports", async () => {
+test("the page in the docs reports", needsChromium, async (t) => {
+  const [, example] = readFileSync(join(ROOT, "docs/javascript.md"), "utf8").match(/```html\n(.*?)```/s);
+  const page = example
+    .replace('"http://127.0.0.1:8470"', `"${project.options.url}", allowCI: true`)
+    .replace('"activity"', '"activity_in_page"');
+  const inProject = (path) => readFileSync(join(project.dir, path));
+  const files = {
+    "/": ["text/html", page],
+    "/hushgram.min.js": ["text/javascript", inProject("node_modules/hushgram/dist/hushgram.min.js")],
+    "/device/device.token": ["text/plain", inProject("device/device.token")],
+    "/device/signer.pub": ["text/plain", inProject("device/signer.pub")],
+  };
+  const site = createServer((request, response) => {
+    const [type, body] = files[request.url] ?? ["text/plain", ""];
+    response.setHeader("Content-Type", type).end(body);
+  }).listen(0, "127.0.0.1");
+  t.after(() => site.close().closeAllConnections());
+  await once(site, "listening");
+
+  const tab = await chromium.newTab();
+  await tab.goto(`http://127.0.0.1:${site.address().port}/`);
+  await eventually(() => tab.evaluate('document.querySelector("button").onclick !== null'));
+  const isReport = (response) => response.request().method() === "POST" && response.status() === 204;
+  await Promise.all([tab.waitForResponse(isReport, { timeout: 120_000 }), tab.click("button")]);
+  await tab.close();
+  assert.equal(await reportsOf("activity_in_page"), 1);
+});
+
+test("the Node program in the docs reports", async () => {
   const [, example] = readFileSync(join(ROOT, "docs/javascript.md"), "utf8").match(/```js\n(.*?)```/s);
   assert.ok(example.trim().split("\n").length <= 10);
   project.write("first.js", example.replace("http://127.0.0.1:8470", project.options.url));
