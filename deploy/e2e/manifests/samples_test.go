@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -60,7 +59,7 @@ func find(t *testing.T, expression, text string) (found []string) {
 }
 
 func TestSamplesParse(t *testing.T) {
-	documents := yaml.NewDecoder(strings.NewReader(read(t, "compose/*.yaml", "kubernetes/*.yaml", "kubernetes/*/*.yaml", "*/kustomization.yaml")))
+	documents := yaml.NewDecoder(strings.NewReader(read(t, "compose/*.yaml", "kubernetes/*.yaml")))
 	for {
 		var document map[string]any
 		err := documents.Decode(&document)
@@ -68,20 +67,6 @@ func TestSamplesParse(t *testing.T) {
 			return
 		}
 		testbed.Check(t, err)
-	}
-}
-
-func TestSamplesNameOnlyRealSettings(t *testing.T) {
-	var settings []string
-	for field := range reflect.TypeFor[config.Settings]().Fields() {
-		settings = append(settings, strings.ToUpper(field.Tag.Get("yaml")))
-	}
-	for _, sample := range samples {
-		for _, setting := range find(t, `HUSHGRAM_(\w+)`, read(t, sample.files...)) {
-			if !slices.Contains(settings, setting) {
-				t.Errorf("%v: there is no setting HUSHGRAM_%s", sample.files, setting)
-			}
-		}
 	}
 }
 

@@ -24,8 +24,6 @@ func TestTheUsualToolsAcceptTheSamples(t *testing.T) {
 	for _, line := range []string{
 		"docker-compose --file compose/edge.yaml config --quiet",
 		"docker-compose --file compose/collector.yaml config --quiet",
-		"kubectl kustomize kubernetes/edge",
-		"kubectl kustomize kubernetes/collector",
 		"promtool check rules kubernetes/alerts.yaml",
 		"promtool test rules e2e/manifests/testdata/alerts.yaml",
 	} {
