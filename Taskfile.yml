@@ -5,6 +5,9 @@ vars:
   MODULES: [., deploy/e2e]
   LINTER: github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
   PYTHON: "{{.ROOT_DIR}}/.tools/python/bin/python"
+  # The task `tools` puts Node here if the machine's own is missing or too old.
+  NODE_DIR: "{{.ROOT_DIR}}/.tools/node"
+  USE_NODE: export PATH="{{.NODE_DIR}}/bin:$PATH"
 
 tasks:
   default:
@@ -13,37 +16,26 @@ tasks:
 
   test:
     desc: Run all tests with the race detector, on servers that they start themselves
-    deps: [tools, python-tools, js-tools]
+    deps: [python-tools, js-tools]
     cmds:
       - go test -race -timeout 15m ./...
       - go test ./internal/system -run TestOneAddressCannotCrowdOutAnother
-      - go -C deploy/e2e test -race -timeout 15m ./...
+      - "{{.USE_NODE}} && go -C deploy/e2e test -race -timeout 15m ./..."
       - cd producers/python && "{{.PYTHON}}" -m pytest -q
-      - cd producers/js && npm run --silent build && npm test
+      - cd producers/js && {{.USE_NODE}} && npm run --silent build && npm test
 
   tools:
-    desc: Install redis-server, Python, and C and C++ compilers, if they are missing
-    status:
-      - command -v redis-server && command -v cc && command -v c++ && python3 -c "import ensurepip"
-    cmds:
-      - |
-        if [ "$(id -u)" -ne 0 ]; then sudo=sudo; fi
-        if command -v apt-get; then
-          $sudo apt-get update -qq && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends redis-server gcc g++ libc6-dev python3-venv
-        elif command -v dnf; then
-          $sudo dnf install -y redis gcc gcc-c++ python3
-        elif command -v brew; then
-          brew install redis python
-        else
-          echo "Install Redis 7 or later, Python 3.9 or later, and C and C++ compilers, then run this again." >&2; exit 1
-        fi
+    desc: Install Redis, Python, Node, and C and C++ compilers, if they are missing
+    run: once
+    cmds: ['sh deploy/e2e/setup/install.sh "{{.NODE_DIR}}"']
 
   python-tools:
     internal: true
     run: once
+    deps: [tools]
     status: [cmp -s producers/python/requirements-dev.txt .tools/python/installed.txt]
     cmds:
-      - python3 -m venv .tools/python
+      - python3 -m venv --clear .tools/python
       - '"{{.PYTHON}}" -m pip install --quiet --disable-pip-version-check -r producers/python/requirements-dev.txt'
       - cp producers/python/requirements-dev.txt .tools/python/installed.txt
 
@@ -51,15 +43,15 @@ tasks:
     internal: true
     run: once
     dir: producers/js
-    preconditions: [{sh: command -v npm, msg: "Install Node 20.12 or later, with npm, then run this again."}]
+    deps: [tools]
     status: [cmp -s package-lock.json node_modules/installed.json]
     cmds:
-      - npm ci --ignore-scripts --no-audit --no-fund
+      - "{{.USE_NODE}} && npm ci --ignore-scripts --no-audit --no-fund"
       - cp package-lock.json node_modules/installed.json
 
   lint:
     desc: Run each language's linter and type checker
-    deps: [tools, python-tools, js-tools]
+    deps: [python-tools, js-tools]
     cmds:
       - for: {var: MODULES}
         cmd: cd {{.ITEM}} && go mod tidy -diff && go vet ./... && go run {{.LINTER}} run ./...
@@ -67,8 +59,8 @@ tasks:
       # Only hushgram-query needs cgo.
       - test -z "$(go list -deps -f '{{`{{if not .Standard}}{{range .CgoFiles}}{{.}}{{end}}{{end}}`}}' ./cmd/hushgram ./cmd/hushgram-device)"
       - cd producers/python && "{{.PYTHON}}" -m ruff check && "{{.PYTHON}}" -m ruff format --check && "{{.PYTHON}}" -m mypy
-      - cd producers/js && npm run --silent lint
-      - cd internal/aggregator/dashboard && PATH="{{.ROOT_DIR}}/producers/js/node_modules/.bin:$PATH" sh -c 'biome check --error-on-warnings && tsc'
+      - cd producers/js && {{.USE_NODE}} && npm run --silent lint
+      - cd internal/aggregator/dashboard && {{.USE_NODE}} && PATH="{{.ROOT_DIR}}/producers/js/node_modules/.bin:$PATH" sh -c 'biome check --error-on-warnings && tsc'
 
   bench:
     desc: Measure the cost of a report beside its peers (`-- latency`, `-- scale`, `-- soak`, `-- --format json`)
@@ -100,7 +92,7 @@ tasks:
 
   release:
     desc: Build the release archives and the clients' packages into dist/ (VERSION=v1.2.3)
-    deps: [tools, python-tools, js-tools]
+    deps: [python-tools, js-tools]
     vars:
       DESCRIBED: {sh: "git describe --tags --always --dirty 2>/dev/null || echo unknown"}
       VERSION: "{{.VERSION | default .DESCRIBED}}"
@@ -116,10 +108,10 @@ tasks:
         vars: {PROGRAM: hushgram-query, OS: "{{OS}}", ARCH: "{{ARCH}}", CGO: "1", VERSION: "{{.VERSION}}", BUILD: "{{.BUILD}}"}
       - for: {matrix: {OS: [linux, darwin, windows], ARCH: [amd64, arm64]}}
         cmd: cd producers/python && GOOS={{.ITEM.OS}} GOARCH={{.ITEM.ARCH}} HUSHGRAM_VERSION={{.NUMBER}} "{{.PYTHON}}" -m hatchling build -t wheel -d ../../dist
-      - cd producers/js && rm -rf dist && npm run --silent build
+      - cd producers/js && {{.USE_NODE}} && rm -rf dist && npm run --silent build
       # The version is set in a copy, so that the checkout stays unchanged.
       - mkdir dist/npm && cp -R LICENSE producers/js/package.json producers/js/dist dist/npm/ && cp docs/javascript.md dist/npm/README.md
-      - cd dist/npm && npm pkg set version={{.NUMBER}} && npm pkg delete scripts devDependencies && npm pack --silent --pack-destination ..
+      - cd dist/npm && {{.USE_NODE}} && npm pkg set version={{.NUMBER}} && npm pkg delete scripts devDependencies && npm pack --silent --pack-destination ..
       - rm -r dist/npm
       - cd dist && { sha256sum hushgram* || shasum -a 256 hushgram*; } > SHA256SUMS
 
