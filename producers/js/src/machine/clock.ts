@@ -1,4 +1,4 @@
-// The rules for a wrong clock, which docs/sdk.md describes.
+// The rules for a wrong clock, which producers/testdata/scenarios/README.md summarizes.
 
 import { DAY } from "../definition.js";
 import { fitsBudget, forgetOldCharges } from "./ledger.js";
