@@ -2,6 +2,7 @@ package fair
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -116,6 +117,43 @@ func TestPoolEvictsTheIdlestClaimOfAHeaviestSender(t *testing.T) {
 			t.Fatalf("%d are held, and the pool counts %d", all, pool.total)
 		}
 	}
+}
+
+func TestASenderIsNotChargedForOneThatSharesACounter(t *testing.T) {
+	const heavy = Sender(0x0123456789abcdef)
+	now, usage := time.Now(), NewUsage(time.Hour)
+	usage.AddWithin(heavy, 100, 0, now)
+	for row := range usageRows {
+		if !usage.AddWithin(heavy^1<<(row*usageBits), 1, 0, now) {
+			t.Errorf("a sender that differs only in row %d was refused", row)
+		}
+	}
+	if usage.AddWithin(heavy, 1, 99, now) {
+		t.Error("the heavy sender was allowed")
+	}
+}
+
+func TestQueueRunsALightSendersJobsAheadOfAFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue, blocked, order := NewQueue(300), make(chan struct{}), ""
+		queue.Add(1, 1, func() { <-blocked })
+		synctest.Wait()
+		for queue.Add(1, 1, func() { order += "f" }) {
+		}
+		for _, name := range "abc" {
+			queue.Add(2, 1, func() { order += string(name) })
+		}
+		close(blocked)
+		synctest.Wait()
+		if want := "fafbfc" + strings.Repeat("f", 197); order != want || queue.bytes != 0 || len(queue.bySender) != 0 {
+			t.Errorf("the jobs ran as %s, and left %d bytes", order, queue.bytes)
+		}
+		queue.Add(1, 1, func() { order = "again" })
+		synctest.Wait()
+		if order != "again" {
+			t.Error("a queue that had emptied did not start again")
+		}
+	})
 }
 
 func BenchmarkRequest(b *testing.B) {

@@ -6,12 +6,15 @@ import (
 	"time"
 )
 
-// Usage counts what each sender has used lately. Its size is fixed and it lists no senders, at the
-// price that two of them share a counter once in 32,768 times. It is not safe for concurrent use.
+// Each row of counters is indexed by different bits of a sender.
+const usageRows, usageBits = 3, 14
+
+// Usage counts what each sender has used lately, in a count-min sketch. Its size is fixed and it lists no senders. A sender
+// is charged for others only if it shares a counter with them in every row. It is not safe for concurrent use.
 type Usage struct {
 	halfLife time.Duration
 	decayed  time.Time
-	counters [1 << 15]float32
+	counters [usageRows << usageBits]float32
 }
 
 // NewUsage returns counters that halve in the given time.
@@ -30,11 +33,18 @@ func (u *Usage) AddWithin(sender Sender, amount int, allowed float64, now time.T
 		}
 		u.decayed = now
 	}
-	used := &u.counters[sender%Sender(len(u.counters))]
-	if float64(*used) > allowed {
+	var places [usageRows]int
+	used := float32(math.MaxFloat32)
+	for row := range places {
+		places[row] = row<<usageBits + int(sender>>(row*usageBits)%(1<<usageBits))
+		used = min(used, u.counters[places[row]])
+	}
+	if float64(used) > allowed {
 		return false
 	}
-	*used += float32(amount)
+	for _, place := range places {
+		u.counters[place] = max(u.counters[place], used+float32(amount))
+	}
 	return true
 }
 

@@ -2,7 +2,7 @@
 // however much one address sends. Near it, the heaviest senders are refused first.
 //
 // A [Sender] stands for an address. [Rate] shares what renews itself, [Pool] what is held and given
-// back, and [Guard] applies pools to an HTTP listener.
+// back, and [Queue] the time of one goroutine. [Guard] applies pools to an HTTP listener.
 package fair
 
 import (

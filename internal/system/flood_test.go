@@ -142,6 +142,24 @@ func TestDevicesThatReadNothingAreDisconnected(t *testing.T) {
 	}
 }
 
+func TestADeviceCannotMultiplyItsAnswers(t *testing.T) {
+	p := startPipeline(t, activity, deploy.SandboxOptions{})
+	reports, _ := p.seal(1)
+	device := p.device(rand.Text())
+	inbox, copies := device.NewInbox(), make(chan *nats.Msg, 200)
+	for range 100 {
+		testbed.Must(device.ChanSubscribe(inbox, copies))
+	}
+	for subject, data := range map[string][]byte{report.ManifestSubject: nil, p.subject(): reports[0]} {
+		testbed.Check(t, device.PublishRequest(subject, inbox, data))
+		// The requests of one sender on one subject are answered in order.
+		testbed.Must(device.RequestWithContext(p.ctx, subject, data))
+	}
+	if len(copies) > 0 {
+		t.Errorf("the device got %d copies", len(copies))
+	}
+}
+
 // proxied connects as a TCP proxy does for a client at 192.0.2.N.
 type proxied byte
 
@@ -180,10 +198,16 @@ func TestTheEndOfTheStreamIsKeptForLightSenders(t *testing.T) {
 	p := startEveryWay(t, metric, config.Settings{BehindProxy: true})
 	reports, _ := p.seal(14)
 	repeated, honest := reports[0], reports[10:]
-	testbed.Check(t, p.edge().SetUpEdge(p.ctx, bus.Sizing{MaxBytes: streamBytes}))
-	p.send(append(slices.Repeat([][]byte{repeated}, streamBytes*73/100/len(repeated)), reports[:10]...))
+	edge := p.edge()
+	testbed.Check(t, edge.SetUpEdge(p.ctx, bus.Sizing{MaxBytes: streamBytes}))
+	p.send(reports[:10])
+	// Through the intake, the room that these take would depend on how they fall into groups.
+	copies := streamBytes / 100 / len(repeated)
+	for range 76 {
+		testbed.Must(edge.StoreBundles(p.ctx, []*nats.Msg{bus.NewBundle(testbed.Must(report.ParseRoute(repeated)), copies, bytes.Repeat(repeated, copies))}))
+	}
 	testbed.Eventually(t, "a heavy sender is refused", func() bool {
-		return p.offer(p.subject(), slices.Repeat([][]byte{repeated}, 30)...)[29].Reason == "full"
+		return p.offer(p.subject(), slices.Repeat([][]byte{repeated}, 5)...)[4].Reason == "full"
 	})
 
 	// A flooder also uses up the share of those who ask for no answer.
@@ -211,6 +235,14 @@ func TestTheEndOfTheStreamIsKeptForLightSenders(t *testing.T) {
 	} {
 		publish(byte(10+i), repeated, streamBytes/3/len(repeated))
 		publish(byte(20+i), honest[i], 1)
+		// MQTT gives no answer to wait for.
+		testbed.Eventually(t, "the light sender's report is stored", func() (stored bool) {
+			testbed.Check(t, edge.Stream(bus.ReportsStream).Scan(p.ctx, bus.Range{Filter: bus.BundleSubjects, Through: bus.AnyRevision}, func(bundle bus.Message) bool {
+				stored = bytes.Contains(bundle.Data, honest[i])
+				return !stored
+			}))
+			return stored
+		})
 	}
 	if final := p.finish(); final.Reports != int64(len(reports)) {
 		t.Errorf("the window has %d reports, and %d were sent", final.Reports, len(reports))
@@ -224,9 +256,10 @@ func TestNoReplySubjectReachesTheLog(t *testing.T) {
 		testbed.Check(t, device.PublishRequest(p.subject(), reply, nil))
 	}
 	testbed.Check(t, device.Flush())
-	// The intake answers in order.
-	p.expect(report.Malformed, p.subject(), nil)
-	p.expect(report.Malformed, p.subject(), nil)
+	// The intake alternates between senders, so these outlast the six above.
+	for range 8 {
+		p.expect(report.Malformed, p.subject(), nil)
+	}
 	if logged := p.logs.String(); strings.Contains(logged, "alice") || strings.Contains(logged, "Violation") {
 		t.Error("a device wrote to the log")
 	}

@@ -42,7 +42,7 @@ func (s *System) startIntake() error {
 	byNATS := ingress.NewNATS(in)
 	s.announceInbox = func(prefix string, sender fair.Sender) { byNATS.AnnounceInbox(devices.NATS, prefix, sender) }
 	if s.evictor != nil {
-		byNATS.Congested = s.evictor.Congested
+		byNATS.Server = s.evictor
 	}
 	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS)); err != nil {
 		return err

@@ -86,7 +86,7 @@ func (s *System) startEdge() error {
 	if err != nil {
 		return err
 	}
-	s.evictor = gate.NewEvictor(s.edge.current.Load, options.MaxConn)
+	s.evictor = gate.NewEvictor(s.edge.current.Load, options.MaxConn, settings.BehindProxy)
 	s.workers.Go(func() error {
 		s.evictor.Run(s.ctx)
 		return nil

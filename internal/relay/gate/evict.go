@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"math"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"time"
@@ -20,24 +21,47 @@ const (
 	// The connections are listed this often, and also whenever intakes have had so many bytes for devices.
 	listingInterval = 500 * time.Millisecond
 	bytesPerListing = 16 << 20
+	// A client needs one subscription to its inbox.
+	maxAnswerCopies = 4
+
+	// NATS buffers up to 257 KiB of an unfinished message for each connection, and does not say which have one. So once
+	// the process has grown by maxGrowth while a sender had more than usualConnections, it keeps only that many.
+	usualConnections = 256
+	maxGrowth        = 128 << 20
+	// Within this time Go collects garbage at least once. Until then, evicted connections may still count as live.
+	collectionInterval = 3 * time.Minute
 )
 
 // Evictor keeps devices from filling an embedded server. NATS limits each connection alone, and takes
 // connections in order of arrival. An evictor disconnects the heaviest senders when the server nears
-// its limit of connections, or holds too much that devices have not read.
+// its limit of connections, holds too much that devices have not read, or grows under one sender's connections.
 type Evictor struct {
 	current    func() *server.Server
 	maxDevices int
+	// behindProxy says that all WebSocket and MQTT clients may have the proxy's address.
+	behindProxy bool
+	liveBytes   func() int
 
 	mu   sync.Mutex
 	sent int
+	// baseline is the process's memory when no sender had more than the usual connections.
+	baseline int
+	// grownAt is when connections were last evicted for the memory that they took.
+	grownAt time.Time
 	// congestedUntil is when NATS will have freed what evicted devices left unread.
 	congestedUntil time.Time
 }
 
 // NewEvictor takes a function that returns the running server, and that server's limit of connections.
-func NewEvictor(current func() *server.Server, maxConnections int) *Evictor {
-	return &Evictor{current: current, maxDevices: maxConnections - maxConnections/8}
+func NewEvictor(current func() *server.Server, maxConnections int, behindProxy bool) *Evictor {
+	return &Evictor{current: current, maxDevices: maxConnections - maxConnections/8, behindProxy: behindProxy, liveBytes: liveBytes, baseline: liveBytes()}
+}
+
+// liveBytes is the heap that the last garbage collection kept, and the stacks.
+func liveBytes() int {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return int(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
 
 // Run works until the context ends.
@@ -61,6 +85,12 @@ func (e *Evictor) Congested(sent int) bool {
 	return time.Now().Before(e.congestedUntil)
 }
 
+// Multiplies reports whether a device has subscribed to a reply subject so often that an answer would take many times its size.
+func (e *Evictor) Multiplies(reply string) bool {
+	devices, err := e.current().LookupAccount(devicesAccount)
+	return err == nil && devices.Interest(reply) > maxAnswerCopies
+}
+
 func (e *Evictor) evict() {
 	e.sent = 0
 	edge := e.current()
@@ -68,13 +98,13 @@ func (e *Evictor) evict() {
 	if err != nil {
 		return
 	}
-	var evicted []uint64
+	// Workers are never evicted. A client has no account until it has signed in.
+	devices := slices.DeleteFunc(slices.Clone(listing.Conns), func(client *server.ConnInfo) bool {
+		return client.IP == "" || client.Account != "" && client.AuthorizedUser != report.DeviceUser
+	})
+	evicted := e.surplusIfGrown(devices)
 	connections, unread := fair.NewPool(e.maxDevices), fair.NewPool(maxUnreadBytes)
-	for _, client := range slices.Backward(listing.Conns) {
-		// Workers are never evicted. A client has no account until it has signed in.
-		if client.IP == "" || client.Account != "" && client.AuthorizedUser != report.DeviceUser {
-			continue
-		}
+	for _, client := range slices.Backward(devices) {
 		sender, evict := fair.SenderAt(client.IP), func() { evicted = append(evicted, client.Cid) }
 		if len(listing.Conns) > e.maxDevices {
 			connections.Claim(sender, 1, evict)
@@ -90,4 +120,29 @@ func (e *Evictor) evict() {
 	for _, id := range evicted {
 		_ = edge.DisconnectClientByID(id) // It may have gone already.
 	}
+}
+
+// surplusIfGrown returns the connections beyond each sender's usual number, if the process has grown too much.
+// The devices must be sorted with the most recently active first.
+func (e *Evictor) surplusIfGrown(devices []*server.ConnInfo) (surplus []uint64) {
+	counts := map[fair.Sender]int{}
+	for _, client := range devices {
+		if e.behindProxy && client.Type != "nats" {
+			continue
+		}
+		sender := fair.SenderAt(client.IP)
+		counts[sender]++
+		if counts[sender] > usualConnections {
+			surplus = append(surplus, client.Cid)
+		}
+	}
+	live := e.liveBytes()
+	if live < e.baseline || len(surplus) == 0 && time.Since(e.grownAt) > collectionInterval {
+		e.baseline = live
+	}
+	if len(surplus) == 0 || live-e.baseline <= maxGrowth {
+		return nil
+	}
+	e.grownAt = time.Now()
+	return surplus
 }

@@ -13,24 +13,51 @@ import (
 	"github.com/hushgram/hushgram/internal/testbed"
 )
 
-func TestNearTheLimitTheHeaviestSenderLosesItsConnections(t *testing.T) {
+var heavy = &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+
+// startEdge returns a server, and a function that connects to it as a device or a relay.
+func startEdge(t *testing.T) (*server.Server, func(user string, from *net.Dialer) *nats.Conn) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has more than one loopback address by default")
 	}
-	account := server.NewAccount("A")
+	account := server.NewAccount(devicesAccount)
 	edge := testbed.Must(server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, AuthTimeout: 60, Accounts: []*server.Account{account},
 		Users: []*server.User{{Username: report.DeviceUser, Password: "a", Account: account}, {Username: "relay", Password: "a", Account: account}},
 	}))
 	edge.Start()
-	defer edge.Shutdown()
+	t.Cleanup(edge.Shutdown)
 	testbed.Eventually(t, "the server listens", func() bool { return edge.ReadyForConnections(time.Second) })
-	heavy := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
-	connect := func(user string, from *net.Dialer) *nats.Conn {
+	return edge, func(user string, from *net.Dialer) *nats.Conn {
 		conn := testbed.Must(nats.Connect(edge.ClientURL(), nats.UserInfo(user, "a"), nats.SetCustomDialer(from), nats.NoReconnect(), nats.Timeout(time.Minute)))
 		t.Cleanup(conn.Close)
 		return conn
 	}
+}
+
+func TestASenderUnderWhichTheProcessGrowsKeepsOnlyTheUsualConnections(t *testing.T) {
+	edge, connect := startEdge(t)
+	evictor, live := NewEvictor(func() *server.Server { return edge }, 10_000, false), 1<<30
+	evictor.liveBytes = func() int { return live }
+	evictor.evict() // What the process needs for other work is not held against anyone.
+	light := connect(report.DeviceUser, new(net.Dialer))
+	var many []*nats.Conn
+	for range usualConnections + 10 {
+		many = append(many, connect(report.DeviceUser, heavy))
+	}
+	live += maxGrowth
+	evictor.evict()
+	for _, conn := range many {
+		testbed.Check(t, conn.Flush())
+	}
+	live++
+	evictor.evict()
+	testbed.Eventually(t, "the surplus is gone", func() bool { return edge.NumClients() == usualConnections+1 })
+	testbed.Check(t, light.Flush())
+}
+
+func TestNearTheLimitTheHeaviestSenderLosesItsConnections(t *testing.T) {
+	edge, connect := startEdge(t)
 	kept := []*nats.Conn{connect(report.DeviceUser, new(net.Dialer)), connect("relay", heavy)}
 	for range 10 {
 		connect(report.DeviceUser, heavy)
@@ -38,7 +65,7 @@ func TestNearTheLimitTheHeaviestSenderLosesItsConnections(t *testing.T) {
 		defer silent.Close()
 	}
 	testbed.Eventually(t, "all are connected", func() bool { return edge.NumClients() == 22 })
-	NewEvictor(func() *server.Server { return edge }, 5).evict()
+	NewEvictor(func() *server.Server { return edge }, 5, false).evict()
 	testbed.Eventually(t, "five devices and the relay are left", func() bool { return edge.NumClients() == 6 })
 	for _, conn := range kept {
 		testbed.Check(t, conn.Flush())

@@ -18,6 +18,7 @@ import (
 const User = "gate"
 
 const (
+	devicesAccount = "DEVICES"
 	calloutSubject = "$SYS.REQ.USER.AUTH"
 	// A name is what keeps an inbox private, so one that could be guessed gets none.
 	shortestName = 16
@@ -100,7 +101,7 @@ func (g *Gate) answer(callout string, waiting int, announce func(string, fair.Se
 
 func permit(request *jwt.AuthorizationRequestClaims) *jwt.UserClaims {
 	device := jwt.NewUserClaims(request.UserNkey)
-	device.Name, device.Audience = report.DeviceUser, "DEVICES"
+	device.Name, device.Audience = report.DeviceUser, devicesAccount
 	device.Pub.Allow.Add(report.Subjects, report.ManifestSubject)
 	switch name := request.ConnectOptions.Name; {
 	case request.ClientInformation.Type == "mqtt":

@@ -29,20 +29,30 @@ const (
 	manifestBytesPerSecond, congestedBytesPerSecond = 128 << 20, 4 << 20
 	leastManifestCost                               = 4 << 10
 
-	// The NATS client drops anybody's messages once 64 MiB or 500,000 wait for one subscription. From
-	// these marks on, heavy senders get no answer, which is far quicker than a refusal.
-	backlogMessages, backlogBytes = 64 << 10, 16 << 20
-	backlogReportsPerSecond       = 10_000
+	// The NATS client drops anybody's messages once 64 MiB or 500,000 wait for one subscription. So they
+	// wait in a fair queue instead, in which the heaviest senders lose theirs without an answer.
+	maxBacklogBytes = 48 << 20
+	// messageOverhead is about what a waiting message costs beyond its bytes.
+	messageOverhead = 256
 )
+
+// Server is what an embedded NATS server can tell about the answers that wait for devices.
+type Server interface {
+	// Congested is told the size of each piece of the manifest that is due. While it reports true, far fewer are sent.
+	Congested(sent int) bool
+	// Multiplies reports whether a device would get many copies of an answer.
+	Multiplies(reply string) bool
+}
 
 // NATS is the way in for NATS, WebSocket and MQTT clients, which all publish to the edge's server.
 type NATS struct {
-	// Congested, if set, is told the size of each piece of the manifest that is due. While it reports true, far fewer are sent.
-	Congested func(sent int) bool
+	// Server is nil unless the edge's server is embedded.
+	Server Server
 
-	intake                                    *intake.Intake
-	inboxes                                   inboxes
-	manifests, congestedManifests, backlogged *fair.Rate
+	intake                        *intake.Intake
+	inboxes                       inboxes
+	backlog                       *fair.Queue
+	manifests, congestedManifests *fair.Rate
 	// ack is the same for every report until the time in it changes.
 	ack atomic.Pointer[encodedAck]
 }
@@ -55,7 +65,7 @@ type encodedAck struct {
 // NewNATS prepares the way in, without using the network.
 func NewNATS(in *intake.Intake) *NATS {
 	return &NATS{
-		intake: in, backlogged: fair.NewRate(backlogReportsPerSecond),
+		intake: in, backlog: fair.NewQueue(maxBacklogBytes),
 		manifests: fair.NewRate(manifestBytesPerSecond), congestedManifests: fair.NewRate(congestedBytesPerSecond),
 	}
 }
@@ -87,9 +97,7 @@ func (n *NATS) serve(ctx context.Context, conn *nats.Conn, originOf func(*nats.M
 	subscribe := func(subject string, handle func(*nats.Msg, origin)) error {
 		subscription, err := conn.QueueSubscribe(subject, queueGroup, func(message *nats.Msg) {
 			from := originOf(message)
-			if !isBacklogged(message.Sub) || n.backlogged.Allow(from.sender, 1+len(message.Data)>>10) {
-				handle(message, from)
-			}
+			n.backlog.Add(from.sender, message.Size()+messageOverhead, func() { handle(message, from) })
 		})
 		if err != nil {
 			return err
@@ -104,9 +112,9 @@ func (n *NATS) serve(ctx context.Context, conn *nats.Conn, originOf func(*nats.M
 	)
 }
 
-func isBacklogged(subscription *nats.Subscription) bool {
-	messages, size, _ := subscription.Pending() // A closed subscription has no backlog.
-	return messages > backlogMessages || size > backlogBytes
+// mayAnswer keeps a device from filling the server by subscribing to its inbox many times over.
+func (n *NATS) mayAnswer(to origin) bool {
+	return to.reply != "" && (n.Server == nil || !n.Server.Multiplies(to.reply))
 }
 
 func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg, from origin) {
@@ -116,14 +124,14 @@ func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg, from origin) {
 		sealed = bytes.Clone(sealed)
 	}
 	n.intake.Submit(intake.Submission{Reports: [][]byte{sealed}, Subject: message.Subject, Sender: from.sender}, func(outcome intake.Outcome) {
-		if from.reply != "" {
+		if n.mayAnswer(from) {
 			_ = conn.Publish(from.reply, n.encode(outcome)) // A device that gets no answer sends again.
 		}
 	})
 }
 
 func (n *NATS) giveManifest(ctx context.Context, request *nats.Msg, from origin) {
-	if from.reply == "" {
+	if !n.mayAnswer(from) {
 		return
 	}
 	signed := n.intake.Manifest(ctx)
@@ -149,7 +157,7 @@ func (n *NATS) maySend(sender fair.Sender, size int) bool {
 	if !n.manifests.Allow(sender, cost) {
 		return false
 	}
-	return n.Congested == nil || !n.Congested(size) || n.congestedManifests.Allow(sender, cost)
+	return n.Server == nil || !n.Server.Congested(size) || n.congestedManifests.Allow(sender, cost)
 }
 
 // replyUnder returns a message's reply subject if it is well formed and has a prefix. NATS does not check it

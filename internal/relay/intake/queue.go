@@ -11,8 +11,6 @@ const (
 	maxUnlistedBytes = 8 << 20
 	// reportOverhead is about what a waiting report costs beyond its bytes.
 	reportOverhead = 256
-	// A sender must leave half as much room in a queue as it holds.
-	heldPerSpareByte = 2
 )
 
 // queue holds submissions up to a size, until one goroutine takes them all. As it fills, it refuses the heaviest senders first.
@@ -49,7 +47,7 @@ func (q *queue) add(p pending) *Refusal {
 	switch {
 	case q.closed:
 		return NotReady
-	case q.bySender[p.Sender] > heldPerSpareByte*(q.limit-q.bytes-size):
+	case !fair.HasRoom(q.bySender[p.Sender], q.limit-q.bytes-size):
 		return Busy
 	case len(q.waiting) == 0:
 		select {
