@@ -3,7 +3,6 @@ package system_test
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -169,26 +168,6 @@ func (host proxied) Dial(network, address string) (net.Conn, error) {
 		_, err = fmt.Fprintf(conn, "PROXY TCP4 192.0.2.%d 127.0.0.1 1 1\r\n", host)
 	}
 	return conn, err
-}
-
-func mqttPacket(kind byte, parts ...[]byte) []byte {
-	body := slices.Concat(parts...)
-	return append(binary.AppendUvarint([]byte{kind}, uint64(len(body))), body...)
-}
-
-func mqttString(text string) []byte {
-	return append(binary.BigEndian.AppendUint16(nil, uint16(len(text))), text...)
-}
-
-// publishByMQTT returns once the server has read every copy of a report.
-func (p *pipeline) publishByMQTT(from *net.Dialer, sealed []byte, copies int) {
-	const connect, publish, ping, withPassword = 0x10, 0x30, 0xc0, 0xc2
-	conn := p.stall(from, system.MQTT, mqttPacket(connect,
-		mqttString("MQTT"), []byte{4, withPassword, 0, 0}, mqttString(rand.Text()), mqttString(report.DeviceUser), mqttString(p.deviceToken())))
-	testbed.Must(io.ReadFull(conn, make([]byte, 4)))
-	message := mqttPacket(publish, mqttString(strings.ReplaceAll(p.subject(), ".", "/")), sealed)
-	testbed.Must(conn.Write(append(bytes.Repeat(message, copies), mqttPacket(ping)...)))
-	testbed.Must(io.ReadFull(conn, make([]byte, 2)))
 }
 
 func TestTheEndOfTheStreamIsKeptForLightSenders(t *testing.T) {

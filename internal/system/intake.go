@@ -2,6 +2,7 @@ package system
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/bus"
@@ -34,17 +35,12 @@ func (s *System) startIntake() error {
 		s.checks = append(s.checks, in.Ready)
 	}
 
-	s.workers.Go(func() error {
-		bus.Repeat(s.ctx, s.log, "discard retained MQTT messages", 2*time.Second, edge.DiscardRetained)
-		return nil
-	})
-
 	byNATS := ingress.NewNATS(in)
 	s.announceInbox = func(prefix string, sender fair.Sender) { byNATS.AnnounceInbox(devices.NATS, prefix, sender) }
 	if s.evictor != nil {
 		byNATS.Server = s.evictor
 	}
-	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS)); err != nil {
+	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS), s.followMQTT(byNATS)); err != nil {
 		return err
 	}
 	// The gate starts next, and the devices that it admits must find the subscriptions.
@@ -62,4 +58,33 @@ func (s *System) startIntake() error {
 	}
 	byHTTP := ingress.NewHTTP(ingress.HTTPOptions{Intake: in, Token: token, RateLimit: s.Home.Settings.RateLimit, Registry: s.registry(string(HTTP))})
 	return s.serveHTTP(HTTP, s.Home.Settings.HTTPListen, byHTTP)
+}
+
+// followMQTT looks after what NATS stores for MQTT clients. It also runs on an edge that has no
+// MQTT listener now, since reports may wait from when it had one.
+func (s *System) followMQTT(byNATS *ingress.NATS) error {
+	conn, err := s.connectEdge(bus.MQTTUser, EdgeRelayToken)
+	if err != nil {
+		return err
+	}
+	mqtt := bus.MQTT{Conn: conn}
+	for job, step := range map[string]func(context.Context) error{
+		"discard retained MQTT messages": mqtt.DiscardRetained,
+		"read stored MQTT reports":       func(ctx context.Context) error { return byNATS.ReplayMQTT(ctx, mqtt) },
+	} {
+		s.workers.Go(func() error {
+			bus.Repeat(s.ctx, s.log, job, 2*time.Second, func(ctx context.Context) error {
+				// The first release's edge.conf lacks this user, which the connection logs by itself.
+				if !conn.NATS.IsConnected() {
+					return nil
+				}
+				return step(ctx)
+			})
+			return nil
+		})
+	}
+	if s.URL(MQTT) == "" {
+		return nil
+	}
+	return mqtt.SetUp(s.ctx)
 }

@@ -15,7 +15,6 @@ import (
 	"testing"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/openpcc/ohttp"
 
 	"github.com/hushgram/hushgram/config"
@@ -65,7 +64,7 @@ func topic(t *testing.T, sealed []byte) string {
 	return strings.ReplaceAll(testbed.Must(report.ParseRoute(sealed)).Subject(), ".", "/")
 }
 
-// awaitReports is for MQTT, whose acknowledgement does not say that a report is stored.
+// awaitReports is for MQTT, whose acknowledgement comes before the report is in the edge's stream.
 func (p *pipeline) awaitReports(metric string, reports int64) {
 	testbed.Eventually(p.t, "the reports are counted", func() bool {
 		h, err := p.Analyst.Histogram(p.t.Context(), bus.MetricWindowOf(p.versions[metric], p.window(metric)))
@@ -109,9 +108,9 @@ func TestRetainedMQTTMessagesAreDiscarded(t *testing.T) {
 	}
 	await(client.Connect())
 	defer client.Disconnect(0)
-	edge := testbed.Must(p.Home.Connect(bus.Endpoint{URL: p.Home.EdgeURL(), User: bus.RelayUser}, system.EdgeRelayToken))
+	edge := testbed.Must(p.Home.Connect(bus.Endpoint{URL: p.Home.EdgeURL(), User: bus.MQTTUser}, system.EdgeRelayToken))
 	defer edge.Close()
-	retained := testbed.Must(testbed.Must(jetstream.NewWithAPIPrefix(edge.NATS, "mqtt.API")).Stream(t.Context(), "$MQTT_rmsgs"))
+	retained := testbed.Must(edge.JetStream.Stream(t.Context(), "$MQTT_rmsgs"))
 
 	// The first round may come before the stream has been changed, as on an edge that is upgraded.
 	sealed, sent := p.seal("activity", holding("walking", 2))

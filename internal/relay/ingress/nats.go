@@ -51,6 +51,7 @@ type NATS struct {
 
 	intake                        *intake.Intake
 	inboxes                       inboxes
+	settled                       settledReports
 	backlog                       *fair.Queue
 	manifests, congestedManifests *fair.Rate
 	// ack is the same for every report until the time in it changes.
@@ -118,12 +119,15 @@ func (n *NATS) mayAnswer(to origin) bool {
 }
 
 func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg, from origin) {
-	sealed := message.Data
+	subject, sealed, replayed := message.Subject, message.Data, hasStoredCopy(message)
 	// The data shares its memory with the header, which a device can make as large as a message.
-	if message.Size() > len(message.Subject)+len(message.Reply)+len(sealed) {
+	if message.Size() > len(subject)+len(message.Reply)+len(sealed) {
 		sealed = bytes.Clone(sealed)
 	}
-	n.intake.Submit(intake.Submission{Reports: [][]byte{sealed}, Subject: message.Subject, Sender: from.sender}, func(outcome intake.Outcome) {
+	n.intake.Submit(intake.Submission{Reports: [][]byte{sealed}, Subject: subject, Sender: from.sender}, func(outcome intake.Outcome) {
+		if replayed && outcome.Settled() {
+			n.settled.add(subject, sealed)
+		}
 		if n.mayAnswer(from) {
 			_ = conn.Publish(from.reply, n.encode(outcome)) // A device that gets no answer sends again.
 		}

@@ -61,6 +61,11 @@ var unlisted, maybeListed = func() (final, tentative map[report.Reason]*Refusal)
 	return final, tentative
 }()
 
+// Settled reports whether it would be useless to submit the very same bytes again. A report that lacks its pass needs new ones.
+func (o Outcome) Settled() bool {
+	return o.Refusal == nil || !o.Refusal.Retry() || o.Refusal == passNeeded
+}
+
 // Answer gives the outcome in the form that senders get, at a time from [Intake.Time].
 func (o Outcome) Answer(now time.Time) report.Answer {
 	if o.Refusal == nil {

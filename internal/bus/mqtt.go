@@ -1,0 +1,84 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/hushgram/hushgram/internal/report"
+)
+
+// MQTTUser is an intake's name in the account of MQTT clients. Its password is the relay's token.
+const MQTTUser = "mqtt-intake"
+
+// NATS creates these streams when the first MQTT client connects.
+const (
+	retainedStream, retainedPrefix   = "$MQTT_rmsgs", "$MQTT.rmsgs."
+	publishedStream, publishedPrefix = "$MQTT_msgs", "$MQTT.msgs."
+)
+
+// maxPublishedBytes leaves room for sessions in the account's 256 MB, even with three replicas.
+const maxPublishedBytes = 64 << 20
+
+// MQTT manages the streams of the edge's MQTT account. It needs a connection of [MQTTUser].
+type MQTT struct{ *Conn }
+
+// DiscardRetained makes the edge forget the messages that MQTT clients ask it to retain, which would stay on its
+// disk for ever under topics of their choice. Each then replaces the last, and expires after a second.
+// It does nothing until a client has connected.
+func (m MQTT) DiscardRetained(ctx context.Context) error {
+	stream, err := m.JetStream.Stream(ctx, retainedStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	if err != nil || stream.CachedInfo().Config.SubjectTransform != nil {
+		return err
+	}
+	config := stream.CachedInfo().Config
+	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: retainedPrefix + report.Subjects, Destination: retainedPrefix + "discarded"}
+	config.MaxAge, config.Duplicates = time.Second, shortestDuplicateWindow
+	_, err = m.JetStream.UpdateStream(ctx, config)
+	return err
+}
+
+// SetUp makes a single server keep reports from its very first MQTT client on.
+func (m MQTT) SetUp(ctx context.Context) error {
+	_, err := m.JetStream.CreateStream(ctx, jetstream.StreamConfig{
+		Name: publishedStream, Subjects: []string{publishedPrefix + ">"}, Storage: jetstream.FileStorage, Retention: jetstream.InterestPolicy,
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return err
+	}
+	_, err = m.Reports(ctx)
+	return err
+}
+
+// Reports returns the consumer of the reports that were published with QoS 1 or 2. NATS stores each before
+// it sends the PUBACK, and keeps it until this consumer acknowledges it. When the stream is full, it sends no PUBACK.
+// The error is [jetstream.ErrStreamNotFound] if no client has connected yet.
+func (m MQTT) Reports(ctx context.Context) (jetstream.Consumer, error) {
+	stream, err := m.JetStream.Stream(ctx, publishedStream)
+	if err != nil {
+		return nil, err
+	}
+	if config := stream.CachedInfo().Config; config.Discard != jetstream.DiscardNew {
+		config.Discard, config.MaxBytes = jetstream.DiscardNew, maxPublishedBytes
+		if _, err := m.JetStream.UpdateStream(ctx, config); err != nil {
+			return nil, err
+		}
+	}
+	return stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable: "intakes", FilterSubject: publishedPrefix + report.Subjects,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: 2 * RequestTimeout,
+		// Reports that must wait for a newer manifest would otherwise hold up the rest.
+		MaxAckPending: unlimited,
+	})
+}
+
+// PublishedSubject is the subject on which a client published a message of [MQTT.Reports].
+func PublishedSubject(message jetstream.Msg) string {
+	return strings.TrimPrefix(message.Subject(), publishedPrefix)
+}
