@@ -141,6 +141,7 @@ func TestADeviceCanDoNothingButReportAndFetchTheManifest(t *testing.T) {
 	testbed.Check(t, err)
 	_, err = config.OpenManifest(manifest.Data, p.SignerKey)
 	testbed.Check(t, err)
+	p.awaitMeter(intakeRefused, "", float64(len(replies)))
 	p.expect(report.Malformed, p.subject(), []byte("x"))
 	if refused := p.meter(intakeRefused, ""); refused != float64(len(replies)+1) {
 		t.Errorf("%v messages reached the intake, so an answer came back as a report", refused)

@@ -261,6 +261,8 @@ func TestNothingIsAcknowledgedThatWasNotStored(t *testing.T) {
 	testbed.Check(t, r.Edge.SetUpEdge(t.Context(), bus.Sizing{MaxBytes: 1000}))
 	r.expect(post(report.ListMediaType, r.copies(10)), http.StatusNoContent)
 	refuses("full")
+	// The first intake may have noticed that its stream is nearly full, and would go on saying so.
+	r = newRig(t, intake.Options{}, 0)
 	r.Edge.Close()
 	refuses("did not answer")
 }
