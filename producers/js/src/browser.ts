@@ -11,6 +11,19 @@ export type * from "./types.js";
 
 const RECORDS = "records";
 
+async function openDatabase(name: string): Promise<IDBDatabase> {
+  // Firefox and Safari refuse this storage in a private window, where each visit would count as a new device.
+  await navigator.storage?.getDirectory?.().catch(() => {
+    throw new Error("it would not last, as in a private window");
+  });
+  return new Promise((resolve, reject) => {
+    const opening = indexedDB.open(name);
+    opening.onupgradeneeded = () => opening.result.createObjectStore(RECORDS);
+    opening.onsuccess = () => resolve(opening.result);
+    opening.onerror = () => reject(opening.error);
+  });
+}
+
 function browserHost(name: string): Host {
   const notePrefix = `${name}\n`;
   const flags: Partial<Navigator> & { globalPrivacyControl?: boolean } = globalThis.navigator ?? {};
@@ -18,12 +31,7 @@ function browserHost(name: string): Host {
 
   // There is no fallback to memory, in which each load of a page would count as a new device.
   async function transact<T>(mode: IDBTransactionMode, use: (store: IDBObjectStore) => IDBRequest<T>): Promise<T> {
-    database ??= new Promise((resolve, reject) => {
-      const opening = indexedDB.open(name);
-      opening.onupgradeneeded = () => opening.result.createObjectStore(RECORDS);
-      opening.onsuccess = () => resolve(opening.result);
-      opening.onerror = () => reject(opening.error);
-    });
+    database ??= openDatabase(name);
     const transaction = (await database).transaction(RECORDS, mode, { durability: "strict" });
     const request = use(transaction.objectStore(RECORDS));
     return new Promise((resolve, reject) => {
