@@ -144,6 +144,16 @@ def test_nothing_raises_and_status_names_the_cause(local, change, problem):
     device.report("m", 1)
 
 
+def test_status_names_a_helper_that_exits_before_every_call(local):
+    import hushgram
+
+    with hushgram.Device(**local, program="false") as device:
+        while (process := device._link._process) is not None:
+            process._child.wait()
+            device.report("m", 1)
+        assert "keeps exiting" in device.status()["problem"]
+
+
 def test_an_opt_out_reaches_other_processes_and_later_runs(local, device):
     import hushgram
 

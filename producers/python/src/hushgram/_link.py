@@ -98,7 +98,10 @@ class Link:
         now = time.monotonic()
         if now - self._last_start > SECONDS_BETWEEN_STARTS:
             self._starts = 0
-        if self not in _open_links or self._starts >= FREE_STARTS:
+        if self not in _open_links:
+            return None
+        if self._starts >= FREE_STARTS:
+            self.problem = self.problem or "hushgram-device did not answer, and keeps exiting; reinstall hushgram"
             return None
         self._starts, self._last_start = self._starts + 1, now
         try:
