@@ -1,8 +1,10 @@
 package producers
 
 import (
+	"context"
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hushgram/hushgram/producers/internal/httpedge"
@@ -40,39 +42,60 @@ func TestADailyProgramSeldomWaitsForASilentEdge(t *testing.T) {
 }
 
 func TestCloseWaitsWhileTheEdgeAnswersAndNoLonger(t *testing.T) {
-	t.Parallel()
 	const linger = time.Second
-	for name, c := range map[string]struct {
-		serve       func(http.ResponseWriter)
-		least, most time.Duration
-	}{
-		"silent": {func(http.ResponseWriter) {}, linger, maxLingers * linger},
-		"endless": {func(response http.ResponseWriter) {
-			_, _ = response.Write([]byte{0})
-			_ = http.NewResponseController(response).Flush()
-		}, maxLingers * linger, time.Minute},
+	for name, c := range map[string]struct{ answerEvery, want time.Duration }{
+		"silent":  {time.Hour, linger},
+		"endless": {linger * 3 / 10, maxLingers * linger},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			w := newWorld(t, activity)
-			w.options.Manifest, w.options.Linger = nil, linger
-			w.Intercept(func(response http.ResponseWriter, r *http.Request) bool {
-				for ticks := time.Tick(10 * time.Millisecond); ; {
-					select {
-					case <-ticks:
-						c.serve(response)
-					case <-r.Context().Done():
-						return true
+			synctest.Test(t, func(t *testing.T) {
+				var d *Device
+				w.t = t
+				w.useCarrier(new(error))
+				w.options.Linger = linger
+				w.options.Edge.Carrier.Manifest = func(ctx context.Context) ([]byte, error) {
+					for {
+						select {
+						case <-time.After(c.answerEvery):
+							signal(d.progress)
+						case <-ctx.Done():
+							return nil, ctx.Err()
+						}
 					}
 				}
+				d = w.open()
+				w.report(d, "activity", Text("walking"))
+				began := time.Now()
+				timedOut := d.linger()
+				if took := time.Since(began); !timedOut || took != c.want {
+					t.Errorf("waited %v, and timed out: %v", took, timedOut)
+				}
 			})
-			d := w.open()
-			w.report(d, "activity", Text("walking"))
-			began := time.Now()
-			timedOut := d.linger()
-			if took := time.Since(began); !timedOut || took < c.least || took >= c.most {
-				t.Errorf("waited %v, and timed out: %v", took, timedOut)
-			}
 		})
+	}
+}
+
+func TestEachPieceOfAnAnswerCountsAsProgress(t *testing.T) {
+	w := newWorld(t, activity)
+	d := w.open()
+	ctx, cancel := context.WithCancel(t.Context())
+	w.Intercept(func(response http.ResponseWriter, _ *http.Request) bool {
+		defer cancel()
+		// Connecting and the headers could not give this many signals.
+		for range 20 {
+			_, _ = response.Write([]byte{0})
+			_ = http.NewResponseController(response).Flush()
+			select {
+			case <-d.progress:
+			case <-time.After(time.Minute):
+				t.Error("a piece of the answer was not noticed")
+				return true
+			}
+		}
+		return true
+	})
+	if d.Refresh(ctx) == nil {
+		t.Error("twenty zeros were taken for a manifest")
 	}
 }

@@ -156,8 +156,9 @@ func TestAKilledProcessLeavesEveryReportCharged(t *testing.T) {
 
 		s, err := store.Folder(w.options.Dir).Read()
 		must(t, err)
-		if n := len(s.Outbox); n <= round || s.Ledger.SpentInDay(noon) != float64(2*n) || s.Ledger.Accounts["activity"].Reports != int64(n) {
-			t.Fatalf("%d reports are queued, and the ledger is %+v", n, s.Ledger)
+		n := int(s.Ledger.Accounts["activity"].Reports)
+		if n <= round || s.Ledger.SpentInDay(noon) != float64(2*n) || len(s.Outbox) != min(n, maxOutbox) {
+			t.Fatalf("%d reports are queued, and the ledger is %+v", len(s.Outbox), s.Ledger)
 		}
 	}
 }

@@ -23,6 +23,9 @@ var version string
 const (
 	// exitLimit bounds how long the program outlives its host, even if the disk hangs.
 	exitLimit = 15 * time.Second
+	// linger is longer than the Go SDK's default, because the host does not wait for this program.
+	// Closing takes at most four times as long, which is within exitLimit.
+	linger = 2500 * time.Millisecond
 	// maxLineBytes leaves room for the largest manifest, in base64.
 	maxLineBytes    = 96 << 20
 	maxWaitingLines = 1 << 14
@@ -49,7 +52,7 @@ func main() {
 	ending, end := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	context.AfterFunc(ending, func() { time.AfterFunc(exitLimit, func() { os.Exit(1) }) })
 
-	if err := run(ending, end, os.Stdin, os.Stdout); err != nil {
+	if err := run(ending, end, os.Stdin, newSession(os.Stdout, linger)); err != nil {
 		fmt.Fprintln(os.Stderr, "hushgram-device:", err)
 		os.Exit(1)
 	}
@@ -57,7 +60,7 @@ func main() {
 
 // run serves requests until the input ends or ending is done, and then closes the device. It reads
 // ahead of the requests, so that a slow disk neither blocks the host nor hides that it has exited.
-func run(ending context.Context, end context.CancelFunc, input io.Reader, output io.Writer) error {
+func run(ending context.Context, end context.CancelFunc, input io.Reader, s *session) error {
 	lines, scanner := make(chan []byte, maxWaitingLines), bufio.NewScanner(input)
 	scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	readErr := make(chan error, 1)
@@ -73,7 +76,6 @@ func run(ending context.Context, end context.CancelFunc, input io.Reader, output
 		}
 	}()
 
-	s := newSession(output)
 	for ending.Err() == nil || len(lines) > 0 {
 		select {
 		case line := <-lines:

@@ -21,7 +21,7 @@ func converse(t *testing.T, lines ...string) (map[string]answer, error) {
 	var output bytes.Buffer
 	ending, end := context.WithCancel(t.Context())
 	defer end()
-	runErr := run(ending, end, strings.NewReader(strings.Join(lines, "\r\n")), &output)
+	runErr := run(ending, end, strings.NewReader(strings.Join(lines, "\r\n")), newSession(&output, time.Minute))
 	answers := map[string]answer{}
 	for line := range bytes.Lines(output.Bytes()) {
 		var a answer
@@ -56,7 +56,7 @@ func TestAReportIsDeliveredAfterTheInputHasEnded(t *testing.T) {
 	testbed.Check(t, err)
 
 	const report = `{"id":1,"call":"report","metric":"activity","value":"running"}`
-	for _, last := range []string{"", `{"id":2,"call":"flush"}`} {
+	for _, last := range []string{"", `{"id":2,"call":"flush","seconds":60}`} {
 		open := openLine(t.TempDir(), edge.URL, edge.Token, sandbox.SignerKey.String(), `,"consent":"on","caps":{"report":20,"daily":20}`)
 		answers, err := converse(t, open, report, last)
 		if err != nil || !answers["1"].OK || answers["2"].OK != (last != "") {

@@ -4,14 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/hushgram/hushgram/producers"
 )
-
-// linger is longer than the Go SDK's default, because the host does not wait for this program.
-// Closing takes at most four times as long, which is within exitLimit.
-const linger = 2500 * time.Millisecond
 
 // options are [producers.Options] as the call "open" gives them.
 type options struct {
@@ -67,7 +62,7 @@ func parseOptions(data json.RawMessage, signInToken func(context.Context) (strin
 			Metrics: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels,
 			FirstShuffler: o.Crowds.FirstShuffler, SecondShuffler: o.Crowds.SecondShuffler,
 		},
-		Outbox: o.Outbox, Linger: linger,
+		Outbox: o.Outbox,
 	}
 	for metric, name := range o.Observed {
 		rule, known := rules[name]

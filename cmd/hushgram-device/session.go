@@ -23,6 +23,8 @@ var errNotOpen = fmt.Errorf("%w; make \"open\" the first call", producers.ErrClo
 // network are answered later, so that they delay neither an observation nor an opt-out.
 type session struct {
 	device *producers.Device
+	// linger is how long a silent edge is waited for once the input has ended.
+	linger time.Duration
 	// openErr is why the device cannot be used. unanswered is the last error that the host did not ask to hear.
 	openErr, unanswered error
 
@@ -33,8 +35,8 @@ type session struct {
 	output   *json.Encoder
 }
 
-func newSession(output io.Writer) *session {
-	return &session{openErr: errNotOpen, output: json.NewEncoder(output)}
+func newSession(output io.Writer, linger time.Duration) *session {
+	return &session{linger: linger, openErr: errNotOpen, output: json.NewEncoder(output)}
 }
 
 func (s *session) serve(ending context.Context, line []byte) {
@@ -81,6 +83,7 @@ func (s *session) open(r request) error {
 	}
 	options, err := parseOptions(r.Options, s.currentToken)
 	if err == nil {
+		options.Linger = s.linger
 		s.device, err = producers.Open(options)
 	}
 	s.openErr = err
@@ -126,7 +129,7 @@ func (s *session) answerLater(ending context.Context, r request, work func(conte
 	}
 	// The input's end does not cancel the work, since a host may write its last line and then wait for the answer.
 	working, cancel := context.WithTimeout(context.Background(), wait)
-	stop := context.AfterFunc(ending, func() { time.AfterFunc(linger, cancel) })
+	stop := context.AfterFunc(ending, func() { time.AfterFunc(s.linger, cancel) })
 	s.waiting.Go(func() {
 		defer cancel()
 		defer stop()

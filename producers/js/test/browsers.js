@@ -14,7 +14,7 @@ const find = (name) =>
 export const skipWithout = (...names) =>
   !process.env.CI && !names.every(find) && `this test needs ${names.join(" and ")}`;
 
-export async function startBrowser(name) {
+export async function startBrowser(name, extraPrefsFirefox) {
   const bundle = readFileSync(new URL("../dist/hushgram.min.js", import.meta.url));
   const site = createServer((request, response) => {
     const script = request.url === "/hushgram.js";
@@ -27,6 +27,7 @@ export async function startBrowser(name) {
     browser: chromium ? "chrome" : "firefox",
     executablePath: find(name),
     args: chromium && process.getuid?.() === 0 ? ["--no-sandbox"] : [],
+    extraPrefsFirefox,
     timeout: 120_000,
   });
   const url = `http://127.0.0.1:${site.address().port}/`;
@@ -34,6 +35,7 @@ export async function startBrowser(name) {
     url,
     async newTab() {
       const tab = await browser.newPage();
+      tab.setDefaultTimeout(120_000);
       await tab.goto(url);
       return tab;
     },

@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { openManifest } from "../dist/manifest.js";
 import { open } from "../dist/node.js";
 import { passesFrom } from "../dist/passes.js";
-import { eventually, freeAddress, startProject } from "./project.js";
+import { avoidMidnight, eventually, startProject } from "./project.js";
 
 async function startProvider(t) {
   const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
@@ -37,9 +37,13 @@ async function startProvider(t) {
 
 test("one account counts once, and a report waits for its pass", async (t) => {
   const provider = await startProvider(t);
-  const issuer = await freeAddress();
   const metrics = ["a", "b"].map((name) => ({ name, type: "boolean", epsilon: 2, min_batch: 1, late: "1h" }));
-  const settings = { issuer_listen: issuer, signin_provider: provider.url, signin_audience: "app", pass_allowance: 1 };
+  const settings = {
+    issuer_listen: "127.0.0.1:0",
+    signin_provider: provider.url,
+    signin_audience: "app",
+    pass_allowance: 1,
+  };
   const project = await startProject(metrics, { daily: 16 }, settings);
   t.after(project.stop);
   const { url, token, signer } = project.options;
@@ -49,7 +53,7 @@ test("one account counts once, and a report waits for its pass", async (t) => {
   });
 
   async function report(dir, metric, signInToken) {
-    const passes = signInToken && passesFrom(`http://${issuer}`, signInToken);
+    const passes = signInToken && passesFrom(project.urls.issuer, signInToken);
     const device = open({ ...project.options, dir: join(project.dir, dir), allowCI: true, linger: 0, passes });
     await device.report(metric, true);
     await device.flush();
@@ -58,6 +62,7 @@ test("one account counts once, and a report waits for its pass", async (t) => {
     return `${outcome} ${cause ?? ""}`.trim();
   }
   const offline = () => Promise.reject(new Error("offline"));
+  await avoidMidnight();
   assert.equal(await report("bare", "a"), "queued edge: pass_needed");
   assert.equal(await report("first", "a", offline), "queued no_pass: Error: offline");
   assert.equal(await report("first", "a", () => provider.signIn("one")), "acknowledged");

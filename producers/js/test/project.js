@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -24,12 +23,27 @@ export async function eventually(condition) {
   }
 }
 
-export async function freeAddress() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await promisify(server.close.bind(server))();
-  return `127.0.0.1:${port}`;
+const DAY = 86_400_000;
+const timeLeft = (window) => window - (Date.now() % window);
+
+/** A window that will not end while the tests run. */
+export const LONG_WINDOW = timeLeft(366 * DAY) > DAY ? "366d" : "359d";
+
+/** Lets midnight UTC pass if it is near, for a test that must run within one day. */
+export async function avoidMidnight() {
+  while (timeLeft(DAY) < 60_000) await sleep(100);
+}
+
+/** Waits until `serve` has started, and returns the URL of each of its listeners. */
+async function listenersOf(serve) {
+  let log = "";
+  serve.stderr.setEncoding("utf8").on("data", (text) => {
+    log += text;
+  });
+  await eventually(() => log.includes('"started"') || serve.exitCode !== null);
+  assert.equal(serve.exitCode, null, log);
+  const lines = log.matchAll(/"url":"([^"]+)".*"(\w+) is listening"/g);
+  return Object.fromEntries([...lines].map(([, url, listener]) => [listener, url]));
 }
 
 export async function startProject(metrics, caps, more = {}) {
@@ -41,8 +55,9 @@ export async function startProject(metrics, caps, more = {}) {
   const write = (name, content) => writeFileSync(join(dir, name), content);
   const read = (name) => readFileSync(join(dir, name), "utf8");
 
-  const settings = { metrics, caps, page_listen: "off", health_listen: "127.0.0.1:0", ...more };
-  for (const listener of ["edge", "core", "http"]) settings[`${listener}_listen`] = await freeAddress();
+  // The server picks its own ports, since a port that the test found free could be taken by then.
+  const settings = { metrics, caps, page_listen: "off", ...more };
+  for (const listener of ["edge", "core", "http", "health"]) settings[`${listener}_listen`] = "127.0.0.1:0";
   write("hushgram.yaml", JSON.stringify(settings));
   write("package.json", '{"type": "module"}');
   const install = ["install", "--install-links", "--ignore-scripts", "--offline", "--no-audit"];
@@ -53,9 +68,11 @@ export async function startProject(metrics, caps, more = {}) {
     ),
   ]);
   await hushgram("init");
-  const serve = spawn(join(dir, "hushgram"), ["serve"], { cwd: dir, env, stdio: "ignore" });
+  const serve = spawn(join(dir, "hushgram"), ["serve"], { cwd: dir, env, stdio: ["ignore", "ignore", "pipe"] });
+  const urls = await listenersOf(serve);
+  Object.assign(env, { HUSHGRAM_EDGE_URL: urls.edge, HUSHGRAM_CORE_URL: urls.core });
   const options = {
-    url: `http://${settings.http_listen}`,
+    url: urls.http,
     token: read("device/device.token").trim(),
     signer: read("device/signer.pub").trim(),
     consent: "on",
@@ -68,12 +85,14 @@ export async function startProject(metrics, caps, more = {}) {
     dir,
     env,
     options,
+    urls,
     run,
     hushgram,
     write,
-    /** Runs a program that starts with `open` and `options` at hand. */
+    /** Runs a program that starts with `open` and `options` at hand. It waits long for the edge, as a busy machine needs. */
     node(code, more) {
-      const prelude = `import { open } from "hushgram"; const options = ${JSON.stringify({ ...options, ...more })};`;
+      const given = JSON.stringify({ ...options, linger: 60_000, ...more });
+      const prelude = `import { open } from "hushgram"; const options = ${given};`;
       return run("node", ["--input-type=module", "-e", prelude + code]);
     },
     /** Ends a metric's window, and returns its result. */

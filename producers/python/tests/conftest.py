@@ -14,14 +14,24 @@ import pytest
 PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = PACKAGE.parents[1]
 
-# The window is long, so that a test almost certainly runs within one, and ε is so large that every report is true.
-METRICS = """
+DAY = 86_400
+
+
+def seconds_left(window):
+    return window - time.time() % window
+
+
+# The tests must run within one window, so they take the length whose window ends later.
+WINDOW_DAYS = max(359, 366, key=lambda days: seconds_left(days * DAY))
+METRICS = f"""
 metrics:
-  - {name: activity, values: [walking, running], epsilon: 2, min_batch: 1, window: 366d}
-  - {name: first_run, values: [a, b], mechanism: grr, epsilon: 20, min_batch: 1, window: 366d}
-caps: {report: 20, daily: 100}
+  - {{name: activity, values: [walking, running], epsilon: 2, min_batch: 1, window: {WINDOW_DAYS}d}}
+  - {{name: first_run, values: [a, b], mechanism: grr, epsilon: 20, min_batch: 1, window: {WINDOW_DAYS}d}}
+caps: {{report: 20, daily: 100}}
 edge_listen: 127.0.0.1:0
 core_listen: 127.0.0.1:0
+http_listen: 127.0.0.1:0
+health_listen: 127.0.0.1:0
 """
 
 
@@ -53,8 +63,8 @@ def site(tmp_path_factory):
 class Server:
     def __init__(self, folder, program, log):
         self.folder, self.program = folder, program
-        found = eventually(lambda: len(urls := re.findall(r"nats://[\d.:]+", log.read_text())) >= 2 and urls)
-        self.core, self.url = found[:2]
+        eventually(lambda: '"started"' in log.read_text())
+        self.core, self.url = re.findall(r"nats://[\d.:]+", log.read_text())[:2]
         self.options = {
             "url": self.url,
             "token": (folder / "device/device.token").read_text().strip(),
@@ -88,6 +98,8 @@ def server(tmp_path_factory):
 @pytest.fixture
 def local(tmp_path):
     """The options of a device that keeps its values, so that `status` shows them, and never uses the network."""
+    # Such a device starts afresh at midnight UTC, which must not come during a test.
+    eventually(lambda: seconds_left(DAY) > 60, seconds=120)
     return {
         "dir": str(tmp_path / "state"),
         "url": "http://127.0.0.1:1",

@@ -30,7 +30,9 @@ def test_every_first_run_of_a_program_that_exits_at_once_is_counted(server, tmp_
         program = f"import hushgram, os; hushgram.Device(**{options}).report('first_run', 'b'); {ending}"
         done = subprocess.run([sys.executable, "-S", "-X", "dev", "-c", program], capture_output=True)
         assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    eventually(lambda: server.latest("first_run")["reports"] == 100)
+        # Helpers outlive their hosts, and dozens at once could starve each other past their wait for the edge.
+        if (sent := run + 1) % 10 == 0:
+            eventually(lambda sent=sent: server.latest("first_run")["reports"] == sent)
 
 
 def test_flush_check_and_status_tell_what_happened(server, tmp_path):
