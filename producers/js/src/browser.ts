@@ -51,13 +51,7 @@ function browserHost(name: string): Host {
     lock: async (work) => await navigator.locks.request(name, work),
 
     // Only localStorage can be written as a page closes. A worker has none.
-    leaveNote(text) {
-      try {
-        localStorage.setItem(notePrefix + fraction(), text);
-      } catch {
-        // The storage is full or blocked, so the calls are lost.
-      }
-    },
+    leaveNote: (text) => localStorage.setItem(notePrefix + fraction(), text),
     async takeNotes() {
       const keys = Object.keys(globalThis.localStorage ?? {}).filter((key) => key.startsWith(notePrefix));
       return keys.map((key) => {

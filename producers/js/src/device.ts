@@ -36,7 +36,7 @@ export interface Device<Metrics extends AnyMetrics = AnyMetrics> {
     value: Metrics[Name]["value"] | undefined,
     by?: Partial<Metrics[Name]["by"]>,
   ): Promise<Entry>;
-  /** Records a value of a metric in `observed`, for one report after the window ends. It writes only to memory. */
+  /** Records a value of a metric in `observed`, for one report after the window ends. It does not wait for storage. */
   observe<Name extends keyof Metrics & string>(
     metric: Name,
     value: Metrics[Name]["value"] | undefined,
@@ -93,6 +93,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
   /** The consent under which the calls were made. It is unknown until the device has opened. */
   let consentId: string | undefined;
   let recording = false;
+  let noteIsPlanned = false;
   let calls = Object.entries(app.observed).map(([metric, rule]): Call => ({ metric, rule, at: run.awake, ran: true }));
   /** The calls of `report` whose step has not finished. */
   const reporting = new Set<Call>();
@@ -139,7 +140,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       const [id, json, end] = note.split("\n");
       return id === consentId && end === "" ? JSON.parse(json as string) : [];
     });
-    const taken = [...notes, ...calls.splice(0)];
+    const taken = [...notes.sort((a, b) => a.at - b.at), ...calls.splice(0)];
     const s = newStep(consent, state);
     // A change of consent has erased what waited, and that is stored even if nothing else changes.
     const before = consent === "off" ? "" : JSON.stringify(state);
@@ -242,9 +243,31 @@ export function openDevice(options: Options, host: Host, background = true): Dev
     });
   }
 
-  function leave(): void {
-    const left = [...calls.splice(0), ...reporting];
-    if (recording && left.length) host.leaveNote(`${consentId}\n${JSON.stringify(left)}\n`);
+  /** Moves the observations, and any other calls that are given, to a note for the next step of any process. */
+  function leaveNote(others: Iterable<Call> = []): void {
+    const left = [...calls, ...others];
+    try {
+      if (!recording || !left.length) return;
+      host.leaveNote(`${consentId}\n${JSON.stringify(left)}\n`);
+      calls = [];
+    } catch {
+      // The storage is full, or this is a worker. The calls wait in memory for the next step.
+    }
+  }
+
+  const leave = () => leaveNote(reporting);
+
+  /** Keeps observations through a kill. A step could not, since its time must not depend on them. */
+  function leaveNoteSoon(): void {
+    if (noteIsPlanned || !background) return;
+    noteIsPlanned = true;
+    const leaveBetweenSteps = () =>
+      inOrder(async () => {
+        noteIsPlanned = false;
+        leaveNote();
+      });
+    // Only Node has `unref`, which lets the program end first.
+    setTimeout(leaveBetweenSteps, 1000).unref?.();
   }
 
   void inOrder(async () => {
@@ -293,6 +316,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
         calls.push(call);
       }
       combine(rule, call, record(value, by as Dimensions));
+      leaveNoteSoon();
     },
 
     async setConsent(consent) {

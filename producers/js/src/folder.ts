@@ -83,18 +83,14 @@ export function folderAt(dir: string): Pick<Host, "read" | "write" | "lock" | "l
       return work().finally(() => release(owner));
     },
 
-    leaveNote(text) {
-      try {
-        writeFileSync(join(dir, NOTE + randomUUID()), text, { mode: 0o600 });
-      } catch {
-        // The process is exiting, so the calls are lost.
-      }
-    },
+    leaveNote: (text) => writeFileSync(join(dir, NOTE + randomUUID()), text, { mode: 0o600 }),
 
     async takeNotes() {
       const notes: string[] = [];
       for (const name of (await fs.readdir(dir)).filter((file) => file.startsWith(NOTE))) {
-        notes.push(await fs.readFile(join(dir, name), "utf8"));
+        const note = await fs.readFile(join(dir, name), "utf8");
+        if (!note) continue; // Another process is about to write it.
+        notes.push(note);
         await fs.rm(join(dir, name));
       }
       return notes;

@@ -19,7 +19,7 @@ export interface Host {
   write(name: string, content: Bytes): Promise<void>;
   /** Does the work while no other tab or process with the same storage does any. */
   lock<T>(work: () => Promise<T>): Promise<T>;
-  /** Stores text without waiting, as the page or process ends. */
+  /** Stores text without waiting, even as the page or process ends. It throws if it cannot. */
   leaveNote(text: string): void;
   /** Returns and removes what `leaveNote` stored in any tab or process. */
   takeNotes(): Promise<string[]>;

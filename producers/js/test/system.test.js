@@ -134,6 +134,25 @@ test("an observation outlasts process.exit", async () => {
   assert.equal(await project.node("console.log((await open(options).status()).records[0].value)", options), "4\n");
 });
 
+test("observations outlast a kill, in their order", async () => {
+  const options = { dir: "killed", observed: { load: "latest" } };
+  const code = `import { readdirSync } from "node:fs";
+    import { setTimeout as sleep } from "node:timers/promises";
+    const notes = () => readdirSync("killed").filter((name) => name.startsWith("note-")).length;
+    // Without the regular steps, only a note can store a value.
+    globalThis.setInterval = () => setTimeout(() => {}, 2 ** 30);
+    const device = open(options);
+    await device.refresh();
+    await device.flush();
+    for (const value of [1, 2, 3]) {
+      device.observe("load", value);
+      while (notes() < value) await sleep(10);
+    }
+    process.kill(process.pid, "SIGKILL");`;
+  await assert.rejects(project.node(code, options), { signal: "SIGKILL" });
+  assert.equal(await project.node("console.log((await open(options).status()).records[0].value)", options), "3\n");
+});
+
 test("without consent, valid options or its state, a device sends nothing and says why", async () => {
   const report = async (options) =>
     project.node('console.log((await open(options).report("other", true)).cause)', options);
