@@ -121,6 +121,21 @@ process.write(b"{{}}")
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_the_main_program_of_a_container_waits_for_its_helper(local):
+    program = f"""
+import atexit, os
+# Exit handlers run in reverse order, so this one follows the package's.
+atexit.register(lambda: print(child.poll()))
+os.getppid = lambda: 1
+import hushgram
+hushgram._link.SECONDS_AT_CONTAINER_EXIT = 60
+device = hushgram.Device(**{local})
+child = device._link._process._child
+device.report("m", 1)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\n"
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [

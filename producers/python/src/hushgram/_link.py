@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # After a few starts in a row, the program is tried only this often, so a broken one costs the host nothing.
 FREE_STARTS = 3
 SECONDS_BETWEEN_STARTS = 60.0
+# The program waits 2.5 seconds for a silent edge, and then skips that wait in later runs.
+SECONDS_AT_CONTAINER_EXIT = 3.0
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _open_links: set[Link] = set()
@@ -126,6 +128,13 @@ def _after_fork() -> None:
 def _at_exit() -> None:
     for link in list(_open_links):
         link.drain()
+    # A container ends with its first process, and takes the program with it. That process may be a shell or an init.
+    if 1 in (os.getpid(), os.getppid()):
+        for link in list(_open_links):
+            link.close()
+        deadline = time.monotonic() + SECONDS_AT_CONTAINER_EXIT
+        while any(child.poll() is None for child in finishing) and time.monotonic() < deadline:
+            time.sleep(0.005)
 
 
 if hasattr(os, "register_at_fork"):
