@@ -1,6 +1,7 @@
 package central
 
 import (
+	"cmp"
 	"math"
 	"math/big"
 	"slices"
@@ -115,8 +116,9 @@ type run struct {
 	distance     int64
 }
 
-// runs covers the grid. A rank beyond either end belongs to that end, so some run
-// always has the distance 0.
+// runs covers the grid. A position whose devices span the rank has a negative distance, which
+// is how deep the rank lies among them, so a value that many devices share stands out further.
+// A rank beyond either end belongs to that end.
 func (d Distribution) runs(rank int64) (runs []run) {
 	points := d.Points
 	if len(points) == 0 || points[0].Position > 0 {
@@ -131,12 +133,12 @@ func (d Distribution) runs(rank int64) (runs []run) {
 		if p.Position > next {
 			runs = append(runs, run{next, p.Position - next, max(below-rank, rank-below)})
 		}
-		var distance int64
+		distance := int64(math.MinInt64)
 		if p.Position > 0 {
-			distance = max(distance, below-rank)
+			distance = below - rank
 		}
 		below, next = below+p.Weight, p.Position+1
-		if p.Position < d.Last {
+		if p.Position < d.Last || d.Last == 0 {
 			distance = max(distance, rank-below)
 		}
 		runs = append(runs, run{p.Position, 1, distance})
@@ -154,7 +156,8 @@ func (s *Sampler) position(d Distribution, rank, scale int64) int {
 // two, which integers can hold, and then rejects the excess.
 func (s *Sampler) choose(runs []run, scale int64) int {
 	const mostHalvings = 40
-	halvings := func(r run) int64 { return min(r.distance/scale, mostHalvings) }
+	nearest := slices.MinFunc(runs, func(a, b run) int { return cmp.Compare(a.distance, b.distance) }).distance
+	halvings := func(r run) int64 { return min((r.distance-nearest)/scale, mostHalvings) }
 	ends, total := make([]int64, len(runs)), int64(0)
 	for i, r := range runs {
 		total += int64(r.count) << (mostHalvings - halvings(r))
@@ -163,7 +166,7 @@ func (s *Sampler) choose(runs []run, scale int64) int {
 	for {
 		i, _ := slices.BinarySearch(ends, s.below(big.NewInt(total)).Int64()+1)
 		r := runs[i]
-		if s.bernoulliTwoOverE(halvings(r)) && s.bernoulliExp(big.NewInt(r.distance-halvings(r)*scale), big.NewInt(scale)) {
+		if s.bernoulliTwoOverE(halvings(r)) && s.bernoulliExp(big.NewInt(r.distance-nearest-halvings(r)*scale), big.NewInt(scale)) {
 			return r.first + int(s.below(big.NewInt(int64(r.count))).Int64())
 		}
 	}

@@ -74,6 +74,16 @@ func TestPositionsAreDrawnWithTheirExactChances(t *testing.T) {
 	}
 }
 
+func TestAValueThatManyDevicesShareStandsOutByItsDepth(t *testing.T) {
+	// The median lies 10 devices deep in position 500, so each other position is 20 devices worse.
+	d := distributionOf(map[int]int64{0: 90 * Unit, 500: 20 * Unit, 1000: 90 * Unit}, 1000)
+	m := mustCalibrate(t, Laplace, 1, 0, Shape{Groups: 1, Measures: 1})
+	missed := -math.Expm1(logChances(d.runs(d.rank(0.5)), m.choiceScale(0.5))[500])
+	if want := 1000 * math.Exp(-20); math.Abs(missed/want-1) > 0.01 {
+		t.Errorf("the median is missed with the chance %v, want %v", missed, want)
+	}
+}
+
 func TestAQuantilesIntervalCoversItAndIsNarrow(t *testing.T) {
 	const draws, miss, last = 1000, 0.05, 40_000
 	even, skewed := map[int]int64{}, map[int]int64{}
