@@ -6,10 +6,12 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hushgram/hushgram/internal/query"
 	"github.com/hushgram/hushgram/internal/query/answer"
 	"github.com/hushgram/hushgram/internal/query/central"
+	"github.com/hushgram/hushgram/internal/query/spec"
 	"github.com/hushgram/hushgram/internal/render"
 )
 
@@ -21,6 +23,7 @@ type releaseJSON struct {
 	Title     string `json:"title,omitempty"`
 	Synthetic bool   `json:"synthetic"`
 	Stored    bool   `json:"stored"`
+	Corrected bool   `json:"corrected,omitempty"`
 	privacy
 	search
 	Rows []rowJSON `json:"rows"`
@@ -33,11 +36,12 @@ type rowJSON struct {
 
 func (p printer) release(r query.Release, synthetic, preview bool) error {
 	plan := r.Plan
-	described := releaseJSON{plan.Query.Name, plan.Query.Title, synthetic, r.Stored, privacyOf(plan.Mechanism), searchOf(plan), []rowJSON{}}
+	described := releaseJSON{plan.Query.Name, plan.Query.Title, synthetic, r.Stored, r.Corrected, privacyOf(plan.Mechanism), searchOf(plan), []rowJSON{}}
 	if p.format == render.JSON {
 		for _, row := range r.Rows {
 			described.Rows = append(described.Rows, rowJSON{byName(r.Keys, row.Key), byName(r.Columns, row.Cells)})
 		}
+		p.noteUndercount(described.Undercounted)
 		return render.WriteJSON(p.results, described)
 	}
 	title := cmp.Or(described.Title, described.Query)
@@ -60,6 +64,9 @@ func (p printer) release(r query.Release, synthetic, preview bool) error {
 		p.notef("Groups of fewer than about %.0f devices are withheld.", max(described.Threshold, float64(plan.Query.MinDevices)))
 	}
 	p.noteSearch(plan, described.search)
+	if r.Corrected {
+		p.notef("An earlier version misread this data. Discard its answer, which this one replaces.")
+	}
 	if r.Stored {
 		p.notef("This is the stored answer, and cost nothing.")
 	}
@@ -72,6 +79,8 @@ type search struct {
 	Bounds      map[string]*answer.Range `json:"found_bounds,omitempty"`
 	BoundsShare float64                  `json:"bounds_share,omitempty"`
 	MaxGroups   int                      `json:"found_max_groups,omitempty"`
+	// Undercounted names the columns that may hold only a part of the true count or sum.
+	Undercounted []string `json:"undercounted,omitempty"`
 }
 
 func searchOf(plan *answer.Plan) search {
@@ -84,14 +93,26 @@ func searchOf(plan *answer.Plan) search {
 	}
 	if plan.Shape.Search.Groups {
 		s.MaxGroups = plan.Shape.Groups
+		for _, c := range plan.Query.Columns {
+			if slices.Contains([]spec.Kind{spec.Devices, spec.Rows, spec.Sum, spec.Histogram}, c.Kind()) {
+				s.Undercounted = append(s.Undercounted, c.Outputs()...)
+			}
+		}
 	}
 	return s
 }
 
+func (p printer) noteUndercount(columns []string) {
+	if len(columns) > 0 {
+		p.notef("Without max_groups, these columns may hold only a part of the true totals, which can lie well beyond their intervals: %s.", strings.Join(columns, ", "))
+	}
+}
+
 func (p printer) noteSearch(plan *answer.Plan, s search) {
 	if s.MaxGroups > 0 {
-		p.notef("Weighing the groups took %.0f%% of the budget. Devices in more groups than most count for less than 1 in each.", 100*central.GroupsShare)
-		p.notef("If each device is in only a few groups, setting max_groups gives less noise.")
+		p.notef("Weighing the groups took %.0f%% of the budget. Up to about half of the devices, those in the most groups, count for less than 1 in each.", 100*central.GroupsShare)
+		p.noteUndercount(s.Undercounted)
+		p.notef("To count every device in full, set max_groups to the most groups that a device is in.")
 	}
 	if s.BoundsShare > 0 {
 		p.notef("Finding bounds took %.3g%% of the budget.", 100*s.BoundsShare)

@@ -16,6 +16,13 @@ import (
 
 const notPrivate = "NOT PRIVATE: this comes from the exact data, and is for the data's owner alone."
 
+func (a *app) warnOfAssumedPublic(dataset *query.Dataset) {
+	for _, name := range dataset.AssumedPublic() {
+		a.out.logf("Warning: the table %s is taken as public and is NOT PROTECTED, unless a view joins it on a device's id. "+
+			"Set device on it if it holds devices' rows, or else public: true.", name)
+	}
+}
+
 func (a *app) describeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "describe",
@@ -29,6 +36,7 @@ func (a *app) describeCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				a.warnOfAssumedPublic(dataset)
 				s := sheet{{"from", "column", "type"}}
 				for _, view := range views {
 					if view.Advice != "" {
@@ -64,6 +72,7 @@ A release cannot report these without revealing them, so run this whenever the d
 				if err != nil {
 					return err
 				}
+				a.warnOfAssumedPublic(dataset)
 				s := sheet{{"name", "rows", "problems"}}
 				for _, f := range findings {
 					s = append(s, []string{f.Name, fmt.Sprint(f.Rows), strings.Join(f.Problems, ". ")})

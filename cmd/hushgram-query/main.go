@@ -149,6 +149,7 @@ func (a *app) withQueries(ctx context.Context, paths []string, use func(*query.D
 		if err := errors.Join(faults...); err != nil {
 			return err
 		}
+		a.warnOfAssumedPublic(dataset)
 		return use(dataset, queries)
 	})
 }

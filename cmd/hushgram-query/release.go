@@ -85,7 +85,11 @@ func (a *app) release(ctx context.Context, dataset *query.Dataset, queries []*qu
 	}
 	for _, q := range queries {
 		a.out.logf("Releasing %s", q.Plan.Query.Name)
+		hadLedger := dataset.Spec.HasLedger()
 		release, err := q.Release(ctx)
+		if !hadLedger && dataset.Spec.HasLedger() {
+			a.out.logf("Created the ledger %s, which starts a new budget. It does not count any earlier release of this data.", dataset.Spec.Ledger)
+		}
 		if err != nil {
 			return err
 		}

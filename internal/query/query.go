@@ -92,20 +92,19 @@ type Release struct {
 	Plan *answer.Plan
 	// Stored is set when the answer was released before, and cost nothing now.
 	Stored bool
+	// Corrected is set when the answer replaces one that an earlier version computed from misread data.
+	Corrected bool
 }
 
 // Release answers the query and charges for it, or returns the answer that the
 // same query had on the same data.
 func (q *Query) Release(ctx context.Context) (Release, error) {
-	snapshot, err := q.view.Snapshot(ctx)
+	wanted, _, err := q.dataset.quote(ctx, []*Query{q})
 	if err != nil {
 		return Release{}, err
 	}
 	charges := ledgerOf(q.dataset.Spec)
-	if _, err := q.dataset.quote(ctx, []*Query{q}, []ledger.Entry{q.entry(snapshot)}); err != nil {
-		return Release{}, err
-	}
-	receipt, err := charges.Charge(q.entry(snapshot))
+	receipt, err := charges.Charge(wanted[0])
 	if err != nil {
 		return Release{}, err
 	}
@@ -116,7 +115,7 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 			return Release{}, fmt.Errorf("%s: %w. The charge is kept, and a run on changed data or a changed view is a new charge", q.Plan.Query.Name, err)
 		}
 		receipt.Bounds = found
-		receipt, err = charges.Settle(receipt.Entry, snapshot, noisy)
+		receipt, err = charges.Settle(receipt.Entry, wanted[0].Data, noisy)
 		if err != nil {
 			return Release{}, err
 		}
@@ -125,7 +124,7 @@ func (q *Query) Release(ctx context.Context) (Release, error) {
 	if err != nil {
 		return Release{}, err
 	}
-	return Release{Table: plan.Table(receipt.Answer), Plan: plan, Stored: stored}, nil
+	return Release{Table: plan.Table(receipt.Answer), Plan: plan, Stored: stored, Corrected: replacesMisread(wanted[0])}, nil
 }
 
 // measure reads the data, and returns only what is private.
@@ -137,11 +136,6 @@ func (q *Query) measure(ctx context.Context) (noisy []answer.Group[int64], found
 	}
 	err = statement.Clipped(ctx, func(exact iter.Seq[answer.Group[int64]]) { noisy = statement.Plan().Protect(sampler, exact) })
 	return noisy, found, err
-}
-
-func (q *Query) entry(snapshot string) ledger.Entry {
-	mechanism := q.Plan.Mechanism
-	return ledger.Entry{Name: q.Plan.Query.Name, Noise: mechanism.Noise(), Cost: mechanism.Cost(), Query: q.statement.Fingerprint(), Data: snapshot}
 }
 
 // Bounded returns the query under another mechanism, with the bounds that a search
@@ -191,6 +185,9 @@ func (d *Dataset) Views(ctx context.Context) ([]View, error) {
 	}
 	return views, nil
 }
+
+// AssumedPublic lists the tables, behind the views used so far, that may be taken as public although the owner did not say so.
+func (d *Dataset) AssumedPublic() []string { return d.engine.AssumedPublic() }
 
 // A Finding is what [Dataset.Check] learned about one table or view.
 type Finding = engine.Finding

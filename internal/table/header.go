@@ -152,12 +152,28 @@ func (r *Reader) findHeader(options Options) error {
 		r.firstName = cmp.Or(r.Header...)
 	}
 	if options.Private {
+		r.Irregular = breaksBeforeName(slices.Concat(above, []record{header}), options.Wanted)
 		return r.confirmHeader(above, options)
 	}
 	if r.startsWithUnits() {
 		return fmt.Errorf("line %d may hold units or more of the header; remove it or, if it holds data, move it down", r.sample[0].line)
 	}
 	return nil
+}
+
+// breaksBeforeName says whether a cell spans lines before the last row's first wanted name.
+func breaksBeforeName(rows []record, wanted []string) bool {
+	for i, row := range rows {
+		for _, cell := range row.cells {
+			if strings.Contains(cell, "\n") {
+				return true
+			}
+			if i == len(rows)-1 && len(find(wanted, cell)) > 0 {
+				break
+			}
+		}
+	}
+	return false
 }
 
 // ErrNoHeader is returned for a private table in whose first rows no wanted name is found.

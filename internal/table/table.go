@@ -67,6 +67,8 @@ type Reader struct {
 	Notation Notation
 	// Line is the line on which the latest row starts.
 	Line int
+	// Irregular is set once a repeat of the header is skipped, or if a quoted line break comes before the first wanted name.
+	Irregular bool
 
 	layout
 	next source
@@ -149,6 +151,9 @@ func (r *Reader) openText(path, encodingName string) (io.Reader, error) {
 	return transform.NewReader(content, unicode.BOMOverride(decoder)), nil
 }
 
+// Delimiter returns the character between the cells of delimited text.
+func (r *Reader) Delimiter() rune { return r.delimiter }
+
 // Close closes the file.
 func (r *Reader) Close() (err error) {
 	for _, closer := range r.closers {
@@ -199,6 +204,7 @@ func (r *Reader) check(row record, minCells int) (isRow bool, err error) {
 	cells, width := row.cells, len(r.Header)
 	if r.firstName != "" && containsName(cells, r.firstName) {
 		if len(cells) >= width && slices.EqualFunc(cells[:width], r.Header, sameName) {
+			r.Irregular = true
 			return false, nil
 		}
 		if countNamed(r.Header, cells) > max(1, width/2) {

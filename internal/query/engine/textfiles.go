@@ -25,6 +25,8 @@ type textFiles struct {
 	// each, and then one for each conversion.
 	names       []string
 	conversions []conversion
+	// semicolons is set when they separate the cells.
+	semicolons bool
 }
 
 // A conversion reads the text of a column as another type.
@@ -55,7 +57,7 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 		if err != nil {
 			return nil, false, err
 		}
-		confirmed = confirmed && r.Confirmed
+		confirmed, t.semicolons = confirmed && r.Confirmed, r.Delimiter() == ';'
 		if err := r.Close(); err != nil {
 			return nil, false, err
 		}
@@ -113,6 +115,8 @@ type textScan struct {
 	positions []int
 	// lastHasNoDevice is set if queries leave out the latest row, so that it may safely hold totals.
 	lastHasNoDevice bool
+	// irregular is set once a row of totals is left out, or a file has ended that was [table.Reader.Irregular].
+	irregular bool
 	// err ends the scan for every thread.
 	err error
 }
@@ -172,7 +176,7 @@ func (s *textScan) readRows(b *batch, size int) error {
 			id := strings.TrimSpace(cells[device])
 			s.lastHasNoDevice = id == "" || table.IsTotalLabel(id)
 			if s.lastHasNoDevice {
-				cells[device] = ""
+				cells[device], s.irregular = "", s.irregular || id != ""
 			}
 		}
 		b.lines = append(b.lines, r.Line)
@@ -192,6 +196,6 @@ func (s *textScan) close() error {
 	if r == nil {
 		return nil
 	}
-	s.reader = nil
+	s.reader, s.irregular = nil, s.irregular || r.Irregular
 	return r.Close()
 }

@@ -51,6 +51,9 @@ type Receipt struct {
 // Answered says whether the entry has an answer.
 func (e Entry) Answered() bool { return e.Data != "" }
 
+// FromFirstVersion says whether the program's first version, which misread some files, computed the entry's answer.
+func (e Entry) FromFirstVersion() bool { return e.Answered() && e.Attempt == "" }
+
 // Costs lists what the entries cost.
 func Costs(entries []Entry) (costs []central.Cost) {
 	for _, entry := range entries {

@@ -45,6 +45,8 @@ type Dataset struct {
 	Ledger    string           `yaml:"ledger"`
 	Tables    map[string]Table `yaml:"tables"`
 	Views     map[string]View  `yaml:"views"`
+	// ledgerIsSet is false when Ledger follows from Name.
+	ledgerIsSet bool
 }
 
 // A Table is a CSV, JSON lines, Excel, Parquet or DuckDB file, or a pattern that matches several.
@@ -107,7 +109,8 @@ func LoadDataset(path string) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.Ledger = within(folder, cmp.Or(d.Ledger, d.Name+".ledger"))
+	d.ledgerIsSet = d.Ledger != ""
+	d.Ledger = within(folder, cmp.Or(d.Ledger, d.Name+ledgerSuffix))
 	for name, t := range d.Tables {
 		t.File = within(folder, t.File)
 		d.Tables[name] = t
