@@ -47,15 +47,20 @@ func (m Metric) compile() (*Version, error) {
 	if err := checkReview(m.Review); err != nil {
 		return nil, err
 	}
-	v.Review, v.lateIsDefault = m.Review, m.Late == 0
 	stored, err := v.encode()
 	if err != nil {
 		return nil, err
 	}
-	if err := v.finish(stored); err != nil {
+	if err := v.finish(string(stored), formatOf(stored)); err != nil {
 		return nil, err
 	}
-	return v, nil
+	shared, err := sharedVersions.get(func() (*Version, error) { return v, nil }, stored)
+	if err != nil {
+		return nil, err
+	}
+	declared := shared.borrow()
+	declared.Review, declared.lateIsDefault = m.Review, m.Late == 0
+	return &declared, nil
 }
 
 func (m Metric) definition() (Definition, error) {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -102,25 +101,4 @@ func checkRange(field string, n, low, high int) error {
 		return fieldError(field, "is %d; use %d to %d", n, low, high)
 	}
 	return nil
-}
-
-// indexList maps each value of a list to its position, and refuses repeated, long or unnormalized values.
-func indexList(field string, values []string, maxBytes int) (map[string]int, error) {
-	if len(values) > MaxValues {
-		return nil, fieldError(field, "has %d entries; keep to %d", len(values), MaxValues)
-	}
-	index := make(map[string]int, len(values))
-	for i, value := range values {
-		first, repeated := index[value]
-		if !repeated && len(value) <= maxBytes && normalize(value) == value && utf8.ValidString(value) {
-			index[value] = i
-			continue
-		}
-		entry := fmt.Sprintf("%s[%d]", field, i)
-		if repeated {
-			return nil, fieldError(entry, "%.70q repeats entry %d, perhaps in another Unicode form; remove one", value, first+1)
-		}
-		return nil, cmp.Or(checkText(entry, value, maxBytes), fieldError(entry, "is not in Unicode form NFC"))
-	}
-	return index, nil
 }

@@ -17,18 +17,15 @@ type Dimension struct {
 // each one's catch-all follows its values, so the last group is the catch-all of all of them.
 type grid struct {
 	dimensions []Dimension
-	positions  []map[string]int
+	positions  []listIndex
 	groups     int
 }
 
 // group numbers a device's combination of dimension values.
 func (g *grid) group(values map[string]string) (group int) {
 	for i, index := range g.positions {
-		at, listed := index[normalize(values[g.dimensions[i].Name])]
-		if !listed {
-			at = len(index)
-		}
-		group = group*(len(index)+1) + at
+		at, _ := index.find(normalize(values[g.dimensions[i].Name]))
+		group = group*(len(index.values)+1) + at
 	}
 	return group
 }
@@ -69,14 +66,14 @@ func (l *layout) addDimensions(d *Definition) error {
 		if err != nil {
 			return err
 		}
-		if len(index)+1 > MaxValues/(l.private.groups*l.public.groups*(len(l.labels)+1)) {
+		if len(index.values)+1 > MaxValues/(l.private.groups*l.public.groups*(len(l.labels)+1)) {
 			return fieldError("dimensions", "make more than %d combinations with the values; list fewer", MaxValues)
 		}
 		g := &l.private
 		if dimension.Public {
 			g = &l.public
 		}
-		g.dimensions, g.positions, g.groups = append(g.dimensions, dimension), append(g.positions, index), g.groups*(len(index)+1)
+		g.dimensions, g.positions, g.groups = append(g.dimensions, dimension), append(g.positions, index), g.groups*(len(index.values)+1)
 	}
 	if l.public.groups > MaxPublicGroups {
 		return fieldError("dimensions", "make %d public groups, counting catch-alls; keep to %d", l.public.groups, MaxPublicGroups)

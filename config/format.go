@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/internal/formats"
+	"github.com/hushgram/hushgram/internal/rawjson"
 )
 
 // A device of the first release refuses a whole manifest if it cannot read one entry of "versions",
@@ -39,11 +40,16 @@ type formatOne struct {
 // selects format 2 by itself.
 func (v *Version) encode() ([]byte, error) {
 	s := storedDefinition{v.Privacy.Format(), v.Definition, uint32(v.Window / time.Second), uint32(v.Late / time.Second)}
-	stored, err := json.Marshal(s)
-	if err != nil || s.Format > 1 || fitsFormatOne(stored) {
-		return stored, err
+	// The length of the dictionary has no bearing on the format.
+	short := s
+	short.Values = s.Values[:min(len(s.Values), 1)]
+	sample, err := json.Marshal(short)
+	if err != nil {
+		return nil, err
 	}
-	s.Format = 2
+	if s.Format == 1 && !fitsFormatOne(sample) {
+		s.Format = 2
+	}
 	return json.Marshal(s)
 }
 
@@ -56,6 +62,9 @@ func fitsFormatOne(stored []byte) bool {
 
 // formatOf gives the format of a stored definition, or 0 if it names none.
 func formatOf(stored []byte) int {
+	if first, _, found := bytes.Cut(stored, []byte(",")); found && bytes.HasPrefix(first, []byte(`{"format":`)) {
+		stored = slices.Concat(first, []byte("}"))
+	}
 	var d struct{ Format int }
 	_ = json.Unmarshal(stored, &d) // reading the whole definition reports any damage
 	return d.Format
@@ -66,6 +75,9 @@ func (v *Version) Format() int { return v.format }
 
 // manifestFields is a Manifest without its JSON methods.
 type manifestFields Manifest
+
+// entryField holds a definition or a key in the stored form of a listing.
+const entryField = "entry"
 
 type storedManifest struct {
 	manifestFields
@@ -82,40 +94,68 @@ type newerListing struct {
 func (m Manifest) MarshalJSON() ([]byte, error) {
 	s := storedManifest{manifestFields: manifestFields(m)}
 	s.Versions = m.Versions[:0:0]
+	var definitions rawjson.Definitions
 	for i, v := range m.Versions {
-		if v.Version == nil || v.format <= 1 {
+		if v.Version == nil {
 			s.Versions = append(s.Versions, v)
 			continue
 		}
-		s.Newer = append(s.Newer, newerListing{listing[json.RawMessage]{new(json.RawMessage(v.stored)), v.Offered, v.Until}, i})
+		definition, err := v.Version.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		placeholder := definitions.Add(definition)
+		if v.format <= 1 {
+			s.Versions = append(s.Versions, ListedVersion{&Version{stored: string(placeholder)}, v.Offered, v.Until})
+		} else {
+			s.Newer = append(s.Newer, newerListing{listing[json.RawMessage]{&placeholder, v.Offered, v.Until}, i})
+		}
 	}
-	return json.Marshal(s)
+	short, err := json.Marshal(s)
+	return definitions.Restore(short, entryField), err
 }
 
 // UnmarshalJSON refuses a manifest that lists a definition which is too new for this program.
 func (m *Manifest) UnmarshalJSON(data []byte) error { return m.read(data, false) }
 
 func (m *Manifest) read(data []byte, skipTooNew bool) error {
-	var s storedManifest
-	if err := json.Unmarshal(data, &s); err != nil {
+	short, definitions := rawjson.Lift(data, entryField)
+	if err := checkEntryCounts(short); err != nil {
 		return err
 	}
-	older, skipped := s.Versions, 0
-	s.Versions = older[:0:0]
+	var s struct {
+		storedManifest
+		Older []listing[json.RawMessage] `json:"versions"`
+	}
+	if err := json.Unmarshal(short, &s); err != nil {
+		return err
+	}
+	older, skipped := make([]ListedVersion, len(s.Older)), 0
+	for i, l := range s.Older {
+		if l.Entry == nil {
+			return errEmptyEntry
+		}
+		version, err := readShared(definitions.Resolve(*l.Entry))
+		if err != nil {
+			return err
+		}
+		older[i] = ListedVersion{version, l.Offered, l.Until}
+	}
 	for _, l := range s.Newer {
 		before := l.Position - skipped - len(s.Versions)
 		if l.Entry == nil || l.Position < 0 || before < 0 || before > len(older) {
 			return errors.New("an entry of newer_versions is empty or out of order")
 		}
 		s.Versions, older = append(s.Versions, older[:before]...), older[before:]
-		if format := formatOf(*l.Entry); format > definitionFormat {
+		definition := definitions.Resolve(*l.Entry)
+		if format := formatOf(definition); format > definitionFormat {
 			if !skipTooNew {
 				return formats.Newer("metric definition", format)
 			}
 			skipped++
 			continue
 		}
-		version, err := readShared(*l.Entry)
+		version, err := readShared(definition)
 		if err != nil {
 			return err
 		}

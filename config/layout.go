@@ -17,7 +17,7 @@ import (
 type layout struct {
 	labels          []string
 	other           bool
-	positions       map[string]int
+	positions       listIndex
 	private, public grid
 }
 

@@ -46,12 +46,14 @@ type listing[T any] struct {
 	Until   time.Time `json:"until,omitzero"`
 }
 
+var errEmptyEntry = errors.New("an entry is empty")
+
 func (l *listing[T]) read(data []byte) error {
 	if err := json.Unmarshal(data, l); err != nil {
 		return err
 	}
 	if l.Entry == nil {
-		return errors.New("an entry is empty")
+		return errEmptyEntry
 	}
 	return nil
 }

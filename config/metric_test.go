@@ -116,7 +116,7 @@ func TestStoredDefinitionIsStable(t *testing.T) {
 func TestSketchWidthIsPartOfTheFingerprint(t *testing.T) {
 	wide := testbed.Must(Compile(Metric{Name: "m", Values: numbered(7), Epsilon: 2, Mechanism: "hcms"}))
 	width := func(w int) string { return `"width":` + strconv.Itoa(w) }
-	other := testbed.Must(readVersion([]byte(strings.Replace(string(wide.stored), width(wide.Privacy.Width), width(wide.Privacy.Width/2), 1))))
+	other := testbed.Must(readVersion([]byte(strings.Replace(wide.stored, width(wide.Privacy.Width), width(wide.Privacy.Width/2), 1))))
 	if other.Privacy.Width == wide.Privacy.Width || other.Fingerprint == wide.Fingerprint {
 		t.Errorf("widths %d and %d, fingerprints %v and %v", wide.Privacy.Width, other.Privacy.Width, wide.Fingerprint, other.Fingerprint)
 	}
@@ -224,7 +224,7 @@ func TestWindowsAreAlignedAndNeverWrap(t *testing.T) {
 func FuzzVersionJSON(f *testing.F) {
 	f.Add(golden(f, "definition.json"))
 	for _, v := range everyType() {
-		f.Add(v.stored)
+		f.Add([]byte(v.stored))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		v, err := readVersion(data)

@@ -43,7 +43,8 @@ func (v *Version) WithoutPublic() *Version {
 		return v
 	}
 	private := *v
-	private.Dimensions, private.layout.public, private.stored = v.layout.private.dimensions, grid{groups: 1}, nil
+	private.Dimensions, private.layout.public, private.stored = v.layout.private.dimensions, grid{groups: 1}, ""
+	private.counterKey = v.memoKey
 	return &private
 }
 

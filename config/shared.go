@@ -7,30 +7,54 @@ import (
 	"weak"
 )
 
-// shared finds the versions that the process still uses, by a hash of their JSON.
-var shared = struct {
-	sync.Mutex
-	versions map[[sha256.Size]byte]weak.Pointer[Version]
-	pruneAt  int
-}{versions: map[[sha256.Size]byte]weak.Pointer[Version]{}}
+// Every part of a process follows the manifest, and each manifest and each stored tally repeats the
+// dictionaries of the last. So a process reads each manifest and each definition only once.
+var (
+	sharedVersions  inUse[Version]
+	sharedManifests inUse[Manifest]
+)
 
-// readShared compiles a definition once for all who read it. Every part of a process follows the
-// manifest, and each new manifest repeats the dictionaries of the last.
-func readShared(definition []byte) (*Version, error) {
-	key := sha256.Sum256(definition)
-	shared.Lock()
-	defer shared.Unlock()
-	if version := shared.versions[key].Value(); version != nil {
-		return version, nil
+// inUse finds the values that the process still uses, by a hash of what they were read from.
+type inUse[T any] struct {
+	mu      sync.Mutex
+	values  map[[sha256.Size]byte]weak.Pointer[T]
+	pruneAt int
+}
+
+// get calls read only if no value from the same source is in use. The source is all its parts together.
+func (u *inUse[T]) get(read func() (*T, error), source ...[]byte) (*T, error) {
+	hash := sha256.New()
+	for _, part := range source {
+		hash.Write(part)
 	}
-	version := new(Version)
-	if err := version.UnmarshalJSON(definition); err != nil {
+	key := [sha256.Size]byte(hash.Sum(nil))
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if value := u.values[key].Value(); value != nil {
+		return value, nil
+	}
+	value, err := read()
+	if err != nil {
 		return nil, err
 	}
-	if len(shared.versions) >= shared.pruneAt {
-		maps.DeleteFunc(shared.versions, func(_ [sha256.Size]byte, v weak.Pointer[Version]) bool { return v.Value() == nil })
-		shared.pruneAt = 2 * len(shared.versions)
+	if u.values == nil {
+		u.values = map[[sha256.Size]byte]weak.Pointer[T]{}
 	}
-	shared.versions[key] = weak.Make(version)
-	return version, nil
+	if len(u.values) >= u.pruneAt {
+		maps.DeleteFunc(u.values, func(_ [sha256.Size]byte, p weak.Pointer[T]) bool { return p.Value() == nil })
+		u.pruneAt = 2 * len(u.values)
+	}
+	u.values[key] = weak.Make(value)
+	return value, nil
+}
+
+func readShared(definition []byte) (*Version, error) {
+	return sharedVersions.get(func() (*Version, error) { return readDefinition(definition) }, definition)
+}
+
+// borrow gives a copy of a shared version, which keeps that version in use.
+func (v *Version) borrow() Version {
+	borrowed := *v
+	borrowed.origin = v
+	return borrowed
 }

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/formats"
@@ -38,7 +40,7 @@ func (m *Manifest) Sign(signer ed25519.PrivateKey) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, fmt.Errorf("signing the manifest: %w", err)
 	}
-	plain, err := json.Marshal(m)
+	plain, err := m.MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("signing the manifest: %w", err)
 	}
@@ -87,6 +89,20 @@ func openManifest(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest, 
 	case len(signed) < manifestHeader || signed[0] != manifestFormat:
 		return nil, ErrSignature
 	}
+	read := func() (*Manifest, error) { return verifyAndRead(signed, signer, skipTooNew) }
+	shared, err := sharedManifests.get(read, signer[:], fmt.Appendf(nil, "%5t", skipTooNew), signed)
+	if err != nil {
+		return nil, err
+	}
+	// Each caller gets a manifest of its own, which keeps the shared one in use.
+	own := *shared
+	own.Versions, own.Keys = slices.Clone(own.Versions), slices.Clone(own.Keys)
+	own.Reviews, own.PassKeys = maps.Clone(own.Reviews), maps.Clone(own.PassKeys)
+	runtime.AddCleanup(&own, func(*Manifest) {}, shared)
+	return &own, nil
+}
+
+func verifyAndRead(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest, error) {
 	body := signed[manifestHeader:]
 	if !ed25519.Verify(signer[:], append([]byte(manifestLabel), body...), signed[1:manifestHeader]) {
 		return nil, ErrSignature
@@ -96,9 +112,6 @@ func openManifest(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest, 
 		return nil, errManifestSize
 	}
 	m := new(Manifest)
-	if err == nil {
-		err = checkEntryCounts(plain)
-	}
 	if err == nil {
 		err = m.read(plain, skipTooNew)
 	}

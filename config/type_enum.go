@@ -19,7 +19,7 @@ func (enumType) check(d *Definition) error {
 
 func (enumType) item(v *Version, x Value) (privacy.Item, error) {
 	return v.cellItem(x, func(x Value) (int, bool) {
-		position, listed := v.layout.positions[normalize(x.Text)]
+		position, listed := v.layout.positions.find(normalize(x.Text))
 		return position, listed && !x.None
 	})
 }

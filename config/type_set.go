@@ -35,7 +35,7 @@ func (setType) parse(text string) (x Value, _ error) {
 func (setType) item(v *Version, x Value) (privacy.Item, error) {
 	var positions []int
 	for _, flag := range x.Flags {
-		if i, listed := v.layout.positions[normalize(flag)]; listed {
+		if i, listed := v.layout.positions.find(normalize(flag)); listed {
 			positions = append(positions, i)
 		}
 	}

@@ -101,7 +101,7 @@ func (v *Version) cutDimensions(text string) (string, map[string]string) {
 	var dimensions map[string]string
 	for len(v.Dimensions) > 0 {
 		i := strings.LastIndexByte(text, ';')
-		if _, listed := v.layout.positions[text]; listed || i < 0 {
+		if _, listed := v.layout.positions.find(text); listed || i < 0 {
 			break
 		}
 		name, value, ok := strings.Cut(text[i+1:], "=")
@@ -123,7 +123,7 @@ func (v *Version) parseDefault() (Value, error) {
 		return x, err
 	}
 	for _, name := range v.metricType().labelsIn(x) {
-		if _, listed := v.layout.positions[name]; !listed {
+		if _, listed := v.layout.positions.find(name); !listed {
 			return x, fmt.Errorf("%.70q is not among the values; list it or choose another", name)
 		}
 	}

@@ -114,7 +114,7 @@ func TestASetNeedsAMechanismForSets(t *testing.T) {
 	_, err = Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, EpsilonInf: 2, Mechanism: "l-grr"})
 	testbed.WantError(t, err, "for single values only")
 	padded := testbed.Must(Compile(Metric{Name: "m", Type: TypeSet, Values: ab, Epsilon: 1, Mechanism: "grr"}))
-	_, err = readVersion([]byte(strings.Replace(string(padded.stored), `,"padding":2`, "", 1)))
+	_, err = readVersion([]byte(strings.Replace(padded.stored, `,"padding":2`, "", 1)))
 	testbed.WantError(t, err, "not set up for type set")
 }
 

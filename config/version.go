@@ -1,16 +1,12 @@
 package config
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
-	"time"
+	"sync"
 
-	"github.com/hushgram/hushgram/internal/formats"
 	"github.com/hushgram/hushgram/privacy"
 )
 
@@ -66,19 +62,21 @@ type Version struct {
 
 	// stored is the JSON that the fingerprint covers. Keeping the bytes, and never encoding them
 	// again, keeps fingerprints the same whichever release reads them.
-	stored       []byte
+	stored       string
 	format       int
 	layout       layout
 	defaultValue Value
 	// lateIsDefault means that the metric that was compiled gave no late period.
 	lateIsDefault bool
+	// origin is the shared version that this one is a copy of, if any.
+	origin *Version
+	// Each key is worked out when it is first needed, since that encodes the whole dictionary.
+	counterKey, memoKey *lazyKey
 }
 
-type storedDefinition struct {
-	Format int `json:"format"`
-	Definition
-	WindowSeconds uint32 `json:"window_seconds"`
-	LateSeconds   uint32 `json:"late_seconds"`
+type lazyKey struct {
+	once sync.Once
+	key  Fingerprint
 }
 
 // newVersion checks all of a definition except its local mechanism, which finish adds.
@@ -90,7 +88,7 @@ func newVersion(d Definition) (*Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Version{Definition: d, layout: l, defaultValue: Value{None: true}}
+	v := &Version{Definition: d, layout: l, defaultValue: Value{None: true}, counterKey: new(lazyKey), memoKey: new(lazyKey)}
 	if d.Default != "" {
 		if v.defaultValue, err = v.parseDefault(); err != nil {
 			return nil, &FieldError{"default", err}
@@ -100,58 +98,16 @@ func newVersion(d Definition) (*Version, error) {
 }
 
 // finish sets the fingerprint from the stored JSON, and builds the local mechanism.
-func (v *Version) finish(stored []byte) (err error) {
+func (v *Version) finish(stored string, format int) (err error) {
 	if len(stored) > MaxDefinitionBytes {
 		return fieldError("values", "take more than %d MiB; use fewer or shorter ones", MaxDefinitionBytes>>20)
 	}
-	v.stored, v.format, v.Fingerprint = stored, formatOf(stored), fingerprint(fingerprintLabel, stored)
+	v.stored, v.format, v.Fingerprint = stored, format, fingerprint(fingerprintLabel, []byte(stored))
 	v.Mechanism, err = v.model().mechanism(v)
 	if err != nil {
 		return err
 	}
 	return v.checkPublic()
-}
-
-// MarshalJSON gives the definition, in the bytes that the fingerprint covers.
-func (v *Version) MarshalJSON() ([]byte, error) {
-	if v.stored == nil {
-		return nil, errors.New("the version was not compiled; get it from config.Compile")
-	}
-	return slices.Clone(v.stored), nil
-}
-
-// UnmarshalJSON checks a definition in full and computes its fingerprint.
-func (v *Version) UnmarshalJSON(data []byte) error {
-	// Encoders may indent a document or escape it for HTML. Neither may change a fingerprint.
-	stored, err := json.Marshal(json.RawMessage(data))
-	if err != nil {
-		return fmt.Errorf("reading a metric definition: %w", err)
-	}
-	if len(stored) > MaxDefinitionBytes {
-		return fmt.Errorf("reading a metric definition: it is larger than %d MiB", MaxDefinitionBytes>>20)
-	}
-	var s storedDefinition
-	decoder := json.NewDecoder(bytes.NewReader(stored))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&s)
-	switch {
-	case s.Format > definitionFormat:
-		return formats.Newer("metric definition", s.Format)
-	case err != nil:
-		return fmt.Errorf("reading a metric definition: %w", err)
-	case s.Format < 1:
-		return errors.New("reading a metric definition: it names no format")
-	}
-	s.Window, s.Late = time.Duration(s.WindowSeconds)*time.Second, time.Duration(s.LateSeconds)*time.Second
-	read, err := newVersion(s.Definition)
-	if err == nil {
-		err = read.finish(stored)
-	}
-	if err != nil {
-		return fmt.Errorf("metric %.70q: %w", s.Name, err)
-	}
-	*v = *read
-	return nil
 }
 
 // MemoKey names a device's set of memoized answers. It leaves out public dimensions, so a device that
@@ -167,6 +123,11 @@ func (v *Version) MemoKey() Fingerprint {
 
 // CounterKey covers the name, the domain and the randomizer only, so the counters of versions that share it add up.
 func (v *Version) CounterKey() Fingerprint {
+	v.counterKey.once.Do(func() { v.counterKey.key = v.computeCounterKey() })
+	return v.counterKey.key
+}
+
+func (v *Version) computeCounterKey() Fingerprint {
 	// Every field was checked and encoded once before, so this cannot fail.
 	data, _ := json.Marshal(struct {
 		Name    string         `json:"name"`

@@ -115,18 +115,13 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 // Tally returns the counters behind a window's latest histogram. Their type is internal and may
 // change; analysts call [Client.Estimate].
 func (c *Client) Tally(ctx context.Context, window Window) (analysis.Tally, error) {
-	return c.TallyWith(ctx, new(analysis.TallyReader), window)
-}
-
-// TallyWith is [Client.Tally] for Hushgram's own programs, which share one reader among the windows of a range.
-func (c *Client) TallyWith(ctx context.Context, reader *analysis.TallyReader, window Window) (analysis.Tally, error) {
 	for {
-		tally, err := c.tally(ctx, reader, bus.FinalKey(window.Metric, window.Period()))
+		tally, err := c.tally(ctx, bus.FinalKey(window.Metric, window.Period()))
 		if !errors.Is(err, bus.ErrNotFound) {
 			return tally, err
 		}
 		// A live tally that says it is final is only a marker: the real one is being written.
-		if tally, err = c.tally(ctx, reader, bus.LiveKey(window.Metric, window.Period())); err != nil || !tally.Final {
+		if tally, err = c.tally(ctx, bus.LiveKey(window.Metric, window.Period())); err != nil || !tally.Final {
 			return tally, err
 		}
 		if !bus.Sleep(ctx, 100*time.Millisecond) {
@@ -135,12 +130,13 @@ func (c *Client) TallyWith(ctx context.Context, reader *analysis.TallyReader, wi
 	}
 }
 
-func (c *Client) tally(ctx context.Context, reader *analysis.TallyReader, key string) (analysis.Tally, error) {
+func (c *Client) tally(ctx context.Context, key string) (tally analysis.Tally, _ error) {
 	document, err := c.results.Get(ctx, key)
 	if err != nil {
 		return analysis.Tally{}, err
 	}
-	return reader.Read(document.Body)
+	err = tally.UnmarshalBinary(document.Body)
+	return tally, err
 }
 
 // Estimate adds windows up into one histogram. The options can roll a breakdown up, add up named
@@ -186,12 +182,14 @@ func (c *Client) Compare(ctx context.Context, a, b []Window, question histogram.
 }
 
 func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tally, error) {
-	reader, tallies := new(analysis.TallyReader), make([]analysis.Tally, len(windows))
+	var compactor analysis.Compactor
+	tallies := make([]analysis.Tally, len(windows))
 	for i, window := range windows {
-		var err error
-		if tallies[i], err = c.TallyWith(ctx, reader, window); err != nil {
+		tally, err := c.Tally(ctx, window)
+		if err != nil {
 			return nil, err
 		}
+		tallies[i] = compactor.Add(tally)
 	}
 	return tallies, nil
 }

@@ -30,15 +30,8 @@ func (a *Aggregator) readTally(ctx context.Context, key string) (storedTally, er
 	if err != nil {
 		return storedTally{}, err
 	}
-	// The manifest has compiled the window's versions already, which for a large dictionary is most of the work.
-	var reader analysis.TallyReader
-	if metricWindow, ok := bus.ParseMetricWindow(key); ok && a.control.Known() != nil {
-		if err := reader.Know(metricWindow.Versions(a.control.Known().Manifest)...); err != nil {
-			return storedTally{}, err
-		}
-	}
-	tally, err := reader.Read(document.Body)
-	if err != nil {
+	var tally analysis.Tally
+	if err := tally.UnmarshalBinary(document.Body); err != nil {
 		return storedTally{}, fmt.Errorf("%s: %w", key, err)
 	}
 	return storedTally{Tally: tally, revision: document.Revision, written: document.Time}, nil

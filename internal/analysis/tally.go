@@ -11,6 +11,7 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/formats"
+	"github.com/hushgram/hushgram/internal/rawjson"
 )
 
 // A stored tally is tallyMagic, a format byte, the length of a JSON header as a varint, that header,
@@ -92,11 +93,42 @@ type tallyHeader struct {
 	Parts      []storedPart `json:"parts"`
 }
 
+// versionField holds a part's definition. A large one is most of the header.
+const versionField = "version"
+
 type storedPart struct {
+	// Definition takes the place of the part's Version.
+	Definition json.RawMessage `json:"version"`
 	Part
 	Length int `json:"counters"`
-	// Known is never stored. A [TallyReader] puts it in place of a version that it has read before.
-	Known int `json:"known,omitempty"`
+}
+
+func (h *tallyHeader) marshal() ([]byte, error) {
+	var definitions rawjson.Definitions
+	for i, p := range h.Parts {
+		definition, err := p.Version.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		h.Parts[i].Definition = definitions.Add(definition)
+	}
+	short, err := json.Marshal(h)
+	return definitions.Restore(short, versionField), err
+}
+
+// unmarshal compiles no definition that the process has in use already.
+func (h *tallyHeader) unmarshal(data []byte) error {
+	short, definitions := rawjson.Lift(data, versionField)
+	if err := json.Unmarshal(short, h); err != nil {
+		return err
+	}
+	for i, p := range h.Parts {
+		h.Parts[i].Version = new(config.Version)
+		if err := h.Parts[i].Version.UnmarshalJSON(definitions.Resolve(p.Definition)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // check takes the number of counters as an argument, so that a reader can check it before allocating them.
@@ -142,7 +174,7 @@ func (t Tally) MarshalBinary() ([]byte, error) {
 	if err := header.check(); err != nil {
 		return nil, err
 	}
-	encoded, err := json.Marshal(header)
+	encoded, err := header.marshal()
 	if err != nil {
 		return nil, err
 	}
@@ -179,9 +211,7 @@ func appendCounters(data []byte, counters []int64) ([]byte, error) {
 }
 
 // UnmarshalBinary implements [encoding.BinaryUnmarshaler]. On an error it leaves t as it was.
-func (t *Tally) UnmarshalBinary(data []byte) error { return t.unmarshal(data, nil) }
-
-func (t *Tally) unmarshal(data []byte, known knownVersions) error {
+func (t *Tally) UnmarshalBinary(data []byte) error {
 	body, ok := bytes.CutPrefix(data, []byte(tallyMagic))
 	if !ok || len(body) <= crc32.Size || len(data) > maxTallyBytes {
 		return errDamaged
@@ -198,8 +228,8 @@ func (t *Tally) unmarshal(data []byte, known knownVersions) error {
 	if n <= 0 || size > uint64(len(body)-n) {
 		return errDamaged
 	}
-	header, err := known.readHeader(body[n:][:size])
-	if err != nil {
+	var header tallyHeader
+	if err := header.unmarshal(body[n:][:size]); err != nil {
 		return fmt.Errorf("reading a stored tally: %w", err)
 	}
 	if err := header.check(); err != nil {

@@ -6,29 +6,35 @@ import (
 	"testing"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-func TestAReaderCompilesEachVersionOnce(t *testing.T) {
+func TestStoredTalliesShareTheirDefinitions(t *testing.T) {
 	older, newer := exactByArm(), exactByArm(publicArm)
-	reader, compiled := new(TallyReader), map[*config.Version]bool{}
+	compiled := map[*privacy.Mechanism]bool{}
 	for _, versions := range [][]*config.Version{{older}, {older, newer}, {newer}, {newer, older}} {
 		var parts []Part
 		for _, v := range versions {
 			parts = append(parts, fleet{"true": 10}.on(v).report())
 		}
 		stored := must(window(0, parts...).MarshalBinary())
-		read := must(reader.Read(stored))
+		read := readTally(stored)
 		if !bytes.Equal(must(read.MarshalBinary()), stored) {
 			t.Errorf("a tally of %d versions reads as %+v", len(versions), read)
 		}
 		for _, p := range read.Parts {
-			compiled[p.Version] = true
+			compiled[p.Version.Mechanism] = true
 		}
 	}
-	if len(compiled) != 2 {
+	if len(compiled) != 2 || !compiled[older.Mechanism] || !compiled[newer.Mechanism] {
 		t.Errorf("two versions were compiled %d times", len(compiled))
 	}
+}
+
+func readTally(stored []byte) (t Tally) {
+	err := t.UnmarshalBinary(stored)
+	return must(t, err)
 }
 
 // BenchmarkYear reads and adds up a year of stored daily windows of a memoized metric with 10,000 values.
@@ -44,9 +50,9 @@ func BenchmarkYear(b *testing.B) {
 		stored[day] = must(window(day, p).MarshalBinary())
 	}
 	for b.Loop() {
-		reader, tallies := new(TallyReader), make([]Tally, len(stored))
+		tallies := make([]Tally, len(stored))
 		for i, data := range stored {
-			tallies[i] = must(reader.Read(data))
+			tallies[i] = readTally(data)
 		}
 		must(Estimate(tallies, histogram.Options{}))
 	}

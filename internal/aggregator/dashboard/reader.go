@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams"
@@ -35,10 +34,9 @@ type (
 
 // reader gets results from the core and has package analysis work on them, through one cache.
 type reader struct {
-	client       *streams.Client
-	results      bus.DocumentStore
-	cache        *cache
-	tallyReaders sync.Pool
+	client  *streams.Client
+	results bus.DocumentStore
+	cache   *cache
 	// These limit reads from the core, questions about one window, and questions about several.
 	reads, estimates, sums *semaphore.Weighted
 }
@@ -47,7 +45,6 @@ func newReader(core *bus.Conn) *reader {
 	return &reader{
 		client: streams.NewClient(core), results: core.Documents(bus.ResultsStream), cache: newCache(maxCachedBytes),
 		reads: semaphore.NewWeighted(maxReads), estimates: semaphore.NewWeighted(maxReads), sums: semaphore.NewWeighted(1),
-		tallyReaders: sync.Pool{New: func() any { return new(analysis.TallyReader) }},
 	}
 }
 
@@ -190,23 +187,9 @@ func (r *reader) tallies(ctx context.Context, windows []streams.Window) ([]analy
 
 func (r *reader) tally(ctx context.Context, window streams.Window) (analysis.Tally, error) {
 	return cached[analysis.Tally](ctx, r.cache, tallyKey(window), r.reads, func() (cacheEntry, error) {
-		decoder := r.tallyReaders.Get().(*analysis.TallyReader)
-		defer r.tallyReaders.Put(decoder)
-		tally, err := r.client.TallyWith(ctx, decoder, window)
-		for i, part := range tally.Parts {
-			tally.Parts[i].Version = r.shared(part.Version)
-		}
+		tally, err := r.client.Tally(ctx, window)
 		return cacheEntry{value: tally, bytes: tallyBytes(tally), final: tally.Final}, err
 	})
-}
-
-// shared lets the tallies of a version use one copy of its definition.
-func (r *reader) shared(version *config.Version) *config.Version {
-	if known, found := r.cache.get(version.Fingerprint).(*config.Version); found {
-		return known
-	}
-	r.cache.put(version.Fingerprint, cacheEntry{value: version, bytes: entryBytes + valueBytes*len(version.Values), final: true})
-	return version
 }
 
 func tallyBytes(tally analysis.Tally) int {
