@@ -6,13 +6,14 @@
 package streams
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/packed"
 
 	"github.com/rs/zerolog"
 
@@ -63,21 +64,7 @@ type Window = bus.MetricWindow
 // Windows lists a metric's windows that have histograms and overlap [from, to), oldest first.
 // A zero time leaves that side open.
 func (c *Client) Windows(ctx context.Context, metric string, from, to time.Time) ([]Window, error) {
-	if err := config.CheckName(metric); err != nil {
-		return nil, err
-	}
-	keys, _, err := c.results.Keys(ctx, bus.HistogramKey(metric, "*"))
-	if err != nil {
-		return nil, err
-	}
-	var windows []Window
-	for _, key := range keys {
-		if window, ok := bus.ParseMetricWindow(key); ok && window.Overlaps(from, to) {
-			windows = append(windows, window)
-		}
-	}
-	slices.SortFunc(windows, func(a, b Window) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End)) })
-	return windows, nil
+	return c.results.HistogramWindows(ctx, metric, from, to)
 }
 
 // Histogram returns a window's latest histogram, whole.
@@ -204,9 +191,9 @@ func (c *Client) Manifest(ctx context.Context, signer config.SignerKey) (*config
 }
 
 func decodeHistogram(document bus.Document) (*histogram.Histogram, error) {
-	decoded, err := histogram.Parse(document.Body)
+	decoded, err := packed.Decode(document.Body)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", document.Key, err)
 	}
-	return decoded, nil
+	return decoded.Unpack(), nil
 }

@@ -87,8 +87,12 @@ func (p *project) folder() string { return cmp.Or(p.dir, filepath.Dir(p.path()))
 
 // open reads the project. The file is nil if there is none, as on a machine with only one party's folder.
 func (p *project) open() (system.Home, *projectfile.Project, error) {
+	return p.openWith(projectfile.Load)
+}
+
+func (p *project) openWith(load func(path string) (*projectfile.Project, error)) (system.Home, *projectfile.Project, error) {
 	home := system.Home{Accounts: deploy.Accounts(), Dir: p.folder()}
-	file, err := projectfile.Load(p.path())
+	file, err := load(p.path())
 	pathErr, ok := errors.AsType[*fs.PathError](err)
 	missing := ok && pathErr.Path == p.path() && errors.Is(err, fs.ErrNotExist)
 	if err == nil {
@@ -107,7 +111,7 @@ func (p *project) open() (system.Home, *projectfile.Project, error) {
 
 // home is for commands that can do without hushgram.yaml.
 func (p *project) home() (system.Home, error) {
-	home, _, err := p.open()
+	home, _, err := p.openWith(projectfile.LoadWithoutLists)
 	return home, err
 }
 
@@ -139,7 +143,7 @@ func (p *project) declared() (declared, error) {
 
 // completeMetric offers the names in hushgram.yaml as a command's first argument.
 func (p *project) completeMetric(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if _, file, _ := p.open(); file != nil && len(args) == 0 {
+	if _, file, _ := p.openWith(projectfile.LoadWithoutLists); file != nil && len(args) == 0 {
 		for _, metric := range file.Metrics {
 			names = append(names, metric.Name)
 		}

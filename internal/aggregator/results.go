@@ -2,18 +2,25 @@ package aggregator
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
-	"github.com/hushgram/hushgram/internal/histogramjson"
+	"github.com/hushgram/hushgram/internal/packed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// previewValues is how many values the subject carries when a histogram is too large for one message.
-const previewValues = 1000
+const (
+	// previewValues is how many values the subject carries when a histogram is too large for one message.
+	previewValues = 1000
+	// A histogram with more values than this, counting those of its groups, is stored only in its packed form.
+	maxPlainValues = 50_000
+	// onlyPacked then stands in for its JSON, so that a reader of the first release asks for an upgrade.
+	onlyPacked = `{"format":2}`
+)
 
 // storedTally is a tally as read from the results stream. Its revision is zero if none is stored.
 type storedTally struct {
@@ -81,11 +88,11 @@ func (a *Aggregator) readPublication(ctx context.Context, metricWindow bus.Metri
 	if err != nil {
 		return publication{}, err
 	}
-	latest, err := histogram.Parse(document.Body)
+	latest, err := packed.Decode(document.Body)
 	if err != nil {
 		return publication{}, fmt.Errorf("%s: %w", document.Key, err)
 	}
-	return publication{Document: document, Source: latest.Revision, Final: latest.Final}, nil
+	return publication{Document: document, Source: latest.Frame.Revision, Final: latest.Frame.Final}, nil
 }
 
 // publish estimates a tally and publishes its histogram, unless a later one is published already.
@@ -99,19 +106,12 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 		return err
 	}
 	estimated.Revision = tally.revision
-	body, err := histogramjson.Marshal(estimated)
+	forms, err := encodeHistogram(estimated)
 	if err != nil {
 		return err
 	}
-	var preview []byte
-	if len(body) > bus.InlineLimit {
-		preview, err = histogramjson.Marshal(estimated.Top(previewValues))
-		if err != nil {
-			return err
-		}
-	}
 	for latest.isOlderThan(tally) {
-		_, err := a.results.Swap(ctx, bus.HistogramKey(metricWindow.Metric, metricWindow.Period()), latest.Revision, body, preview)
+		_, err := a.results.SwapPacked(ctx, bus.HistogramKey(metricWindow.Metric, metricWindow.Period()), latest.Revision, forms.plain, forms.preview, forms.packed)
 		if !errors.Is(err, bus.ErrConflict) {
 			return err
 		}
@@ -121,4 +121,24 @@ func (a *Aggregator) publish(ctx context.Context, metricWindow bus.MetricWindow,
 		}
 	}
 	return nil
+}
+
+// histogramForms are the stored forms of a histogram. One that fits a message has only its plain JSON.
+type histogramForms struct{ plain, preview, packed []byte }
+
+func encodeHistogram(h *histogram.Histogram) (forms histogramForms, err error) {
+	whole := packed.Pack(h)
+	forms.plain = []byte(onlyPacked)
+	if whole.Rows() <= maxPlainValues {
+		forms.plain, err = whole.MarshalJSON()
+		if err != nil || len(forms.plain) <= bus.InlineLimit {
+			return forms, err
+		}
+	}
+	forms.preview, err = json.Marshal(h.Top(previewValues))
+	if err != nil {
+		return forms, err
+	}
+	forms.packed, err = whole.MarshalBinary()
+	return forms, err
 }

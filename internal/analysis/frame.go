@@ -11,27 +11,53 @@ const maxFrameCells = 2 * config.MaxValues
 
 // names is an ordered set. As an axis of a frame, its catch-all is the position after the last name.
 type names struct {
-	list  []string
+	list []string
+	// index is built when it is first needed, since most frames only repeat one dictionary.
 	index map[string]int
 }
 
-func (n *names) add(list []string) {
+func (n *names) positions() map[string]int {
 	if n.index == nil {
-		n.index = make(map[string]int, len(list))
+		n.index = make(map[string]int, len(n.list))
+		for i, name := range n.list {
+			n.index[name] = i
+		}
 	}
+	return n.index
+}
+
+// add takes any list.
+func (n *names) add(list []string) {
+	index := n.positions()
 	for _, name := range list {
-		if _, known := n.index[name]; !known {
-			n.index[name] = len(n.list)
+		if _, known := index[name]; !known {
+			index[name] = len(n.list)
 			n.list = append(n.list, name)
 		}
 	}
 }
 
-// sizeWith is how many names there would be after adding list.
+// addDistinct takes a list without repeats, which it may keep but never changes.
+func (n *names) addDistinct(list []string) {
+	if len(n.list) == 0 {
+		*n = names{list: slices.Clip(list)}
+	} else if !n.beginsWith(list) {
+		n.add(list)
+	}
+}
+
+func (n *names) beginsWith(list []string) bool {
+	return len(list) <= len(n.list) && slices.Equal(n.list[:len(list)], list)
+}
+
+// sizeWith is how many names there would be after adding a list without repeats.
 func (n *names) sizeWith(list []string) int {
 	size := len(n.list)
+	if size == 0 || n.beginsWith(list) {
+		return max(size, len(list))
+	}
 	for _, name := range list {
-		if _, known := n.index[name]; !known {
+		if _, known := n.positions()[name]; !known {
 			size++
 		}
 	}
@@ -98,7 +124,7 @@ func (f *frame) add(v *config.Version) {
 		f.edges, f.labels = f.sharedEdges(v), names{}
 		f.labels.add(config.BucketNames(f.edges))
 	} else {
-		f.labels.add(v.Labels())
+		f.labels.addDistinct(v.Labels())
 	}
 	for _, d := range v.Dimensions {
 		if f.rolledUp[d.Name] {
@@ -146,9 +172,12 @@ func (f *frame) allGroups() []int {
 // Only buckets can share a place.
 func (f *frame) valuePlaces(v *config.Version) []int {
 	places := make([]int, v.Width())
+	inOrder := f.labels.beginsWith(v.Labels())
 	for i, label := range v.Labels() {
-		if !bucketed(v) {
-			places[i] = f.labels.index[label]
+		if inOrder && !bucketed(v) {
+			places[i] = i
+		} else if !bucketed(v) {
+			places[i] = f.labels.positions()[label]
 		} else if i > 0 {
 			at, shared := slices.BinarySearch(f.edges, v.Edges[i-1])
 			places[i] = at

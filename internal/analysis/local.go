@@ -78,6 +78,9 @@ type merged struct {
 // exact. The allowance for memoized noise is tight only among windows of about one size, so those
 // are added if they are within a factor of two, which widens an interval by at most 1.5%.
 func (s *source) merge() (sums []*merged) {
+	if len(s.parts) == 1 {
+		return []*merged{{s.parts[0].Counters, s.parts[0].Reports, 1}}
+	}
 	bySize := map[int]*merged{}
 	for i, p := range s.parts {
 		size, merges := mergeClass(p)

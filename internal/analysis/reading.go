@@ -92,7 +92,7 @@ func readShare(f *frame, sources []*source, values []string) (rate, error) {
 	}
 	named := make([]float64, f.width())
 	for _, value := range values {
-		place, listed := f.labels.index[value]
+		place, listed := f.labels.positions()[value]
 		if !listed {
 			return nil, badQuestionf("there is no value %.70q; choose from %s", value, choices(f.labels.list))
 		}
@@ -103,7 +103,7 @@ func readShare(f *frame, sources []*source, values []string) (rate, error) {
 		return nil, badQuestionf("no one version lists all of %s; name fewer values", choices(values))
 	}
 	if sources[0].Type == config.TypeSet {
-		return readFlagShare(f, sources, f.labels.index[values[0]])
+		return readFlagShare(f, sources, f.labels.positions()[values[0]])
 	}
 	cells, err := readCells(f, sources)
 	return func(groups ...int) ratio.Ratio {

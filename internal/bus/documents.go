@@ -23,8 +23,8 @@ var ErrConflict = errors.New("written by another worker meanwhile")
 const InlineLimit = 256 << 10
 
 const (
-	// A chunk still fits NATS's 1 MiB when the API sends it in base64.
-	chunkSize = 512 << 10
+	// ChunkSize still fits NATS's 1 MiB when the API sends it in base64.
+	ChunkSize = 512 << 10
 	// maxReservedChunks keeps a damaged count from exhausting memory. Larger documents are still read.
 	maxReservedChunks = 1024
 	// chunkedMark begins the stored form of a document in chunks. No inline body begins with it.
@@ -62,6 +62,35 @@ type Document struct {
 type chunks struct {
 	ID    string `json:"id"`
 	Count int    `json:"count"`
+	// Packed more chunks follow those of the body. They hold a shorter form of it, which readers take in its place.
+	Packed int `json:"packed,omitempty"`
+}
+
+// chunks is zero for a document that is whole.
+func (d Document) chunks() (where chunks, _ error) {
+	rest, isChunked := bytes.CutPrefix(d.Body, []byte(chunkedMark))
+	if !isChunked {
+		return where, nil
+	}
+	if err := json.NewDecoder(bytes.NewReader(rest)).Decode(&where); err != nil {
+		return chunks{}, fmt.Errorf("%s is damaged: %w", d.Key, err)
+	}
+	return where, nil
+}
+
+// toRead is the range of chunks that a reader fetches.
+func (c chunks) toRead() (first, count int) {
+	if c.Packed > 0 {
+		return c.Count, c.Packed
+	}
+	return 0, c.Count
+}
+
+// Unread bounds the bytes that [DocumentStore.Complete] would fetch.
+func (d Document) Unread() int {
+	where, _ := d.chunks() // Complete reports any damage.
+	_, count := where.toRead()
+	return min(max(count, 0), maxReservedChunks) * ChunkSize
 }
 
 func (s DocumentStore) chunkSubject(key, id, index string) string {
@@ -101,16 +130,14 @@ func (s DocumentStore) Get(ctx context.Context, key string) (Document, error) {
 // Complete fetches the body behind a preview. If the document was replaced meanwhile, it
 // returns the newer one.
 func (s DocumentStore) Complete(ctx context.Context, document Document) (Document, error) {
-	if !bytes.HasPrefix(document.Body, []byte(chunkedMark)) {
-		return document, nil
+	where, err := document.chunks()
+	if err != nil || where == (chunks{}) {
+		return document, err
 	}
-	var where chunks
-	if err := json.NewDecoder(bytes.NewReader(document.Body[len(chunkedMark):])).Decode(&where); err != nil {
-		return Document{}, fmt.Errorf("%s is damaged: %w", document.Key, err)
-	}
-	body := make([]byte, 0, min(max(where.Count, 0), maxReservedChunks)*chunkSize)
-	for index := range where.Count {
-		chunk, err := s.Last(ctx, s.chunkSubject(document.Key, where.ID, fmt.Sprint(index)))
+	first, count := where.toRead()
+	body := make([]byte, 0, document.Unread())
+	for index := range count {
+		chunk, err := s.Last(ctx, s.chunkSubject(document.Key, where.ID, fmt.Sprint(first+index)))
 		if errors.Is(err, ErrNotFound) {
 			newer, err := s.Peek(ctx, document.Key)
 			if err != nil {
@@ -134,18 +161,25 @@ func (s DocumentStore) Complete(ctx context.Context, document Document) (Documen
 // new revision or ErrConflict. A body beyond [InlineLimit] goes into chunks, and the key's own
 // message then holds the preview, a JSON object that may be nil.
 func (s DocumentStore) Swap(ctx context.Context, key string, revision uint64, body, preview []byte) (uint64, error) {
+	return s.SwapPacked(ctx, key, revision, body, preview, nil)
+}
+
+// SwapPacked is Swap for a document that may have a packed form too. Readers then get that form,
+// except those of the first release, which get the body.
+func (s DocumentStore) SwapPacked(ctx context.Context, key string, revision uint64, body, preview, packed []byte) (uint64, error) {
 	var options []jetstream.PublishOpt
 	if revision != AnyRevision {
 		options = append(options, jetstream.WithExpectLastSequencePerSubject(revision))
 	}
 	var where chunks
-	if len(body) > InlineLimit {
+	if len(body) > InlineLimit || packed != nil {
 		var err error
-		where, err = s.storeChunks(ctx, key, body)
+		where, err = s.storeChunks(ctx, key, body, packed)
 		if err != nil {
 			return 0, err
 		}
-		body = fmt.Appendf(nil, `%s{"id":%q,"count":%d}`, chunkedMark, where.ID, where.Count)
+		place, _ := json.Marshal(where) // A string and two numbers always encode.
+		body = append([]byte(chunkedMark), place...)
 		if len(preview) > len("{}") {
 			body = append(append(body, ','), preview[1:]...)
 		} else {
@@ -173,13 +207,17 @@ func (s DocumentStore) Swap(ctx context.Context, key string, revision uint64, bo
 // A cluster answers with this code while another write to the key is still being replicated.
 const errCodeWrongSequenceInFlight jetstream.ErrorCode = 10164
 
-func (s DocumentStore) storeChunks(ctx context.Context, key string, body []byte) (chunks, error) {
+func (s DocumentStore) storeChunks(ctx context.Context, key string, body, packed []byte) (chunks, error) {
 	where := chunks{ID: rand.Text()}
 	var messages []*nats.Msg
-	for chunk := range slices.Chunk(body, chunkSize) {
-		messages = append(messages, &nats.Msg{Subject: s.chunkSubject(key, where.ID, fmt.Sprint(where.Count)), Data: chunk})
-		where.Count++
+	add := func(data []byte) (count int) {
+		for chunk := range slices.Chunk(data, ChunkSize) {
+			messages = append(messages, &nats.Msg{Subject: s.chunkSubject(key, where.ID, fmt.Sprint(len(messages))), Data: chunk})
+			count++
+		}
+		return count
 	}
+	where.Count, where.Packed = add(body), add(packed)
 	for group := range slices.Chunk(messages, 8) {
 		if err := s.conn.Store(ctx, group); err != nil {
 			return chunks{}, fmt.Errorf("write %s: %w", key, err)

@@ -55,7 +55,16 @@ type metricEntry struct {
 
 // Load reads a project file and the lists that it names, and refuses unknown fields. The metrics
 // are checked by [Project.Versions]. Errors of both name the file, the line and the field.
-func Load(path string) (*Project, error) {
+func Load(path string) (*Project, error) { return load(path, table.ReadList) }
+
+// LoadWithoutLists is Load for commands that compile no metric. It leaves the files of values and candidates unread.
+func LoadWithoutLists(path string) (*Project, error) {
+	return load(path, func(string) ([]string, error) { return nil, nil })
+}
+
+type listReader func(path string) ([]string, error)
+
+func load(path string, readList listReader) (*Project, error) {
 	data, err := textfile.ReadFile(path, MaxProjectBytes)
 	if errors.As(err, new(*textfile.TooLargeError)) {
 		err = fmt.Errorf("%w; move long lists to a values_file", err)
@@ -73,7 +82,7 @@ func Load(path string) (*Project, error) {
 	p := &Project{Settings: file.Settings, Caps: file.Caps, Audit: file.Audit, Dir: filepath.Dir(path), source: src}
 	listed := 0
 	for i, entry := range file.Metrics {
-		m, err := p.complete(metricField(i), entry)
+		m, err := p.complete(metricField(i), entry, readList)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +150,7 @@ func parseProject(path string, data []byte) (file projectFile, src source, err e
 
 // complete reads the files that an entry names. It refuses an explicit 0 in the fields where Go code
 // uses 0 to ask for the default.
-func (p *Project) complete(field string, entry metricEntry) (config.Metric, error) {
+func (p *Project) complete(field string, entry metricEntry, readList listReader) (config.Metric, error) {
 	m := withLowerKeywords(entry.Metric)
 	if p.source.lines[field+".window"] != 0 {
 		if err := SetWindow(&m, entry.Window); err != nil {
@@ -163,7 +172,7 @@ func (p *Project) complete(field string, entry metricEntry) (config.Metric, erro
 			list.file = filepath.Join(p.Dir, list.file)
 		}
 		p.ListFiles = append(p.ListFiles, list.file)
-		values, err := table.ReadList(list.file)
+		values, err := readList(list.file)
 		if err != nil {
 			return m, p.source.errorf(at, "%w", err)
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/largest"
+
 	"github.com/rivo/uniseg"
 
 	"github.com/hushgram/hushgram/config"
@@ -32,18 +34,18 @@ func Bars(w io.Writer, h *histogram.Histogram, width, rows int) error {
 	labelWidth, figureWidth, fullShare := 0, 0, 1e-9
 	figures := make([]string, len(shown))
 	for i, r := range shown {
-		margin := max(r.Share.High-r.Share.Estimate, r.Share.Estimate-r.Share.Low)
-		figures[i] = padLeft(percent(r.Share.Estimate), len("100.0%")) + " ±" + strings.TrimSuffix(percent(margin), "%")
-		if r.OutOf > 0 {
-			figures[i] += " of " + numfmt.Grouped(float64(r.OutOf))
+		margin := max(r.figures.Share.High-r.figures.Share.Estimate, r.figures.Share.Estimate-r.figures.Share.Low)
+		figures[i] = padLeft(percent(r.figures.Share.Estimate), len("100.0%")) + " ±" + strings.TrimSuffix(percent(margin), "%")
+		if r.figures.OutOf > 0 {
+			figures[i] += " of " + numfmt.Grouped(float64(r.figures.OutOf))
 		}
 		labelWidth = max(labelWidth, min(uniseg.StringWidth(r.label()), width/3))
 		figureWidth = max(figureWidth, uniseg.StringWidth(figures[i]))
-		fullShare = max(fullShare, r.Share.High)
+		fullShare = max(fullShare, r.figures.Share.High)
 	}
 	barWidth := max(1, width-labelWidth-figureWidth-len("  ")-len(" "))
 	for i, r := range shown {
-		lines = append(lines, padRight(clip(r.label(), labelWidth), labelWidth)+"  "+bar(r.Share, fullShare, barWidth)+" "+figures[i])
+		lines = append(lines, padRight(clip(r.label(), labelWidth), labelWidth)+"  "+bar(r.figures.Share, fullShare, barWidth)+" "+figures[i])
 	}
 	if hidden > 0 {
 		lines = append(lines, "and "+numfmt.Grouped(float64(hidden))+" more")
@@ -66,21 +68,16 @@ func barRows(h *histogram.Histogram, rows int) (shown []row, hidden int) {
 	if other {
 		room--
 	}
-	order := make([]int, len(h.Values))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(h.Values[b].Estimate, h.Values[a].Estimate), a-b) })
-	order = order[:min(room, len(order))]
+	order := largest.Positions(slices.Values(h.Values), room, func(v histogram.Value) float64 { return v.Estimate })
 	hidden = len(h.Values) - len(order)
 	if hidden == 0 || h.Type == config.TypeNumber {
 		slices.Sort(order)
 	}
 	for _, i := range order {
-		shown = append(shown, row{Value: h.Values[i], kind: kindValue})
+		shown = append(shown, row{figures: &h.Values[i], name: h.Values[i].Value, kind: kindValue})
 	}
 	if other {
-		shown = append(shown, row{Value: *h.Other, kind: kindOther})
+		shown = append(shown, row{figures: h.Other, kind: kindOther})
 	}
 	return shown, hidden
 }

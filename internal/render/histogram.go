@@ -2,14 +2,11 @@ package render
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 
-	"github.com/hushgram/hushgram/internal/histogramjson"
+	"github.com/hushgram/hushgram/internal/packed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -29,11 +26,20 @@ type Writer struct {
 
 // NewWriter prints to w.
 func NewWriter(w io.Writer, format Format) *Writer {
-	return &Writer{out: bufio.NewWriter(w), format: format}
+	return &Writer{out: bufio.NewWriterSize(w, 64<<10), format: format}
 }
 
 // Write prints histograms and flushes them.
 func (w *Writer) Write(histograms ...*histogram.Histogram) error {
+	all := make([]*packed.Histogram, len(histograms))
+	for i, h := range histograms {
+		all[i] = packed.Pack(h)
+	}
+	return w.WritePacked(all...)
+}
+
+// WritePacked is Write for histograms that are packed already.
+func (w *Writer) WritePacked(histograms ...*packed.Histogram) error {
 	format, err := ParseFormat(string(w.format))
 	if err != nil {
 		return err
@@ -70,31 +76,37 @@ const (
 	kindTotal = "total"
 )
 
+// row is one line of a table or a CSV. Rows of a histogram that have the same figures mostly share the pointer.
 type row struct {
-	histogram.Value
-	kind  string
-	group *histogram.Group // nil for all groups together
+	figures *histogram.Value
+	name    string
+	kind    string
+	group   string // empty for all groups together
 }
 
-func histogramRows(h *histogram.Histogram) []row {
-	rows := make([]row, 0, len(h.Values)+2)
-	add := func(values []histogram.Value, other, sum *histogram.Value, group *histogram.Group) {
-		for _, v := range values {
-			rows = append(rows, row{v, kindValue, group})
+func histogramRows(h *packed.Histogram) iter.Seq[row] {
+	return func(yield func(row) bool) {
+		single := func(v *histogram.Value, kind, group string) bool {
+			return v == nil || yield(row{v, v.Value, kind, group})
 		}
-		if other != nil {
-			rows = append(rows, row{*other, kindOther, group})
+		list := func(values packed.List, other, sum *histogram.Value, group string) bool {
+			for r := range values.All() {
+				if !yield(row{r.Figures, r.Name, kindValue, group}) {
+					return false
+				}
+			}
+			return single(other, kindOther, group) && single(sum, kindSum, group)
 		}
-		if sum != nil {
-			rows = append(rows, row{*sum, kindSum, group})
+		if !list(h.Values, h.Frame.Other, h.Frame.Sum, "") {
+			return
+		}
+		for i, values := range h.GroupValues {
+			g := &h.Frame.Groups[i]
+			if name := h.Frame.GroupName(g); !single(&g.Total, kindTotal, name) || !list(values, g.Other, g.Sum, name) {
+				return
+			}
 		}
 	}
-	add(h.Values, h.Other, h.Sum, nil)
-	for _, g := range h.Groups {
-		rows = append(rows, row{g.Total, kindTotal, &g})
-		add(g.Values, g.Other, g.Sum, &g)
-	}
-	return rows
 }
 
 // summaries gives the overall summary under an empty name, and then those of groups.
@@ -111,41 +123,23 @@ func summaries(h *histogram.Histogram) iter.Seq2[string, *histogram.Summary] {
 	}
 }
 
-func writeHistogramJSON(w io.Writer, h *histogram.Histogram) error {
+func writeHistogramJSON(w io.Writer, h *packed.Histogram) error {
 	complete := *h
-	complete.Format = histogram.FormatVersion
-	if h.Values == nil {
-		complete.Values = []histogram.Value{}
-	}
-	data, err := marshalWithoutCensoredCounts(complete)
-	if err != nil {
+	complete.Frame.Format = histogram.FormatVersion
+	if err := complete.WriteJSON(terminalJSON{w}, packed.JSONOptions{Figures: withoutCensoredCount}); err != nil {
 		return err
 	}
-	return writeJSONLine(w, data)
+	_, err := io.WriteString(w, "\n")
+	return err
 }
 
-// marshalWithoutCensoredCounts gives a histogram's JSON, in which censored values have no unbiased
-// count. A MarshalJSON method on Value would make every other histogram several times slower to encode.
-func marshalWithoutCensoredCounts(h histogram.Histogram) ([]byte, error) {
-	if !slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.Censored }) {
-		return histogramjson.Marshal(&h)
+// withoutCensoredCount leaves the unbiased count out of a censored value's JSON.
+func withoutCensoredCount(v histogram.Value) any {
+	if !v.Censored {
+		return v
 	}
-	type censoredValue struct {
+	return struct {
 		histogram.Value
 		Unbiased *float64 `json:"unbiased,omitempty"`
-	}
-	values := make([]any, len(h.Values))
-	for i, v := range h.Values {
-		values[i] = v
-		if v.Censored {
-			values[i] = censoredValue{Value: v}
-		}
-	}
-	list, err := json.Marshal(values)
-	if err != nil {
-		return nil, err
-	}
-	h.Values = nil
-	rest, err := json.Marshal(&h)
-	return bytes.Replace(rest, []byte(`"values":null`), append([]byte(`"values":`), list...), 1), err
+	}{Value: v}
 }

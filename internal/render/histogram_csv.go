@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -14,7 +16,8 @@ const csvHeader = "metric,window_start,window_end,final,reports,mechanism,epsilo
 
 func exactNumber(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
-func writeCSV(w io.Writer, h *histogram.Histogram) error {
+func writeCSV(w io.Writer, whole *packed.Histogram) error {
+	h := &whole.Frame
 	optional := func(x *float64) string {
 		if x == nil {
 			return ""
@@ -44,20 +47,14 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	if h.TooSmall {
 		write("too_small")
 	}
-	for _, r := range histogramRows(h) {
-		var unbiased, outOf, truth string
-		if !r.Censored {
-			unbiased = exactNumber(r.Unbiased)
+	figures := packed.Memo(csvFigures)
+	var cells []string
+	for r := range histogramRows(whole) {
+		cells = append(append(cells[:0], r.kind, EscapeSpreadsheet(r.group), EscapeSpreadsheet(r.name)), figures(r.figures)...)
+		write(cells...)
+		if err := out.Error(); err != nil {
+			return err
 		}
-		if r.OutOf > 0 {
-			outOf = strconv.FormatInt(r.OutOf, 10)
-		}
-		if r.True != nil {
-			truth = strconv.FormatInt(*r.True, 10)
-		}
-		write(r.kind, EscapeSpreadsheet(h.GroupName(r.group)), EscapeSpreadsheet(r.Value.Value),
-			exactNumber(r.Estimate), unbiased, exactNumber(r.Low), exactNumber(r.High), strconv.FormatBool(r.Detected), outOf, truth,
-			exactNumber(r.Share.Estimate), exactNumber(r.Share.Low), exactNumber(r.Share.High), string(r.Share.Of), strconv.FormatBool(r.Censored))
 	}
 	for group, summary := range summaries(h) {
 		for name, s := range summary.All() {
@@ -67,4 +64,22 @@ func writeCSV(w io.Writer, h *histogram.Histogram) error {
 	}
 	out.Flush()
 	return out.Error()
+}
+
+// csvFigures gives the cells from estimate to censored.
+func csvFigures(v *histogram.Value) []string {
+	var unbiased, outOf, truth string
+	if !v.Censored {
+		unbiased = exactNumber(v.Unbiased)
+	}
+	if v.OutOf > 0 {
+		outOf = strconv.FormatInt(v.OutOf, 10)
+	}
+	if v.True != nil {
+		truth = strconv.FormatInt(*v.True, 10)
+	}
+	return []string{
+		exactNumber(v.Estimate), unbiased, exactNumber(v.Low), exactNumber(v.High), strconv.FormatBool(v.Detected), outOf, truth,
+		exactNumber(v.Share.Estimate), exactNumber(v.Share.Low), exactNumber(v.Share.High), string(v.Share.Of), strconv.FormatBool(v.Censored),
+	}
 }

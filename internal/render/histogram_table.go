@@ -7,55 +7,50 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/numfmt"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-const (
-	noteWidth  = 100
-	valueTitle = "VALUE"
-)
+const noteWidth = 100
 
-// column is one column of a table. It is left out if all its cells are empty.
+// column is a column of figures in a table.
 type column struct {
 	title     string
 	alignLeft bool
-	cell      func(row) string
+	cell      func(*histogram.Value) string
 }
 
-func columns(h *histogram.Histogram) []column {
-	return []column{
-		{"GROUP", true, func(r row) string { return EscapeTerminal(h.GroupName(r.group)) }},
-		{valueTitle, true, row.label},
-		{"ESTIMATE", false, func(r row) string { return numfmt.Grouped(r.Estimate) }},
-		{"SHARE", false, func(r row) string { return shareText(r.Share) }},
-		{"LOW", false, func(r row) string { return numfmt.Grouped(r.Low) }},
-		{"HIGH", false, func(r row) string { return numfmt.Grouped(r.High) }},
-		{"TRUE", false, func(r row) string {
-			if r.True == nil {
-				return ""
-			}
-			return numfmt.Grouped(float64(*r.True))
-		}},
-		{"SHARE INTERVAL", false, func(r row) string { return percent(r.Share.Low) + " to " + percent(r.Share.High) }},
-		{"NOTE", true, func(r row) string {
-			var notes []string
-			// Detection allows for the many values and updates that are looked at, so it is stricter than one interval.
-			if !r.Detected && r.Low > 0 {
-				notes = append(notes, "not confirmed")
-			} else if !r.Detected {
-				notes = append(notes, "may be zero")
-			}
-			if r.Censored {
-				notes = append(notes, "the threshold may hide some")
-			}
-			if r.OutOf > 0 {
-				notes = append(notes, "out of the "+numfmt.Grouped(float64(r.OutOf))+" reports whose version lists it")
-			}
-			return strings.Join(notes, "; ")
-		}},
-	}
+var figureColumns = []column{
+	{"ESTIMATE", false, func(v *histogram.Value) string { return numfmt.Grouped(v.Estimate) }},
+	{"SHARE", false, func(v *histogram.Value) string { return shareText(v.Share) }},
+	{"LOW", false, func(v *histogram.Value) string { return numfmt.Grouped(v.Low) }},
+	{"HIGH", false, func(v *histogram.Value) string { return numfmt.Grouped(v.High) }},
+	{"TRUE", false, func(v *histogram.Value) string {
+		if v.True == nil {
+			return ""
+		}
+		return numfmt.Grouped(float64(*v.True))
+	}},
+	{"SHARE INTERVAL", false, func(v *histogram.Value) string { return percent(v.Share.Low) + " to " + percent(v.Share.High) }},
+	{"NOTE", true, func(v *histogram.Value) string {
+		var notes []string
+		// Detection allows for the many values and updates that are looked at, so it is stricter than one interval.
+		if !v.Detected && v.Low > 0 {
+			notes = append(notes, "not confirmed")
+		} else if !v.Detected {
+			notes = append(notes, "may be zero")
+		}
+		if v.Censored {
+			notes = append(notes, "the threshold may hide some")
+		}
+		if v.OutOf > 0 {
+			notes = append(notes, "out of the "+numfmt.Grouped(float64(v.OutOf))+" reports whose version lists it")
+		}
+		return strings.Join(notes, "; ")
+	}},
 }
 
 func shareText(s histogram.Share) string {
@@ -70,43 +65,77 @@ func (r row) label() string {
 	case kindOther:
 		return otherLabel
 	case kindSum:
-		return "(sum) " + EscapeTerminal(r.Value.Value)
+		return "(sum) " + EscapeTerminal(r.name)
 	case kindTotal:
 		return "(all)"
 	}
-	return valueLabel(r.Value.Value)
+	return valueLabel(r.name)
 }
 
-// tableCells gives the header and the cells of each row, and which columns align right.
-func tableCells(h *histogram.Histogram, rows []row) (lines [][]string, alignRight []bool) {
-	shown := slices.DeleteFunc(columns(h), func(c column) bool {
-		return !slices.ContainsFunc(rows, func(r row) bool { return c.cell(r) != "" })
-	})
-	lines = make([][]string, 1, len(rows)+1)
-	for _, c := range shown {
-		lines[0], alignRight = append(lines[0], c.title), append(alignRight, !c.alignLeft)
+// The columns of a table are the group, the value, and then figureColumns.
+const (
+	groupColumn = iota
+	valueColumn
+	firstFigureColumn
+)
+
+// measure fits a table's columns to its rows. A column whose cells are all empty has no width.
+func measure(h *packed.Histogram) (_ layout, titles []string) {
+	titles, alignRight := []string{"GROUP", "VALUE"}, []bool{false, false}
+	for _, c := range figureColumns {
+		titles, alignRight = append(titles, c.title), append(alignRight, !c.alignLeft)
 	}
-	// Most rows of a large dictionary differ only in name, so each distinct set of figures is formatted once.
-	label, known := slices.Index(lines[0], valueTitle), map[row][]string{}
-	for _, r := range rows {
-		unnamed := r
-		unnamed.Value.Value = ""
-		line := slices.Clone(known[unnamed])
-		if line == nil {
-			line = make([]string, len(shown))
-			for i, c := range shown {
-				line[i] = c.cell(r)
-			}
-			known[unnamed] = line
+	l := newLayout(alignRight)
+	fitFigures := packed.Memo(func(v *histogram.Value) struct{} {
+		for i, c := range figureColumns {
+			l.fit(firstFigureColumn+i, c.cell(v))
 		}
-		line[label] = r.label()
-		lines = append(lines, line)
+		return struct{}{}
+	})
+	l.fit(valueColumn, titles[valueColumn])
+	for r := range histogramRows(h) {
+		l.fit(groupColumn, EscapeTerminal(r.group))
+		l.fit(valueColumn, r.label())
+		fitFigures(r.figures)
 	}
-	return lines, alignRight
+	for i, title := range titles {
+		if l.widths[i] > 0 {
+			l.fit(i, title)
+		}
+	}
+	return l, titles
+}
+
+// writeRows leaves out the columns whose cells are all empty. The caller's flush reports a failure.
+func writeRows(w io.Writer, h *packed.Histogram) {
+	l, titles := measure(h)
+	appendCell := func(line []byte, column int, cell string) []byte {
+		if l.widths[column] == 0 {
+			return line
+		}
+		return l.appendCell(line, column, cell)
+	}
+	figures := packed.Memo(func(v *histogram.Value) (cells []byte) {
+		for i, c := range figureColumns {
+			cells = appendCell(cells, firstFigureColumn+i, c.cell(v))
+		}
+		return endLine(cells)
+	})
+	var line []byte
+	for i, title := range titles {
+		line = appendCell(line, i, title)
+	}
+	_, _ = w.Write(endLine(line))
+	for r := range histogramRows(h) {
+		line = appendCell(appendCell(line[:0], groupColumn, EscapeTerminal(r.group)), valueColumn, r.label())
+		line = append(line, figures(r.figures)...)
+		_, _ = w.Write(line)
+	}
 }
 
 // writeTable returns the notes that belong under the table.
-func writeTable(w io.Writer, h *histogram.Histogram) (notes []string) {
+func writeTable(w io.Writer, whole *packed.Histogram) (notes []string) {
+	h := &whole.Frame
 	fmt.Fprintf(w, "%s\n%s\n", title(h), status(h))
 	if h.Incomplete {
 		fmt.Fprintln(w, "Storage lost data, so reports may be missing and counts may be too low.")
@@ -114,10 +143,10 @@ func writeTable(w io.Writer, h *histogram.Histogram) (notes []string) {
 	if h.TooSmall {
 		return nil
 	}
-	rows := histogramRows(h)
-	if len(rows) > 0 {
+	hasRows := whole.Values.Len() > 0 || len(h.Groups) > 0 || h.Other != nil || h.Sum != nil
+	if hasRows {
 		fmt.Fprintln(w)
-		_, _ = io.WriteString(w, alignColumns(tableCells(h, rows))) // The caller's flush reports a failure.
+		writeRows(w, whole)
 	}
 	fmt.Fprintln(w)
 	for group, summary := range summaries(h) {
@@ -129,10 +158,10 @@ func writeTable(w io.Writer, h *histogram.Histogram) (notes []string) {
 		}
 	}
 	intervals := "LOW to HIGH is a 95% interval. "
-	if len(rows) == 0 && h.Summary != nil {
+	if !hasRows && h.Summary != nil {
 		intervals = "In brackets is a 95% interval. "
 	}
-	return append(Notes(h), intervals+h.Guarantee.String())
+	return append(Notes(whole), intervals+h.Guarantee.String())
 }
 
 // writeNotes prints a table's notes, unless the table before it had the same ones.
@@ -219,7 +248,8 @@ func status(h *histogram.Histogram) string {
 }
 
 // Notes says in sentences what the shares are shares of, and what the result leaves out.
-func Notes(h *histogram.Histogram) (notes []string) {
+func Notes(whole *packed.Histogram) (notes []string) {
+	h := &whole.Frame
 	if len(h.Groups) > 0 {
 		notes = append(notes, "In a group, a value's share is of that group. A group's own share is of all reports.")
 	}
@@ -232,7 +262,7 @@ func Notes(h *histogram.Histogram) (notes []string) {
 	}
 	if h.Type == config.TypeSet {
 		notes = append(notes, "A report can hold several flags, so shares can sum past 100%.")
-	} else if slices.ContainsFunc(h.Values, func(v histogram.Value) bool { return v.OutOf > 0 }) {
+	} else if whole.Values.Keep(func(r packed.Row) bool { return r.Figures.OutOf > 0 }).Len() > 0 {
 		notes = append(notes, "Some values are listed by only some versions. Their shares are of those versions' reports, "+
 			"so shares can sum past 100%. The other versions count them in (other).")
 	}

@@ -42,26 +42,40 @@ func WriteJSON[T any](w io.Writer, value T) error {
 	if err != nil {
 		return err
 	}
-	return writeJSONLine(w, data)
+	if _, err := (terminalJSON{w}).Write(data); err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, "\n")
+	return err
 }
 
-// writeJSONLine also escapes the characters that JSON allows and a terminal would obey.
-func writeJSONLine(w io.Writer, data []byte) error {
-	var line []byte
-	for i := bytes.IndexFunc(data, controlsTerminal); i >= 0; i = bytes.IndexFunc(data, controlsTerminal) {
+// terminalJSON escapes the characters that JSON allows and a terminal would obey. No write may end within a character.
+type terminalJSON struct{ out io.Writer }
+
+func (t terminalJSON) Write(data []byte) (int, error) {
+	var escaped []byte
+	done := 0
+	for i := 0; i < len(data); i++ {
+		if data[i] >= ' ' && data[i] <= '~' {
+			continue
+		}
 		r, size := utf8.DecodeRune(data[i:])
-		line = append(line, data[:i]...)
-		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
+		if controlsTerminal(r) {
+			escaped, done = append(escaped, data[done:i]...), i+size
+			for _, unit := range utf16.AppendRune(nil, r) {
+				escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+			}
 		}
-		data = data[i+size:]
+		i += size - 1
 	}
-	for _, part := range [][]byte{line, data, []byte("\n")} {
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
+	rest := data[done:]
+	if escaped != nil {
+		rest = append(escaped, rest...)
 	}
-	return nil
+	if _, err := t.out.Write(rest); err != nil {
+		return 0, err
+	}
+	return len(data), nil
 }
 
 // Rows prints rows as CSV, or in any other format as a table. The first row is the header, and no
@@ -86,34 +100,50 @@ func Rows(w io.Writer, format Format, rows [][]string) error {
 // maxColumnWidth keeps one long cell from widening every row. It pushes only its own row out of line.
 const maxColumnWidth = 60
 
+// layout has the width of each column of a table, and which columns align right.
+type layout struct {
+	widths     []int
+	alignRight []bool
+}
+
+func newLayout(alignRight []bool) layout { return layout{make([]int, len(alignRight)), alignRight} }
+
+// fit widens a column for a cell.
+func (l layout) fit(column int, cell string) {
+	l.widths[column] = min(max(l.widths[column], widthOf(cell)), maxColumnWidth)
+}
+
+var spaces = strings.Repeat(" ", maxColumnWidth)
+
+// appendCell pads a cell to the width of its column.
+func (l layout) appendCell(line []byte, column int, cell string) []byte {
+	padding := spaces[:max(0, l.widths[column]-widthOf(cell))]
+	if l.alignRight[column] {
+		line = append(append(line, padding...), cell...)
+	} else {
+		line = append(append(line, cell...), padding...)
+	}
+	return append(line, "  "...)
+}
+
+func endLine(line []byte) []byte { return append(bytes.TrimRight(line, " "), '\n') }
+
 // alignColumns pads cells to the width of their columns.
 func alignColumns(rows [][]string, alignRight []bool) string {
-	widths := make([]int, len(alignRight))
+	l := newLayout(alignRight)
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = min(max(widths[i], widthOf(cell)), maxColumnWidth)
+			l.fit(i, cell)
 		}
 	}
-	var table strings.Builder
-	var line []byte
-	for n, row := range rows {
-		line = line[:0]
+	var table []byte
+	for _, row := range rows {
 		for i, cell := range row {
-			padding := strings.Repeat(" ", max(0, widths[i]-widthOf(cell)))
-			if alignRight[i] {
-				line = append(append(line, padding...), cell...)
-			} else {
-				line = append(append(line, cell...), padding...)
-			}
-			line = append(line, "  "...)
+			table = l.appendCell(table, i, cell)
 		}
-		if n == 0 {
-			table.Grow(len(line) * len(rows))
-		}
-		table.Write(bytes.TrimRight(line, " "))
-		table.WriteByte('\n')
+		table = endLine(table)
 	}
-	return table.String()
+	return string(table)
 }
 
 // Error prints a program's last error, which may have several lines and quote users' text.

@@ -44,15 +44,27 @@ func EscapeTerminal(text string) string {
 // EscapeSpreadsheet is [EscapeTerminal], with an apostrophe before what a spreadsheet would run as
 // a formula. That includes text after a semicolon, where many locales start a new cell.
 func EscapeSpreadsheet(text string) string {
-	pieces := strings.Split(EscapeTerminal(text), ";")
+	text = EscapeTerminal(text)
+	if !strings.ContainsFunc(text, startsFormula) {
+		return text
+	}
+	pieces := strings.Split(text, ";")
 	for i, piece := range pieces {
 		first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(piece, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }))
 		negativeNumber := first == '-' && strings.Trim(piece[1:], "0123456789.") == ""
-		if strings.ContainsRune("=+-@＝＋－＠", first) && !negativeNumber {
+		if startsFormula(first) && !negativeNumber {
 			pieces[i] = "'" + piece
 		}
 	}
 	return strings.Join(pieces, ";")
+}
+
+func startsFormula(r rune) bool {
+	switch r {
+	case '=', '+', '-', '@', '＝', '＋', '－', '＠':
+		return true
+	}
+	return false
 }
 
 // valueLabel quotes a value that would otherwise be invisible or pass for the catch-all.

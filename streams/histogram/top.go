@@ -1,10 +1,11 @@
 package histogram
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/hushgram/hushgram/internal/largest"
 )
 
 const (
@@ -26,9 +27,9 @@ func (h *Histogram) Top(n int) *Histogram {
 		top.Rejected = nil
 	}
 	room := MaxTopBytes - topSpareBytes - jsonSize(top)
-	top.Values = largest(h.Values, n, &room, estimateOf)
+	top.Values = keepLargest(h.Values, n, &room, estimateOf)
 	if len(h.Groups) > 0 && n > 0 {
-		top.Groups = largest(h.Groups, max(1, n/max(1, len(h.Values))), &room, sizeOf)
+		top.Groups = keepLargest(h.Groups, max(1, n/max(1, len(h.Values))), &room, sizeOf)
 	}
 	top.Truncated = h.Truncated || len(top.Values) < len(h.Values) || len(top.Groups) < len(h.Groups) ||
 		len(top.Versions) < len(h.Versions) || len(top.Omitted) < len(h.Omitted) || !maps.Equal(top.Rejected, h.Rejected)
@@ -38,19 +39,9 @@ func (h *Histogram) Top(n int) *Histogram {
 func estimateOf(v Value) float64 { return v.Estimate }
 func sizeOf(g Group) float64     { return g.Total.Estimate }
 
-// ranking gives the positions of the n largest items, largest first.
-func ranking[T any](items []T, n int, size func(T) float64) []int {
-	sizes, order := make([]float64, len(items)), make([]int, len(items))
-	for i, item := range items {
-		sizes[i], order[i] = size(item), i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), a-b) })
-	return order[:min(max(n, 0), len(order))]
-}
-
-// largest keeps up to n items in their order, and takes their JSON out of room.
-func largest[T any](items []T, n int, room *int, size func(T) float64) []T {
-	order := ranking(items, n, size)
+// keepLargest keeps up to n items in their order, and takes their JSON out of room.
+func keepLargest[T any](items []T, n int, room *int, size func(T) float64) []T {
+	order := largest.Positions(slices.Values(items), n, size)
 	for i, at := range order {
 		needed := jsonSize(items[at]) + len(",")
 		if needed > *room {

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"unicode/utf8"
+
+	"github.com/hushgram/hushgram/internal/rawjson"
 )
 
 // maxKnownFigures bounds the memory that reading a list of values takes beside its result.
@@ -14,13 +15,12 @@ const maxKnownFigures = 1 << 16
 // large dictionary differ only in name, so it decodes each distinct set of figures once.
 // If the JSON is not laid out as Hushgram writes it, it returns no values and all of the data.
 func cutValues(data []byte) (values []Value, rest []byte) {
-	before, list, found := bytes.Cut(data, []byte(`,"values":[`))
-	// The second test tells the histogram's own list from that of a group.
-	if !found || !json.Valid(slices.Concat(before, []byte(`,"values":[]}`))) {
+	before, list, found := rawjson.CutList(data)
+	if !found {
 		return nil, data
 	}
-	likelyList, _, _ := bytes.Cut(list, []byte("}}]"))
-	values = make([]Value, 0, bytes.Count(likelyList, []byte("}},"))+1)
+	likelyList, _, _ := bytes.Cut(list, []byte("}]"))
+	values = make([]Value, 0, bytes.Count(likelyList, []byte("},{"))+1)
 	known := map[string]Value{}
 	for {
 		value, after, ok := cutValue(list, known)
@@ -34,22 +34,24 @@ func cutValues(data []byte) (values []Value, rest []byte) {
 	}
 }
 
-// cutValue reads a value that begins with its name and ends with its share.
+// cutValue reads a value that begins with its name, and ends with its share if it has one.
 func cutValue(list []byte, known map[string]Value) (value Value, after []byte, ok bool) {
-	const start, end = `{"value":`, "}}"
+	const start = `{"value":`
 	list, ok = bytes.CutPrefix(list, []byte(start))
 	if !ok {
 		return Value{}, nil, false
 	}
-	name, list, ok := cutString(list)
-	figures, after, found := bytes.Cut(list, []byte(end))
+	name, list, ok := rawjson.CutString(list)
+	_, after, found := bytes.Cut(list, []byte("}"))
 	if !ok || !found {
 		return Value{}, nil, false
 	}
+	after = bytes.TrimPrefix(after, []byte("}"))
+	figures := list[:len(list)-len(after)]
 	value, found = known[string(figures)]
 	if !found {
 		var decoded Value
-		if json.Unmarshal(slices.Concat([]byte(start+`""`), figures, []byte(end)), &decoded) != nil || decoded.Value != "" {
+		if json.Unmarshal(slices.Concat([]byte(start+`""`), figures), &decoded) != nil || decoded.Value != "" {
 			return Value{}, nil, false
 		}
 		// Values must not share pointers.
@@ -58,30 +60,6 @@ func cutValue(list []byte, known map[string]Value) (value Value, after []byte, o
 		}
 		value = decoded
 	}
-	value.Value = name
+	value.Value = string(name)
 	return value, after, true
-}
-
-// cutString reads the JSON string that data begins with.
-func cutString(data []byte) (text string, after []byte, ok bool) {
-	if len(data) == 0 || data[0] != '"' {
-		return "", nil, false
-	}
-	plain := true
-	for i := 1; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			plain = false
-			i++
-		case c < ' ':
-			return "", nil, false
-		case c == '"' && plain && utf8.Valid(data[1:i]):
-			return string(data[1:i]), data[i+1:], true
-		case c == '"':
-			var unescaped string
-			err := json.Unmarshal(data[:i+1], &unescaped)
-			return unescaped, data[i+1:], err == nil
-		}
-	}
-	return "", nil, false
 }

@@ -41,7 +41,7 @@ func (d *dashboard) compareAppVersions(ctx context.Context, h *histogram.Histogr
 		return nil, err
 	}
 	var inUse []string
-	for _, group := range byVersion.Groups {
+	for _, group := range byVersion.Frame.Groups {
 		if name := group.Dimensions[dimension]; name != "" && group.Total.Detected {
 			inUse = append(inUse, name)
 		}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/nats-io/nats.go"
 
 	"github.com/hushgram/hushgram/config"
@@ -87,7 +89,11 @@ func (r rig) storeYear(first analysis.Tally) {
 	eachDay(first, func(tally analysis.Tally, h *histogram.Histogram) {
 		r.storeTally(tally)
 		body, preview := testbed.Must(json.Marshal(h)), testbed.Must(json.Marshal(h.Top(1000)))
-		testbed.Must(r.results.Swap(r.t.Context(), bus.HistogramKey(h.Metric, period(tally)), bus.AnyRevision, body, preview))
+		var short []byte
+		if len(body) > bus.InlineLimit {
+			short = testbed.Must(packed.Pack(h).MarshalBinary())
+		}
+		testbed.Must(r.results.SwapPacked(r.t.Context(), bus.HistogramKey(h.Metric, period(tally)), bus.AnyRevision, body, preview, short))
 	})
 }
 

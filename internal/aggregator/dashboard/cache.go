@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	maxCachedBytes = 256 << 20
+	maxCachedBytes = 96 << 20
 	// The points of trends have a cache of their own, so that large entries do not push them out.
-	maxCachedPointBytes = 32 << 20
+	maxCachedPointBytes = 16 << 20
 	// Aggregators publish a live window about this often.
 	liveLifetime = time.Second
 )

@@ -66,7 +66,7 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 		token: options.Token, ready: options.Ready, deployment: options.Deployment,
 		control: bus.NewControl(options.Core, options.Signer), status: options.Core.Documents(bus.StatusStream), reader: reader, points: newCache(maxCachedPointBytes),
 		index: &index{client: reader.client, results: reader.results, byMetric: map[string]listing{}},
-		feeds: &feeds{ctx: ctx, client: reader.client, cache: reader.cache, byMetric: map[string]*feed{}},
+		feeds: &feeds{ctx: ctx, core: options.Core, cache: reader.cache, byMetric: map[string]*feed{}},
 	}
 
 	mux := http.NewServeMux()

@@ -1,14 +1,16 @@
 package dashboard
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/packed"
 
 	"github.com/hushgram/hushgram/streams"
 )
@@ -75,9 +77,9 @@ func newestWindow(events []event) (newest int) {
 }
 
 type feeds struct {
-	ctx    context.Context
-	client *streams.Client
-	cache  *cache
+	ctx   context.Context
+	core  *bus.Conn
+	cache *cache
 
 	mu        sync.Mutex
 	byMetric  map[string]*feed
@@ -115,22 +117,26 @@ func (fs *feeds) join(metric string) (_ *feed, leave func(), _ error) {
 // follow ends the feed on any failure. Its subscribers then connect again, and are told the cause.
 func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 	defer f.end()
-	subscription, err := fs.client.Subscribe(ctx, metric)
+	follower, err := fs.core.Follow(ctx, metric)
 	if err != nil {
 		return
 	}
-	defer subscription.Stop()
+	defer follower.Stop()
 	for {
-		h, err := subscription.Next(ctx)
+		document, err := follower.Next(ctx)
 		if err != nil {
 			return
 		}
-		fs.cache.put(histogramKey(windowOf(h)), histogramEntry(h))
-		data, err := json.Marshal(newExcerpt(h, selection{top: eventValues}))
+		h, err := packed.Decode(document.Body)
 		if err != nil {
 			return
 		}
-		f.publish(windowOf(h), fmt.Appendf(nil, "event: histogram\ndata: %s\n\n", data))
+		window, data := windowOf(&h.Frame), bytes.NewBufferString("event: histogram\ndata: ")
+		fs.cache.put(histogramKey(window), histogramEntry(h))
+		if err := writeExcerpt(data, h, selection{top: eventValues}); err != nil {
+			return
+		}
+		f.publish(window, append(data.Bytes(), "\n\n"...))
 	}
 }
 

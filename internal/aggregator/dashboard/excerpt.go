@@ -2,8 +2,12 @@ package dashboard
 
 import (
 	"cmp"
+	"io"
 	"slices"
 	"strings"
+
+	"github.com/hushgram/hushgram/internal/largest"
+	"github.com/hushgram/hushgram/internal/packed"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
@@ -35,70 +39,84 @@ type selection struct {
 	// top keeps this many of the largest values and groups, and in the groups only groupValues.
 	top         int
 	groupValues []string
+	// windows and group say what the histogram is of, if not one window and all groups.
+	windows int
+	group   string
 }
 
 func windowOf(h *histogram.Histogram) streams.Window {
 	return streams.Window{Metric: h.Metric, Start: h.WindowStart.Unix(), End: h.WindowEnd.Unix()}
 }
 
-func newExcerpt(whole *histogram.Histogram, keep selection) excerpt {
+// writeExcerpt writes the selected part of a histogram as JSON, without ever holding all of that.
+func writeExcerpt(w io.Writer, whole *packed.Histogram, keep selection) error {
 	e := excerpt{
-		Histogram: *whole, Window: windowOf(whole).Period(), Windows: 1, Listed: len(whole.Values),
-		GuaranteeText: whole.Guarantee.String(), Notes: render.Notes(whole),
+		Windows: max(keep.windows, 1), Group: keep.group, Listed: whole.Values.Len(),
+		GuaranteeText: whole.Frame.Guarantee.String(), Notes: render.Notes(whole),
 	}
+	if e.Windows == 1 {
+		e.Window = windowOf(&whole.Frame).Period()
+	}
+	part := *whole
 	exact, others := search(whole.Values, keep.search)
-	e.Matches = len(exact) + len(others)
+	e.Matches = len(exact) + others.Len()
 	if keep.top > 0 {
 		exact = exact[:min(len(exact), keep.top)]
-		others = largest(others, keep.top-len(exact), func(v histogram.Value) float64 { return v.Estimate })
-		e.Groups = largest(e.Groups, keep.top, func(g histogram.Group) float64 { return g.Total.Estimate })
+		others = others.Largest(keep.top - len(exact))
 	}
-	e.Values = append(append([]histogram.Value{}, exact...), others...)
-	e.Truncated = e.Truncated || len(e.Values) < e.Listed || len(e.Groups) < len(whole.Groups)
+	part.Values = others.Prepend(exact)
+	part.Frame.Truncated = part.Frame.Truncated || part.Values.Len() < e.Listed
 	if keep.top > 0 || keep.groupValues != nil {
-		e.Groups = slices.Clone(e.Groups)
-		for i, group := range e.Groups {
-			e.Groups[i].Values, e.Groups[i].Other = valuesNamed(group.Values, keep.groupValues), nil
-			e.Truncated = e.Truncated || len(e.Groups[i].Values) < len(group.Values) || group.Other != nil
-		}
+		keepGroups(&part, cmp.Or(keep.top, len(part.GroupValues)), keep.groupValues)
 	}
-	return e
+	return part.WriteJSON(w, packed.JSONOptions{Wrap: func(frame histogram.Histogram) any {
+		e.Histogram = frame
+		return e
+	}})
+}
+
+// keepGroups cuts a histogram down to its n largest groups, in their order, and those down to the named values.
+func keepGroups(h *packed.Histogram, n int, names []string) {
+	groups, lists := h.Frame.Groups, h.GroupValues
+	h.Frame.Groups, h.GroupValues = nil, nil
+	h.Frame.Truncated = h.Frame.Truncated || n < len(groups)
+	for _, i := range slices.Sorted(slices.Values(largestGroups(groups, n))) {
+		group, values := groups[i], lists[i].Named(names...)
+		h.Frame.Truncated = h.Frame.Truncated || values.Len() < lists[i].Len() || group.Other != nil
+		group.Other = nil
+		h.Frame.Groups, h.GroupValues = append(h.Frame.Groups, group), append(h.GroupValues, values)
+	}
+}
+
+// largestGroups gives the positions of the n largest groups, largest first.
+func largestGroups(groups []histogram.Group, n int) []int {
+	return largest.Positions(slices.Values(groups), n, func(g histogram.Group) float64 { return g.Total.Estimate })
 }
 
 // search finds the values that equal a text and those that only contain it, in any case, spacing
 // or Unicode form. Of the equal ones, those written most like the text come first.
-func search(values []histogram.Value, text string) (exact, others []histogram.Value) {
+func search(values packed.List, text string) (exact []packed.Row, others packed.List) {
 	if text == "" {
 		return nil, values
 	}
 	fold := cases.Fold()
 	plain := func(s string) string { return strings.Join(strings.Fields(norm.NFKC.String(s)), " ") }
-	folded := func(s string) string { return norm.NFKC.String(fold.String(plain(s))) }
-	wanted := folded(text)
-	for _, v := range values {
-		if name := folded(v.Value); name == wanted {
-			exact = append(exact, v)
-		} else if strings.Contains(name, wanted) {
-			others = append(others, v)
+	folded := func(s string) string {
+		// Most names are ASCII without spaces, which needs no tables of Unicode.
+		if !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return strings.ToLower(s)
 		}
+		return norm.NFKC.String(fold.String(plain(s)))
 	}
-	likeness := func(v histogram.Value) float64 { return oneIf(v.Value == text) + oneIf(plain(v.Value) == plain(text)) }
-	slices.SortStableFunc(exact, func(a, b histogram.Value) int { return cmp.Compare(likeness(b), likeness(a)) })
+	wanted := folded(text)
+	others = values.Keep(func(row packed.Row) bool {
+		name := folded(row.Name)
+		if name == wanted {
+			exact = append(exact, row)
+		}
+		return name != wanted && strings.Contains(name, wanted)
+	})
+	likeness := func(row packed.Row) float64 { return oneIf(row.Name == text) + oneIf(plain(row.Name) == plain(text)) }
+	slices.SortStableFunc(exact, func(a, b packed.Row) int { return cmp.Compare(likeness(b), likeness(a)) })
 	return exact, others
-}
-
-// largest keeps the n largest items, in their order. Unlike [histogram.Histogram.Top], it has no limit on bytes.
-func largest[T any](items []T, n int, size func(T) float64) (kept []T) {
-	if len(items) <= n {
-		return items
-	}
-	order := make([]int, len(items))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(size(items[b]), size(items[a])), a-b) })
-	for _, i := range slices.Sorted(slices.Values(order[:n])) {
-		kept = append(kept, items[i])
-	}
-	return kept
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -17,8 +19,9 @@ func (d *dashboard) serveHistogram(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	named := valuesNamed(whole.Values, r.query["value"])
 	for _, name := range r.query["value"] {
-		if hasValue(whole.Values, name) {
+		if hasValue(named, name) {
 			continue
 		}
 		if err := d.checkValue(r, name); err != nil {
@@ -31,34 +34,35 @@ func (d *dashboard) serveHistogram(w http.ResponseWriter, r request) error {
 	}
 	if r.query.Get("format") == "csv" {
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%s.csv"`, whole.Metric, whole.WindowStart.Format("20060102T150405Z")))
+		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%s.csv"`, whole.Frame.Metric, whole.Frame.WindowStart.Format("20060102T150405Z")))
 		// Without a byte-order mark, Excel reads UTF-8 as its local code page.
 		_, _ = fmt.Fprint(w, "\ufeff")
-		_ = render.Write(w, render.CSV, whole) // It fails only if the client has gone.
+		_ = render.NewWriter(w, render.CSV).WritePacked(whole) // It fails only if the client has gone.
 		return nil
 	}
-	e := newExcerpt(part, selection{search: r.query.Get("q"), top: r.count("top", 0), groupValues: r.query["value"]})
-	e.Windows, e.Group = len(windows), r.query.Get("group")
-	if len(windows) > 1 {
-		e.Window = ""
+	w.Header().Set("Content-Type", "application/json")
+	keep := selection{search: r.query.Get("q"), top: r.count("top", 0), groupValues: r.query["value"], windows: len(windows), group: r.query.Get("group")}
+	if err := writeExcerpt(w, part, keep); err != nil {
+		panic(http.ErrAbortHandler) // The client must not take a part of the answer for all of it.
 	}
-	return writeJSON(w, e)
+	_, _ = fmt.Fprintln(w) // It fails only if the client has gone.
+	return nil
 }
 
 // selectGroup puts the figures of the request's group, if it names one, in place of those of all groups together.
-func (d *dashboard) selectGroup(r request, whole *histogram.Histogram) (*histogram.Histogram, error) {
+func (d *dashboard) selectGroup(r request, whole *packed.Histogram) (*packed.Histogram, error) {
 	name := r.query.Get("group")
 	if name == "" {
 		return whole, nil
 	}
-	if whole.TooSmall {
+	if whole.Frame.TooSmall {
 		return whole, d.checkGroup(r, name)
 	}
-	group := findGroup(whole, name)
-	if group == nil {
+	i := findGroup(&whole.Frame, name)
+	if i < 0 {
 		return nil, unknownGroup(r, name)
 	}
-	part := *whole
-	part.Values, part.Other, part.Sum, part.Summary = group.Values, group.Other, group.Sum, group.Summary
+	part, group := *whole, whole.Frame.Groups[i]
+	part.Values, part.Frame.Other, part.Frame.Sum, part.Frame.Summary = whole.GroupValues[i], group.Other, group.Sum, group.Summary
 	return &part, nil
 }

@@ -3,11 +3,12 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/packed"
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/streams"
@@ -71,9 +72,8 @@ func (l *listing) note(window streams.Window, document bus.Document) {
 	if at, listed := slices.BinarySearchFunc(l.windows, window, compareWindows); !listed {
 		l.windows = slices.Insert(slices.Clip(l.windows), at, window)
 	}
-	var header struct{ Final bool }
 	// A damaged histogram is reported when somebody asks for it.
-	if json.Unmarshal(document.Body, &header) == nil && header.Final && compareWindows(window, l.final) > 0 {
+	if h, err := packed.Decode(document.Body); err == nil && h.Frame.Final && compareWindows(window, l.final) > 0 {
 		l.final = window
 	}
 }

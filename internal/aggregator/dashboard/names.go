@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -24,11 +26,11 @@ func parseGroup(name string) (map[string]string, error) {
 	return group, nil
 }
 
-// findGroup returns nil if the histogram has no such group. The dimensions may come in any order.
-func findGroup(h *histogram.Histogram, name string) *histogram.Group {
+// findGroup gives the position of a group, or -1. The dimensions may come in any order.
+func findGroup(h *histogram.Histogram, name string) int {
 	wanted, err := parseGroup(name)
 	if err != nil || len(wanted) != len(h.Dimensions) {
-		return nil
+		return -1
 	}
 	for i, group := range h.Groups {
 		differs := func(dimension string) bool {
@@ -36,10 +38,10 @@ func findGroup(h *histogram.Histogram, name string) *histogram.Group {
 			return !named || value != group.Dimensions[dimension]
 		}
 		if !slices.ContainsFunc(h.Dimensions, differs) {
-			return &h.Groups[i]
+			return i
 		}
 	}
-	return nil
+	return -1
 }
 
 func unknownGroup(r request, name string) error {
@@ -85,14 +87,11 @@ func (d *dashboard) checkValue(r request, name string) error {
 }
 
 // valuesNamed keeps the values that have one of the names. It never returns nil.
-func valuesNamed(values []histogram.Value, names []string) []histogram.Value {
-	kept := []histogram.Value{}
-	for _, v := range values {
-		if slices.Contains(names, v.Value) {
-			kept = append(kept, v)
-		}
+func valuesNamed(values packed.List, names []string) []histogram.Value {
+	if len(names) == 0 {
+		return []histogram.Value{}
 	}
-	return kept
+	return values.Named(names...).Unpack()
 }
 
 func hasValue(values []histogram.Value, name string) bool {

@@ -86,8 +86,9 @@ func (d *dashboard) describeMetric(ctx context.Context, v *config.Version) (metr
 		return info, err
 	}
 	window := windows[len(windows)-1]
-	h, err := d.reader.preview(ctx, window)
+	preview, err := d.reader.preview(ctx, window)
 	if err == nil {
+		h := &preview.Frame
 		info.Latest = &latestWindow{window.Period(), h.WindowStart, h.WindowEnd, h.Reports, h.Final, h.TooSmall, h.Incomplete}
 	}
 	return info, d.unlessGone(v.Name, err)
@@ -113,7 +114,13 @@ func (d *dashboard) serveUsage(w http.ResponseWriter, r request) error {
 			return nil, err
 		}
 		shown := timeRange{usage.ShownFrom(metric, period.from, period.to), period.to}
-		histograms, err := inParallel(r.Context(), shown.filter(windows), d.reader.histogram)
+		histograms, err := inParallel(r.Context(), shown.filter(windows), func(ctx context.Context, window bus.MetricWindow) (*histogram.Histogram, error) {
+			h, err := d.reader.histogram(ctx, window)
+			if err != nil {
+				return nil, err
+			}
+			return h.Unpack(), nil
+		})
 		if errors.Is(err, bus.ErrNotFound) {
 			d.index.forget(metric)
 		}

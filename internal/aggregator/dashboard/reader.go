@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -18,7 +20,9 @@ import (
 const (
 	maxReads = 4
 	// This bounds the counters of a range that cannot be added up as they are read. Sums run one at a time.
-	maxSumBytes = 512 << 20
+	maxSumBytes = 128 << 20
+	// Work on a result takes many times its size in memory, so only one larger than this is worked on at a time.
+	largeBytes = 4 << 20
 
 	// These are rough sizes in memory, for the cache's bound.
 	entryBytes, valueBytes, counterBytes = 2 << 10, 128, 8
@@ -39,6 +43,8 @@ type reader struct {
 	cache   *cache
 	// These limit reads from the core, questions about one window, and questions about several.
 	reads, estimates, sums *semaphore.Weighted
+	// large lets one large result be decoded or estimated at a time.
+	large sync.Mutex
 }
 
 func newReader(core *bus.Conn) *reader {
@@ -48,84 +54,67 @@ func newReader(core *bus.Conn) *reader {
 	}
 }
 
-func histogramEntry(h *histogram.Histogram) cacheEntry {
-	bytes := entryBytes + len(h.Groups)*entryBytes/2
-	for _, v := range h.Values {
-		bytes += (valueBytes + len(v.Value)) * (1 + len(h.Groups))
-	}
-	return cacheEntry{value: h, bytes: bytes, final: h.Final, revision: h.Revision}
+func histogramEntry(h *packed.Histogram) cacheEntry {
+	return cacheEntry{value: h, bytes: h.Bytes(), final: h.Frame.Final, revision: h.Frame.Revision}
 }
 
 // histogram gives a window's published histogram.
-func (r *reader) histogram(ctx context.Context, window streams.Window) (*histogram.Histogram, error) {
-	return cached[*histogram.Histogram](ctx, r.cache, histogramKey(window), r.reads, func() (cacheEntry, error) {
-		h, err := r.client.Histogram(ctx, window)
-		if err != nil {
-			return cacheEntry{}, err
-		}
-		return histogramEntry(h), nil
-	})
+func (r *reader) histogram(ctx context.Context, window streams.Window) (*packed.Histogram, error) {
+	return r.read(ctx, histogramKey(window), window, func(bus.Document) bool { return false })
 }
 
 // preview is like histogram, but may give a large one truncated to its largest values, which is far quicker to read.
-func (r *reader) preview(ctx context.Context, window streams.Window) (*histogram.Histogram, error) {
-	if whole, found := r.cache.get(histogramKey(window)).(*histogram.Histogram); found {
+func (r *reader) preview(ctx context.Context, window streams.Window) (*packed.Histogram, error) {
+	if whole, found := r.cache.get(histogramKey(window)).(*packed.Histogram); found {
 		return whole, nil
 	}
-	return cached[*histogram.Histogram](ctx, r.cache, previewKey(window), r.reads, func() (cacheEntry, error) {
+	// One packed chunk is quicker to read than the JSON of a preview.
+	h, err := r.read(ctx, previewKey(window), window, func(document bus.Document) bool { return document.Unread() > bus.ChunkSize })
+	if err == nil && h.Frame.Metric == "" {
+		return r.histogram(ctx, window) // It was stored without a preview.
+	}
+	return h, err
+}
+
+func (r *reader) read(ctx context.Context, key any, window streams.Window, previewWillDo func(bus.Document) bool) (*packed.Histogram, error) {
+	return cached[*packed.Histogram](ctx, r.cache, key, r.reads, func() (cacheEntry, error) {
 		document, err := r.results.Peek(ctx, bus.HistogramKey(window.Metric, window.Period()))
-		if err != nil {
-			return cacheEntry{}, err
-		}
-		h, err := histogram.Parse(document.Body)
-		if err == nil && h.Metric == "" {
-			h, err = r.client.Histogram(ctx, window) // It was stored without a preview.
+		if err == nil && !previewWillDo(document) {
+			defer r.takeRoom(document.Unread())()
+			document, err = r.results.Complete(ctx, document)
 		}
 		if err != nil {
 			return cacheEntry{}, err
+		}
+		h, err := packed.Decode(document.Body)
+		if err != nil {
+			return cacheEntry{}, fmt.Errorf("%s: %w", document.Key, err)
 		}
 		return histogramEntry(h), nil
 	})
 }
 
-// complete gives the whole histogram behind a preview, without filling the cache with it. Estimating it
-// again is several times quicker than reading it, but may give other figures if an earlier release stored it.
-func (r *reader) complete(ctx context.Context, preview *histogram.Histogram) (*histogram.Histogram, error) {
-	if err := r.estimates.Acquire(ctx, 1); err != nil {
-		return nil, err
+// takeRoom waits until a result of some size may be worked on.
+func (r *reader) takeRoom(bytes int) (release func()) {
+	if bytes <= largeBytes {
+		return func() {}
 	}
-	defer r.estimates.Release(1)
-	if tally, err := r.tally(ctx, windowOf(preview)); err == nil {
-		if h, err := analysis.Estimate([]analysis.Tally{tally}, histogram.Options{}); err == nil && agrees(h, preview) {
-			return h, nil
-		}
-	}
-	return r.client.Histogram(ctx, windowOf(preview))
-}
-
-// agrees reports whether a histogram has the values of a preview, which are in the same order.
-func agrees(h, preview *histogram.Histogram) bool {
-	unmatched := preview.Values
-	for _, v := range h.Values {
-		if len(unmatched) > 0 && v == unmatched[0] {
-			unmatched = unmatched[1:]
-		}
-	}
-	return len(preview.Values) > 0 && len(unmatched) == 0 && h.Final == preview.Final && h.Incomplete == preview.Incomplete
+	r.large.Lock()
+	return r.large.Unlock
 }
 
 // estimate gives the histogram of one window or the sum of several.
-func (r *reader) estimate(ctx context.Context, windows []streams.Window, options histogram.Options) (*histogram.Histogram, error) {
+func (r *reader) estimate(ctx context.Context, windows []streams.Window, options histogram.Options) (*packed.Histogram, error) {
 	if len(windows) == 1 && options.By == nil && options.Add == nil {
 		return r.histogram(ctx, windows[0])
 	}
-	return answer[*histogram.Histogram](ctx, r, fmt.Sprintf("%#v", options), windows, nil, func(tallies, _ []analysis.Tally, lost bool) (cacheEntry, error) {
+	return answer[*packed.Histogram](ctx, r, fmt.Sprintf("%#v", options), windows, nil, func(tallies, _ []analysis.Tally, lost bool) (cacheEntry, error) {
 		h, err := analysis.Estimate(tallies, options)
 		if err != nil {
 			return cacheEntry{}, err
 		}
 		h.Incomplete = h.Incomplete || lost
-		return histogramEntry(h), nil
+		return histogramEntry(packed.Pack(h)), nil
 	})
 }
 
@@ -164,6 +153,11 @@ func answer[T any](ctx context.Context, r *reader, question string, a, b []strea
 		if err != nil {
 			return cacheEntry{}, err
 		}
+		size := 0
+		for _, tally := range slices.Concat(talliesA, talliesB) {
+			size = max(size, tallyBytes(tally))
+		}
+		defer r.takeRoom(size)()
 		entry, err := solve(talliesA, talliesB, lostA || lostB)
 		entry.bytes += len(key)
 		return entry, err

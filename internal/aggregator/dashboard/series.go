@@ -1,12 +1,13 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/packed"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -29,7 +30,9 @@ const (
 
 // result is a histogram with its "window" label. Labelling by time would add series for ever.
 type result struct {
+	// Histogram is the frame of whole.
 	*histogram.Histogram
+	whole  *packed.Histogram
 	window string
 	// nextDue is set for the newest window. appVersions compares two values of the dimension, or is nil.
 	nextDue     time.Time
@@ -73,11 +76,12 @@ func (d *dashboard) scrapedResults(ctx context.Context, manifest *config.Manifes
 		if window == (streams.Window{}) {
 			continue
 		}
-		h, err := d.reader.histogram(ctx, window)
+		whole, err := d.reader.histogram(ctx, window)
 		if err != nil {
 			return nil, err
 		}
-		r := result{Histogram: h, window: label, dimension: versionDimension(version)}
+		h := &whole.Frame
+		r := result{Histogram: h, whole: whole, window: label, dimension: versionDimension(version)}
 		if label == "latest" {
 			r.nextDue = nextResultDue(manifest, h)
 		}
@@ -155,27 +159,27 @@ func (s *series) add(r result) {
 		s.addValue(r, *r.Other, "", "other")
 		top, room = top-1, room-seriesPerValue
 	}
-	values := largest(r.Values, top, func(v histogram.Value) float64 { return v.Estimate })
+	values := r.whole.Values.Largest(top).Unpack()
 	for _, v := range values {
 		s.addValue(r, v, "", "value")
 	}
 	groups := s.addGroups(r, room-len(values)*seriesPerValue)
-	set("omitted_values", float64(len(r.Values)-len(values)), "Values that the cap on series leaves out.")
+	set("omitted_values", float64(r.whole.Values.Len()-len(values)), "Values that the cap on series leaves out.")
 	set("omitted_groups", float64(len(r.Groups)-groups), "Groups that the cap on series leaves out.")
 }
 
 // addGroups adds whole groups, largest first, while there is room.
 func (s *series) addGroups(r result, room int) (added int) {
-	largestFirst := func(a, b histogram.Group) int { return cmp.Compare(b.Total.Estimate, a.Total.Estimate) }
-	for _, g := range slices.SortedStableFunc(slices.Values(r.Groups), largestFirst) {
+	for _, i := range largestGroups(r.Groups, room) {
+		g, values := r.Groups[i], r.whole.GroupValues[i]
 		const totalAndOther = 2
-		room -= (len(g.Values)+totalAndOther)*seriesPerValue + summarySeries(g.Summary)
+		room -= (values.Len()+totalAndOther)*seriesPerValue + summarySeries(g.Summary)
 		if room < 0 {
 			break
 		}
 		name := r.GroupName(&g)
 		s.addValue(r, g.Total, name, "total")
-		for _, v := range g.Values {
+		for _, v := range values.Unpack() {
 			s.addValue(r, v, name, "value")
 		}
 		if g.Other != nil {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -97,31 +99,32 @@ func (d *dashboard) trendPoint(ctx context.Context, window streams.Window, t tre
 }
 
 // trendHistogram reads a whole histogram only if its preview lacks something that the trend follows.
-func (d *dashboard) trendHistogram(ctx context.Context, window streams.Window, t trend) (*histogram.Histogram, error) {
+func (d *dashboard) trendHistogram(ctx context.Context, window streams.Window, t trend) (*packed.Histogram, error) {
 	if t.by != nil {
 		return d.reader.estimate(ctx, []streams.Window{window}, histogram.Options{By: t.by})
 	}
 	preview, err := d.reader.preview(ctx, window)
-	if err != nil || !preview.Truncated {
+	if err != nil || !preview.Frame.Truncated {
 		return preview, err
 	}
 	if point := t.pointOf(preview); len(point.Values) == len(t.values) && (t.group == "" || point.Total != nil) {
 		return preview, nil
 	}
-	return d.reader.complete(ctx, preview)
+	return d.reader.histogram(ctx, window)
 }
 
-func (t trend) pointOf(h *histogram.Histogram) trendPoint {
+func (t trend) pointOf(whole *packed.Histogram) trendPoint {
+	h := &whole.Frame
 	point := trendPoint{windowInfo: describeWindow(windowOf(h)), Final: h.Final, Incomplete: h.Incomplete, TooSmall: h.TooSmall, Reports: h.Reports}
 	for name := range h.Summary.All() {
 		point.offered = append(point.offered, name)
 	}
-	values, summary := h.Values, h.Summary
+	values, summary := whole.Values, h.Summary
 	if t.group != "" {
 		// An earlier version may lack the group, which leaves a gap.
-		values, summary = nil, nil
-		if group := findGroup(h, t.group); group != nil {
-			values, summary, point.Total = group.Values, group.Summary, new(group.Total)
+		values, summary = packed.List{}, nil
+		if i := findGroup(h, t.group); i >= 0 {
+			values, summary, point.Total = whole.GroupValues[i], h.Groups[i].Summary, new(h.Groups[i].Total)
 		}
 	}
 	point.Values, point.Statistics = valuesNamed(values, t.values), maps.Collect(summary.All())
