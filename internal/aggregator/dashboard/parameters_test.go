@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/hushgram/hushgram/internal/packed"
+
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
@@ -28,8 +30,8 @@ func FuzzQuery(f *testing.F) {
 				t.Fatalf("%q gives %v, which is no 400", query, err)
 			}
 			q := r.query.Get("q")
-			if exact, _ := search([]histogram.Value{{Value: q + " "}, {Value: q}}, q); q != "" && exact[0].Value != q {
-				t.Fatalf("%q finds %q first", q, exact[0].Value)
+			if exact, _ := search(packed.Pack(&histogram.Histogram{Values: []histogram.Value{{Value: q + " "}, {Value: q}}}).Values, q); q != "" && exact[0].Name != q {
+				t.Fatalf("%q finds %q first", q, exact[0].Name)
 			}
 		}
 	})
