@@ -37,16 +37,17 @@ func lastingAddresses(count int) (addresses []string) {
 	return addresses
 }
 
-// upgrade is a project that the release made, with a count of the devices that have reported to it.
+// upgrade is a project that the release made, with the devices that have reported to it.
 type upgrade struct {
 	*project
 	core, health string
-	devices      int
+	// devices maps each state folder to the program that will use it last.
+	devices map[string]user
 }
 
 func newUpgrade(t *testing.T, settings string) *upgrade {
 	free := lastingAddresses(4)
-	u := &upgrade{project: newProject(t), core: free[0], health: free[1]}
+	u := &upgrade{project: newProject(t), core: free[0], health: free[1], devices: map[string]user{}}
 	u.edge, u.http = free[2], free[3]
 	u.released.run("init")
 	settings += fmt.Sprintf("\nedge_listen: %s\nedge_url: nats://%[1]s\ncore_listen: %s\ncore_url: nats://%[2]s\nhttp_listen: %s\nhealth_listen: 127.0.0.1:0\npage_listen: 'off'\n",
@@ -55,29 +56,35 @@ func newUpgrade(t *testing.T, settings string) *upgrade {
 	return u
 }
 
+// record runs send until the device has made its report. A server that has only just started may
+// tell the device to retry, and the report then waits in its outbox.
+func (u user) record(args []string) {
+	u.t.Helper()
+	eventually(u.t, fmt.Sprint(args, " makes a report"), func() bool {
+		_, err := u.try(args...)
+		return err == nil || strings.Contains(err.Error(), "already")
+	})
+}
+
 // report has a new device report each metric.
-func (u *upgrade) report(app user) {
-	app.t.Helper()
-	u.devices++
+func (u *upgrade) report(app user, flags ...string) {
+	state := fmt.Sprint("device-", len(u.devices))
+	u.devices[state] = app
 	for metric, value := range defaultValues {
-		app.run(send(metric, value, "--new-device")...)
+		app.record(send(metric, value, append(flags, "--state", state)...))
 	}
 }
 
-// offlineDevices are state folders. The app of the first stays on the release, and that of the second is upgraded.
-var offlineDevices = []string{"stays", "upgrades"}
-
-// install lets the offline devices fetch the release's manifest, which they need to make a report.
+// install gives two devices the release's manifest, without which they cannot report offline.
 func (u *upgrade) install() {
-	for _, state := range offlineDevices {
-		u.released.run(send("installed", "true", "--state", state)...)
-	}
+	u.released.record(send("installed", "true", "--state", "stays"))
+	u.released.record(send("installed", "true", "--state", "upgrades"))
 }
 
-// queue leaves a report of each metric in their outboxes. The edge must be down.
+// queue leaves a report of each metric in those two devices' outboxes. The edge must be down.
 func (u *upgrade) queue() {
-	for _, state := range offlineDevices {
-		u.devices++
+	for state, app := range map[string]user{"stays": u.released, "upgrades": u.today} {
+		u.devices[state] = app
 		for metric, value := range defaultValues {
 			u.released.refuses("It is queued", send(metric, value, "--state", state, "--timeout=2s")...)
 		}
@@ -89,26 +96,21 @@ func (u *upgrade) queue() {
 func (u *upgrade) publishAndCount() {
 	t := u.today.t
 	u.today.run("publish")
-	// With this flag a device refuses the old version, and so sends nothing until the edge has the new one.
-	u.devices++
-	for metric, value := range defaultValues {
-		eventually(t, "a device reports to the new version of "+metric, func() bool {
-			_, err := u.today.try(send(metric, value, "--new-device", "--longitudinal")...)
-			return err == nil
-		})
-	}
+	// With this flag a device refuses the old versions, so it waits until the edge has the new ones.
+	u.report(u.today, "--longitudinal")
 	u.report(u.released)
 	// A new version gives no device a second report in the window. The refused send delivers its outbox.
-	for metric, value := range defaultValues {
-		u.released.refuses("already", send(metric, value, "--state", offlineDevices[0])...)
-		u.today.refuses("already", send(metric, value, "--state", offlineDevices[1])...)
+	for state, app := range u.devices {
+		for metric, value := range defaultValues {
+			app.refuses("already", send(metric, value, "--state", state)...)
+		}
 	}
 	for metric := range defaultValues {
 		u.today.run("close", metric, "--no-wait")
 	}
 	for metric := range defaultValues {
-		if result := u.today.closeWindow(metric); !result.Final || result.Reports != u.devices {
-			t.Errorf("%s gave %+v, want a final result of %d reports", metric, result, u.devices)
+		if result := u.today.closeWindow(metric); !result.Final || result.Reports != len(u.devices) {
+			t.Errorf("%s gave %+v, want a final result of %d reports", metric, result, len(u.devices))
 		}
 	}
 }
