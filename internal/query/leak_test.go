@@ -31,9 +31,9 @@ func TestASubqueryCannotCopyOneDevicesValueToOthers(t *testing.T) {
 	s := newSite(t, eventsTable+`views:
   copied:
     device: id
-    sql: SELECT id, (SELECT day(zero)::TEXT) AS os FROM (SELECT id, to_days(x::INT) - to_hours(24 * x::INT) AS zero FROM events)`,
+    sql: SELECT id, (SELECT zero::TEXT) AS os FROM (SELECT id, (9 - x::DOUBLE) * 0 AS zero FROM events)`,
 		"id,os,x\nrich,linux,987654\na,linux,1\nb,linux,1\n")
-	if got, _ := s.exact("copied", countByOS); got != "1, 2;" {
+	if got, _ := s.exact("copied", countByOS); got != "0.0, 3;" {
 		t.Errorf("the groups are %q", got)
 	}
 }
@@ -148,7 +148,7 @@ func TestAWrongDeviceNameIsRefusedAndARightOneShowsTheHeader(t *testing.T) {
 
 // DuckDB has other code for text that it knows to be all ASCII, which gives other results.
 func TestOneDevicesAccentCannotChangeHowOthersTextIsRead(t *testing.T) {
-	for _, value := range []string{"substring(tags[1], -5, 3)", "(tags[1] ILIKE chr(8490) || '%')::TEXT"} {
+	for _, value := range []string{"substring(tags[1], -5, 3)", "(tags[1] ILIKE '\u212a%')::TEXT"} {
 		var groups []string
 		for _, other := range []string{"e", "é"} {
 			s := newSite(t, `tables: {events: {file: f.duckdb, device: id}}
@@ -200,5 +200,34 @@ views: {v: {device: id, sql: "SELECT id FROM (SELECT DISTINCT ON (id) * FROM his
 				}
 			}
 		}
+	}
+}
+
+// A file's writer may store one device's value as another's equal one, and these files stand for both outcomes.
+func TestEqualValuesInAFileAreReadAlike(t *testing.T) {
+	for _, file := range []string{"f.parquet", "f.duckdb"} {
+		for _, values := range []string{"to_months(1), '-0.0'::DOUBLE, '-nan'::DOUBLE", "to_days(30), 0::DOUBLE, 'nan'::DOUBLE"} {
+			s := newSite(t, "tables: {events: {file: "+file+", device: id}}\n"+`views:
+  v: {device: id, sql: "SELECT id, concat_ws(' ', DATE '2027-02-01' + i, s.zero, 1 / s.zero, n) AS os FROM events"}
+  whole: {device: id, sql: FROM events}
+  rare: {device: id, sql: "SELECT id, waits::TEXT AS os FROM events"}`, "")
+			s.sql(`ATTACH '@/f.duckdb'; CREATE TABLE f.events AS SELECT range AS id, i, {zero: z} AS s, n, z AS os, [i] AS waits FROM range(2), (VALUES (` + values + `)) t(i, z, n);
+				COPY f.events TO '@/f.parquet'`)
+			for view, want := range map[string]string{"v": "2027-03-03 00:00:00 0.0 inf nan, 2;", "whole": "0, 2;"} {
+				if got, _ := s.exact(view, countByOS); got != want {
+					t.Errorf("%s of %s in %s gave %q", view, values, file, got)
+				}
+			}
+			if _, err := s.prepare("rare", countByOS); !strings.Contains(fmt.Sprint(err), "waits of events has a type that a view cannot use") {
+				t.Errorf("a list of intervals gave %v", err)
+			}
+		}
+	}
+}
+
+func TestAKeyOfMinusZeroIsPrintedOneWay(t *testing.T) {
+	s := newSite(t, eventsTable+"views: {v: {device: id, sql: 'SELECT id, x * 0 AS os FROM events'}}", "id,os,x\na,,-1\nb,,-2\nc,,3\n")
+	if got, _ := s.exact("v", countByOS); got != "0, 3;" {
+		t.Errorf("the groups are %q", got)
 	}
 }

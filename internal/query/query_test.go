@@ -271,23 +271,22 @@ func TestFaultyQueriesAreNamedAndCostNothing(t *testing.T) {
 	}
 }
 
-func TestAFailingRowIsNeitherShownNorFoundByFilters(t *testing.T) {
+func TestARowOnWhichAViewFailsIsMissingAndOnlyCheckSaysSo(t *testing.T) {
 	const view = "views: {v: {device: id, sql: 'SELECT id, os, CAST(x AS INTEGER) AS n FROM events'}}"
-	s := newSite(t, "tables: {events: {file: events.csv}}\n"+view, "id,os,x\n"+fleet(50, "linux")+"7,plan9,SECRET\n")
-	messages := map[string]bool{}
-	for _, filter := range []string{"where: [{column: os, is: plan9}]", "where: [{column: os, is: linux}]", "group_by: os\ngroups: {os: linux}"} {
-		_, err := s.release("v", filter+"\nmax_groups: 1\ncolumns: [{name: total, sum: n, min: 0, max: 9}]")
-		if err == nil || strings.Contains(err.Error(), "SECRET") {
-			t.Fatalf("%s gave %v", filter, err)
+	const total = "columns: [{name: total, sum: n, min: 0, max: 9}]"
+	for cell, problems := range map[string]int{"SECRET": 1, "": 0} {
+		s := newSite(t, "tables: {events: {file: events.csv}}\n"+view, "id,os,x\n1,linux,4\n7,plan9,"+cell+"\n")
+		if _, err := s.release("v", total); err != nil {
+			t.Errorf("%q gave %v", cell, err)
 		}
-		messages[err.Error()] = true
-	}
-	if charges := s.charges(); len(messages) != 1 || len(charges) != 3 || charges[0].Answered {
-		t.Errorf("the messages are %v, and the charges %+v", messages, charges)
-	}
-	findings, err := s.open().Check(t.Context())
-	if text := fmt.Sprint(findings); err != nil || !strings.Contains(text, "Conversion Error") || strings.Contains(text, "SECRET") {
-		t.Errorf("check gave %s, %v", text, err)
+		if got, _ := s.exact("v", total); got != " 4;" {
+			t.Errorf("%q gave the total %q", cell, got)
+		}
+		findings, err := s.open().Check(t.Context())
+		text := fmt.Sprint(findings)
+		if err != nil || strings.Count(text, `fails on some rows with "Conversion Error"`) != problems || strings.Contains(text, "SECRET") {
+			t.Errorf("for %q, check gave %s, %v", cell, text, err)
+		}
 	}
 }
 
@@ -387,14 +386,13 @@ func TestFiltersCannotFindAFaultyRowOfAStoredTable(t *testing.T) {
 }
 
 func TestEachVersionOfAViewIsChargedEvenIfItFails(t *testing.T) {
-	s := newSite(t, "", "id,os\n1,linux\n")
+	s := newSite(t, "", "id,os\n"+strings.Repeat("1,linux\n", 50_000)+"1,too,many\n") // The first rows are tried at no cost.
 	for _, c := range []struct {
 		key     string
-		fails   bool
 		charges int
-	}{{"CAST(os AS INTEGER)", true, 1}, {"CAST(os AS DATE)", true, 2}, {"CAST(os AS INTEGER)", true, 2}, {"TRY_CAST(os AS INTEGER)", false, 3}} {
+	}{{"lower(os)", 1}, {"upper(os)", 2}, {"lower(os)", 2}} {
 		s.write("dataset.yaml", datasetStart+"tables: {events: {file: events.csv}}\nviews: {v: {device: id, sql: 'SELECT id, "+c.key+" AS os FROM events'}}")
-		if got, err := s.release("v", countByOS); (err != nil) != c.fails || got.Stored || len(s.charges()) != c.charges {
+		if got, err := s.release("v", countByOS); err == nil || got.Stored || len(s.charges()) != c.charges {
 			t.Errorf("%+v gave %+v, %v, and the charges %+v", c, got, err, s.charges())
 		}
 	}

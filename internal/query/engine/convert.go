@@ -3,6 +3,8 @@ package engine
 import (
 	"database/sql/driver"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 	_ "time/tzdata" // A cell may name a time zone, and not every system has their rules.
 
@@ -12,10 +14,43 @@ import (
 
 // cast is SQL for a stored value in another type, missing where it does not convert.
 func cast(cell string, to spec.Type) string {
-	if to == spec.Timestamp { // A plain TIMESTAMP would drop an offset such as +02:00.
-		cell = "TRY_CAST(" + cell + " AS TIMESTAMPTZ)"
+	return "TRY(TRY_CAST(" + cell + " AS " + sqlTypes[to] + "))" // Even TRY_CAST fails on some times.
+}
+
+var (
+	enumType  = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
+	arraySize = regexp.MustCompile(`\[\d+\]`)
+	// rareType matches a type that a view may not use, unless it is the name of a field.
+	rareType   = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
+	quotedName = regexp.MustCompile(`"[^"]*"`)
+)
+
+// isUsable says whether a view can read a stored column, after [storedValue].
+func isUsable(stored string) bool {
+	return stored == "INTERVAL" || !rareType.MatchString(quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name"))
+}
+
+// storedValue is SQL for a column of a Parquet or DuckDB file, in a form that does not depend on other rows:
+//
+//   - An ENUM becomes text, since its type lists the values of all devices, and messages quote types.
+//   - A time with a zone becomes one in UTC, and an array becomes a list.
+//   - A collation is dropped, since it could make a join take two devices for one.
+//   - An interval is counted in days and hours, since a writer may store 30 days as another row's 1 month.
+//   - Zero is added to a float, or DuckDB would use Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
+func storedValue(c Column, collated bool) string {
+	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
+	plain = arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
+	switch {
+	case plain != c.stored:
+		return "TRY(CAST(" + cell + " AS " + plain + "))"
+	case collated && plain == "VARCHAR":
+		return "decode(encode(" + cell + "))"
+	case plain == "INTERVAL":
+		return "TRY(make_timestamp(epoch_us(" + cell + ")) - TIMESTAMP '1970-01-01')"
+	case plain == "DOUBLE" || plain == "FLOAT":
+		return "(" + cell + " + 0)"
 	}
-	return "TRY_CAST(" + cell + " AS " + sqlTypes[to] + ")"
+	return cell
 }
 
 // parseCell reads text as a number, a boolean, a date or a timestamp. It returns

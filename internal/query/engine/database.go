@@ -133,7 +133,7 @@ func redact(ctx context.Context, err error) error {
 	case showable(err) != "":
 		return fmt.Errorf("%w: %s", ErrRead, showable(err))
 	}
-	return fmt.Errorf("%w: a file is damaged, or a view failed. Its owner can learn more from `hushgram-query check`", ErrRead)
+	return fmt.Errorf("%w: a file may be damaged. Its owner can learn more from `hushgram-query check`", ErrRead)
 }
 
 var errorClass = regexp.MustCompile(`^[A-Za-z ]+ Error`)
@@ -143,6 +143,5 @@ func diagnose(ctx context.Context, err error) error {
 	if ctx.Err() != nil || showable(err) != "" {
 		return cmp.Or(ctx.Err(), errors.New(showable(err)))
 	}
-	return fmt.Errorf("DuckDB stopped with %q; replace a damaged file, and in a view use TRY_CAST or TRY(...) around what can fail",
-		errorClass.FindString(err.Error()))
+	return fmt.Errorf("DuckDB stopped with %q; replace a damaged file, or raise --memory", errorClass.FindString(err.Error()))
 }

@@ -33,6 +33,10 @@ type relation struct {
 	columns     Columns
 	// statement is nil for a table.
 	statement *isolation.Statement
+	// unguarded is the text of a proved view, in which an expression can still fail.
+	unguarded string
+	// omitted names the columns of a table that are left out for their type.
+	omitted []string
 	// doubtful is set when the names of columns may be the cells of a row.
 	doubtful bool
 	// sparse is set on JSON lines whose objects differ in their keys, so that one device could add a column.
@@ -46,6 +50,16 @@ type relation struct {
 	// scans holds how each table behind the relation is read.
 	scans []scan
 }
+
+// viewSettings prepares a database for views, by turning off optimizers and adding macros.
+//
+// DuckDB picks a function's code by the statistics of a whole column, and the results can
+// differ: substring and ILIKE change for every row once any device's text is not ASCII.
+// It also filters one side of a join by the range of all devices' keys on the other, and does
+// so before a LIMIT or DISTINCT ON, which then picks other rows. The last three optimizers
+// replace windows and sums with operations that the proof has not seen.
+const viewSettings = "SET disabled_optimizers = 'statistics_propagation,join_filter_pushdown,top_n_window_elimination,window_self_join,sum_rewriter';" +
+	isolation.Macros
 
 // Open prepares a data set. Tables and views are created when first used.
 func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, error) {
@@ -63,14 +77,9 @@ func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, e
 	if err != nil {
 		return nil, err
 	}
-	// DuckDB picks a function's code by the statistics of a whole column, and the results can
-	// differ: substring and ILIKE change for every row once any device's text is not ASCII.
-	// It also filters one side of a join by the range of all devices' keys on the other, and does
-	// so before a LIMIT or DISTINCT ON, which then picks other rows.
-	const ignoreStatistics = "SET disabled_optimizers = 'statistics_propagation,join_filter_pushdown'; "
 	// A view that read an undeclared file would escape the snapshot.
 	lock := "SET allowed_paths = [" + literals(allowed) + "]; SET enable_external_access = false; SET lock_configuration = true"
-	if _, err := e.db.ExecContext(ctx, ignoreStatistics+lock); err != nil {
+	if _, err := e.db.ExecContext(ctx, viewSettings+"; "+lock); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil

@@ -143,6 +143,10 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from 
 	types, err := e.declaredTypes(name, columns)
 	for i := 0; i < len(types) && err == nil; i++ {
 		c := cell{Column: columns[i], raw: storedValue(columns[i], collated)}
+		if types[i] == "" && !isUsable(c.stored) {
+			r.omitted = append(r.omitted, c.Name)
+			continue
+		}
 		if types[i] != "" && types[i] != spec.Text && c.Type == spec.Text {
 			var parse string
 			parse, err = e.db.registerParser(ctx, settings.Notation, types[i])
@@ -153,25 +157,6 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from 
 		source.cells = append(source.cells, c)
 	}
 	return source, err
-}
-
-var enumType = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
-
-// storedValue is SQL for a column before it is converted. An ENUM becomes text, since its
-// type lists the values of all devices, and messages quote types. A collation is
-// dropped, since it could make a join take two devices for one. Adding zero to a float keeps
-// DuckDB from using Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
-func storedValue(c Column, collated bool) string {
-	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
-	switch {
-	case plain != c.stored:
-		return "CAST(" + cell + " AS " + plain + ")"
-	case collated && plain == "VARCHAR":
-		return "decode(encode(" + cell + "))"
-	case plain == "DOUBLE" || plain == "FLOAT":
-		return "(" + cell + " + 0)"
-	}
-	return cell
 }
 
 // attach opens a DuckDB file, and returns the full name of the table in it.

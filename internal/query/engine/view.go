@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/query/isolation"
@@ -44,6 +45,11 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 		}
 	}
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
+		for _, input := range r.inputs {
+			if i := slices.IndexFunc(r.named, func(c string) bool { return indexOf(e.defined[input].omitted, c) >= 0 }); i >= 0 {
+				return nil, at.Errorf("%s of %s has a type that a view cannot use; set it to text under the table's types", r.named[i], input)
+			}
+		}
 		return nil, at.Wrap(r.explain(err))
 	}
 	r.columns, err = e.describe(ctx, identifier(name), r)
@@ -78,25 +84,12 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 		}
 		catalog.Sources[i].View, err = e.replaceView(ctx, source.Name, rewritten[source.Name])
 		if err != nil {
-			return e.dataset.At("views", source.Name, "sql").Errorf("it does not run with its names written out and its ties broken; "+
-				"give each column its table's name, and move each window to a SELECT of its own: %w", err)
+			return e.dataset.At("views", source.Name, "sql").Wrap(err)
 		}
 	}
 	// What runs is DuckDB's printing of the rewritten trees, so that is proved too.
-	if _, err := isolation.Prove(catalog, name, device.Name); err != nil {
-		return e.locate(err)
-	}
-	return e.dataset.At("views", name, "sql").Wrap(e.checkCasts(ctx, name))
-}
-
-// checkCasts checks the plan of a view, which includes the views that it reads.
-func (e *Engine) checkCasts(ctx context.Context, name string) error {
-	var plan string
-	err := e.db.QueryRowContext(ctx, "SELECT json_serialize_plan("+Literal("FROM "+identifier(name))+")::VARCHAR").Scan(&plan)
-	if err == nil {
-		err = isolation.CheckCasts(plan)
-	}
-	return err
+	_, err = isolation.Prove(catalog, name, device.Name)
+	return e.locate(err)
 }
 
 // locate adds the file and line of the view at fault to a refusal.
@@ -107,30 +100,69 @@ func (e *Engine) locate(err error) error {
 	return err
 }
 
-// replaceView redefines a view as the proof rewrote it, and returns the statement
-// as DuckDB now reads it.
+// replaceView redefines a view as the proof rewrote it, guarded so that no row can make it
+// fail. It returns the statement as DuckDB now reads it.
 func (e *Engine) replaceView(ctx context.Context, name string, rewritten isolation.Statement) (*isolation.Statement, error) {
 	r := e.defined[name]
-	tree, err := rewritten.Encode()
+	guarded, probe, err := rewritten.Guard()
 	if err != nil {
 		return nil, err
 	}
-	var text string
-	if err := e.db.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(tree))+")").Scan(&text); err != nil {
-		return nil, r.explain(err)
+	var text, probeText string
+	for target, statement := range map[*string]isolation.Statement{&text: guarded, &probeText: probe, &r.unguarded: rewritten} {
+		if *target, err = e.print(ctx, statement); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	if _, err := e.db.ExecContext(ctx, probeText); err != nil {
+		return nil, fmt.Errorf("a pattern or a width is not valid; correct it: %s", brief(err))
 	}
 	statement, err := e.parse(ctx, text)
-	if err != nil {
-		return nil, r.explain(err)
+	if err == nil {
+		err = e.redefine(ctx, name, text)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("it does not run as it is rewritten to keep devices apart; "+
+			"give each column its table's name, unnest only lists, and move each window to a SELECT of its own: %w", r.explain(err))
+	}
+	return &statement, e.checkPlan(ctx, r, text)
+}
+
+func (e *Engine) print(ctx context.Context, statement isolation.Statement) (text string, err error) {
+	tree, err := statement.Encode()
+	if err == nil {
+		err = e.db.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(tree))+")").Scan(&text)
+	}
+	return text, err
+}
+
+// redefine gives a view another text, which must have the same columns.
+func (e *Engine) redefine(ctx context.Context, name, text string) error {
+	r := e.defined[name]
 	names := commas(mapped(r.columns, func(c Column) string { return identifier(c.Name) }))
 	if _, err := e.db.ExecContext(ctx, "CREATE OR REPLACE VIEW "+identifier(name)+"("+names+") AS "+text); err != nil {
-		return nil, r.explain(err)
+		return err
 	}
 	if columns, err := e.describe(ctx, identifier(name), r); err != nil || !slices.Equal(columns, r.columns) {
-		return nil, errors.New("the types of its columns changed")
+		return errors.New("the types of its columns changed")
 	}
-	return &statement, nil
+	return nil
+}
+
+// checkPlan checks the plan of a view's text, with a row of NULLs in the place of each input.
+func (e *Engine) checkPlan(ctx context.Context, r *relation, text string) error {
+	if len(r.inputs) > 0 {
+		inputs := mapped(r.inputs, func(input string) string {
+			nulls := mapped(e.defined[input].columns, func(c Column) string { return "NULL::" + c.stored + " AS " + identifier(c.Name) })
+			return identifier(input) + " AS (SELECT " + commas(nulls) + ")"
+		})
+		text = "WITH " + commas(inputs) + " FROM (" + text + ")"
+	}
+	var plan string
+	if err := e.db.QueryRowContext(ctx, "SELECT json_serialize_plan("+Literal(text)+")::VARCHAR").Scan(&plan); err != nil {
+		return r.explain(err)
+	}
+	return isolation.CheckPlan(plan)
 }
 
 // source describes a table or view that has been defined, for the proof.

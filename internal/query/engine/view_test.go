@@ -3,30 +3,33 @@
 package engine
 
 import (
+	"database/sql"
 	"fmt"
-	"math/rand/v2"
-	"regexp"
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/hushgram/hushgram/internal/query/spec"
 )
 
-// The tables a and b hold devices' rows, some without a device, and p is public.
+// The tables all_a and all_b hold devices' rows, some without a device, and p is public.
 // Values are few and also occur as ids, so that a wrong match changes the result.
 const viewTables = `
-CREATE TABLE a AS FROM (VALUES (1, 1, 1), (1, 2, 3), (2, 1, 2), (2, 1, 5), (3, 2, 9), (4, 3, 1), (NULL, 1, 2)) t(id, k, x);
-CREATE TABLE b AS FROM (VALUES (1, 2, 4), (2, 1, 1), (2, 3, 2), (5, 1, 8), (5, 2, 3), (NULL, 2, 1)) t(id, k, x);
+CREATE TABLE all_a AS FROM (VALUES (1, 1, 1), (1, 2, 3), (2, 1, 2), (2, 1, 5), (3, 2, 9), (4, 3, 1), (NULL, 1, 2)) t(id, k, x);
+CREATE TABLE all_b AS FROM (VALUES (1, 2, 4), (2, 1, 1), (2, 3, 2), (5, 1, 8), (5, 2, 3), (NULL, 2, 1)) t(id, k, x);
 CREATE TABLE p AS FROM (VALUES (1, 2), (2, 2), (3, 1), (7, 4)) t(k, y)`
 
+// A viewBench runs views on the tables a and b, which it fills from all_a and all_b.
 type viewBench struct {
 	*Engine
 	t *testing.T
 }
 
-func newViewBench(t *testing.T) viewBench {
+func newViewBench(t *testing.T) viewBench { return viewBenchOf(t, viewTables) }
+
+func viewBenchOf(t *testing.T, tables string) viewBench {
 	f := newFixture(t)
-	f.exec(t, viewTables+"; SET threads = 1")
+	f.exec(t, tables+"; CREATE TABLE a AS FROM all_a; CREATE TABLE b AS FROM all_b; SET threads = 1; "+viewSettings)
 	e := &Engine{db: f.Database, defined: map[string]*relation{}, dataset: &spec.Dataset{
 		Tables: map[string]spec.Table{"a": {Device: "id"}, "b": {Device: "id"}, "p": {Public: true}}, Views: map[string]spec.View{},
 	}}
@@ -48,26 +51,65 @@ func (b viewBench) define(sql string) error {
 	return err
 }
 
-// requireIsolation removes each device in turn. The others' rows must stay as they are, and its own must go.
+// fill replaces a and b with the result of a query, in which @ stands for all of their rows.
+func (b viewBench) fill(query string) {
+	_, err := b.db.Exec("CREATE OR REPLACE TABLE a AS " + strings.ReplaceAll(query, "@", "all_a") +
+		"; CREATE OR REPLACE TABLE b AS " + strings.ReplaceAll(query, "@", "all_b"))
+	must(b.t, err)
+}
+
+// rowsByDevice runs the view, and lists the hashes of each device's cells. Like a query, a hash sees no difference between equal values.
+func (b viewBench) rowsByDevice(query string) (map[int]string, error) {
+	b.fill(query)
+	found := map[int]string{}
+	const hashes = "SELECT id, list(h ORDER BY h)::TEXT FROM (SELECT id, row(*COLUMNS(*)) AS h FROM (SELECT id, hash(COLUMNS(*)) FROM v)) GROUP BY id"
+	err := b.db.each(b.t.Context(), hashes, func(rows *sql.Rows) error {
+		var device sql.Null[int]
+		var cells string
+		err := rows.Scan(&device, &cells)
+		if device.Valid && device.V < firstCopy {
+			found[device.V] = cells
+		}
+		return err
+	})
+	return found, err
+}
+
+// firstCopy is the lowest id of the devices that are copies of others.
+const firstCopy = 100
+
+// isolationFault runs the view on each device alone, on all in two orders, and among so many copies
+// that DuckDB joins them in another way. Each run must succeed, and give each device the same rows.
+func (b viewBench) isolationFault() error {
+	defer b.fill("FROM @")
+	var devices []any
+	must(b.t, b.db.QueryRow("SELECT list(id) FROM (SELECT id FROM all_a UNION SELECT id FROM all_b) WHERE id IS NOT NULL").Scan(&devices))
+	want := map[int]string{}
+	for _, device := range devices {
+		alone, err := b.rowsByDevice(fmt.Sprint("FROM @ WHERE id = ", device))
+		if err != nil {
+			return fmt.Errorf("device %v alone: %w", device, err)
+		}
+		maps.Copy(want, alone)
+	}
+	for _, query := range []string{
+		"FROM @", "FROM @ ORDER BY rowid DESC",
+		fmt.Sprintf("SELECT t.* REPLACE ((id + %d * range)::INTEGER AS id) FROM @ t, range(length('@') + 9 * ('@' = 'all_a')::INTEGER) ORDER BY hash(t.rowid, range)", firstCopy),
+	} {
+		got, err := b.rowsByDevice(query)
+		if err != nil {
+			return fmt.Errorf("%s: %w", query, err)
+		}
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("%s gives other rows than each device alone", query)
+		}
+	}
+	return nil
+}
+
 func (b viewBench) requireIsolation(sql string) {
-	// A WHERE could be moved into the view, and would then hide the device from the others.
-	const rows = "SELECT coalesce(string_agg(v::VARCHAR, ' ' ORDER BY v::VARCHAR) FILTER (id <> %d), '') FROM v"
-	for device := 1; device <= 5; device++ {
-		var with, without string
-		tx, err := b.db.Begin()
-		must(b.t, err)
-		err = tx.QueryRow(fmt.Sprintf(rows, device)).Scan(&with)
-		if err == nil {
-			_, err = tx.Exec(fmt.Sprintf("DELETE FROM a WHERE id = %d; DELETE FROM b WHERE id = %[1]d", device))
-		}
-		if err == nil {
-			err = tx.QueryRow(fmt.Sprintf(rows, 0)).Scan(&without)
-		}
-		must(b.t, tx.Rollback())
-		if err != nil || with != without {
-			b.t.Errorf("%s\nwith device %d: %s\nwithout it: %s\n%v", sql, device, with, without, err)
-			return
-		}
+	if err := b.isolationFault(); err != nil {
+		b.t.Errorf("%s\n%v", sql, err)
 	}
 }
 
@@ -80,8 +122,16 @@ SELECT * FROM a RIGHT JOIN b USING (id, k) FULL JOIN a c USING (id) ORDER BY id,
 SELECT id, sum(x) AS x, sum(x) + 1 AS y, y * 2 AS z FROM a GROUP BY id HAVING x > 4 AND sum(x) < 9 ORDER BY x
 SELECT id, -x AS x, x AS y FROM a WHERE x > 1 QUALIFY x = max(x) OVER (PARTITION BY id)
 SELECT DISTINCT ON (id) id, -x AS x FROM a ORDER BY x
-SELECT id, a::TEXT AS whole, s.f, a.s.f AS g, list_transform([k], x -> x + a.x) AS l, list_reduce([1, 2], lambda k, x: k + x + id) AS r FROM (SELECT *, {f: k} AS s FROM a) a
-SELECT a.id, e.json::TEXT AS j, a.j -> 'f' AS f, j ->> 'f' AS g FROM (SELECT id, to_json({f: x}) AS j FROM a) a, json_each(a.j) e
+SELECT id, a::TEXT AS whole, s.f, a.s.f AS g FROM (SELECT *, {f: k} AS s FROM a) a
+SELECT id, json_extract(j, 'f') AS f, j ->> 'f' AS g, unnest(json_keys(j)) AS name FROM (SELECT id, '{"f": ' || x || '}' AS j FROM a)
+SELECT id, sum(n) AS n, sum(n) / count(*) AS m, stddev(n) AS s, median(n::DOUBLE) AS h FROM (SELECT id, k, sum(x) AS n FROM a GROUP BY id, k) GROUP BY id
+SELECT id, lower(k::TEXT) || '!' AS name, CASE WHEN sum(x) > 3 THEN 'many' ELSE 'few' END AS n FROM a GROUP BY id, lower(k::TEXT)
+SELECT id, x - lag(x, 1, 0) OVER (PARTITION BY id ORDER BY x) AS step, x / sum(x) OVER (PARTITION BY id) AS part, (x / 2)::TEXT || ' GB' AS size FROM a
+SELECT id, max(t) - min(t) AS lasted, date_diff('days', min(t), max(t)) AS n FROM (SELECT id, DATE '2027-01-31' + INTERVAL (x) MONTH AS t FROM a) GROUP BY id
+SELECT id, extract(epoch FROM max(d)) AS s FROM (SELECT id, to_timestamp(x) - lag(to_timestamp(x)) OVER (PARTITION BY id ORDER BY x) AS d FROM a) GROUP BY id
+SELECT id, time_bucket(INTERVAL 2 SECOND, to_timestamp(x)) AS t, lpad(x::TEXT, 3, '0') AS n, regexp_extract(x::TEXT, '([1-3])', 1) AS r FROM a WHERE x NOT IN (2, 9)
+SELECT id, (SELECT count(*) FROM b WHERE b.id = a.id AND b.x > a.x) AS n, (SELECT y FROM p WHERE p.k = a.x) AS y FROM a
+SELECT a.id, b.x, y FROM a LEFT JOIN b ON a.id = b.id AND b.x BETWEEN a.k AND a.x + 2 JOIN p ON a.x BETWEEN p.k AND p.y
 SELECT id, (WITH c AS (FROM p WHERE p.k = a.k) SELECT max(y) + x FROM c) AS m FROM a
 SELECT id, "a""b", "select", u FROM a t(id, "a""b", "select"), unnest([1]) u
 SELECT id, x * 1e0 / 3 AS d, x * 0.1e0 AS e, 'it''s' AS "a ""b", - -x AS n FROM a
@@ -102,11 +152,11 @@ SELECT id, x / (SELECT max(y) FROM p) AS r FROM a WHERE k IN (SELECT k FROM p OR
 SELECT id, (SELECT max(x) FROM b WHERE b.id = a.id) AS m FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE a.id = b.id AND x > 3)
 FROM a WHERE x > 0 AND id IN (SELECT id FROM b)
 SELECT id, m FROM a, LATERAL (SELECT x AS m FROM b WHERE b.id = a.id ORDER BY x LIMIT 1)
-SELECT id, n, e.value FROM a, unnest([k, x]) u(n), range(2), json_each('[1]'::JSON) e(key, value, type, atom, i)
+SELECT id, n, range FROM a, unnest([k, x]) u(n), range(2)
 SELECT id, unnest(string_split('a b', ' ')) AS word, name FROM a JOIN (VALUES (1, 'one')) names(k, name) USING (k)
 SELECT * EXCLUDE (k) REPLACE (x + 1 AS x) FROM a
 SELECT * RENAME (id AS other, id_1 AS id) FROM (SELECT * EXCLUDE (b.k) FROM a JOIN b ON a.id = b.id)
-SELECT id, CASE WHEN x BETWEEN 1 AND 2 THEN TRY(ln(x)) END AS l, [n + 1 FOR n IN [x]][1] AS n, {f: k}.f AS f, nullif(x, 1) AS z FROM a WHERE hash(id) % 2 = 0
+SELECT id, CASE WHEN x BETWEEN 1 AND 2 THEN TRY(ln(x)) END AS l, [x + 1][1] AS n, {f: k}.f AS f, nullif(x, 1) AS z FROM a WHERE hash(id) % 2 = 0
 SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::TEXT) ILIKE '1%' AS t, TRY_CAST(x AS DECIMAL(4, 1)) AS d FROM a`) {
 		if err := b.define(sql); err != nil {
 			t.Errorf("%s gave %v", sql, err)
@@ -125,11 +175,8 @@ SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::T
 // In each of these views, DuckDB by itself would bind a name to a hidden column or an implicit alias.
 func TestANameThatTheProofTakesForTheDeviceRunsAsTheDevice(t *testing.T) {
 	b := newViewBench(t)
-	for sql := range strings.Lines(`SELECT a.id, a.id AS root, max(x) OVER (PARTITION BY root) AS m FROM a, json_each('[1]')
-SELECT a.id, a.id AS RowID, max(x) OVER (PARTITION BY rowid) AS m FROM (FROM a) a, json_tree('1')
+	for sql := range strings.Lines(`SELECT id, id AS RowID, max(x) OVER (PARTITION BY rowid) AS m FROM (FROM a)
 SELECT id, id AS unnamed_subquery, max(x) OVER (PARTITION BY unnamed_subquery) AS m FROM a, (SELECT 1 AS z)
-SELECT id, (SELECT max(x) FROM b, json_each('5') WHERE b.id = json) AS m FROM (SELECT id, id AS json FROM a)
-SELECT id, (SELECT max(x) FROM b, json_each('{"id": 5}') WHERE b.id = json.id) AS m FROM a AS json
 SELECT id, id AS user, max(x) OVER (PARTITION BY user) AS m FROM a
 SELECT id, (SELECT max(x) FROM b WHERE b.id = current_schema) AS m FROM (SELECT id, id AS current_schema FROM a)`) {
 		if err := b.define(sql); err == nil {
@@ -140,35 +187,33 @@ SELECT id, (SELECT max(x) FROM b WHERE b.id = current_schema) AS m FROM (SELECT 
 	}
 }
 
-// Every device's i is equal to zero, and so is its z, but they print differently.
+// DuckDB runs a subquery once for equal values. Every device's i is equal to zero, but not all have one sign.
 func TestASubqueryNeverGetsAnotherDevicesEqualValue(t *testing.T) {
 	b := newViewBench(t)
-	table := strings.NewReplacer("@", "(SELECT *, to_days(x) - to_hours(24 * x) AS i, (x - 1.5)::DOUBLE * 0 AS z FROM a) a")
-	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT z::TEXT) AS n FROM @
+	table := strings.NewReplacer("@", "(SELECT *, (x - 1.5)::DOUBLE * 0 AS i FROM a) a")
+	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT 1 / i) AS n, (SELECT i ^ -1) AS o, (SELECT concat(i)) AS q FROM @
 SELECT id, j::TEXT AS m FROM @, unnest([i]) u(j)
 SELECT id, j::TEXT AS m, (SELECT i::TEXT) AS n FROM (FROM @) FULL JOIN (SELECT id FROM b) USING (id), unnest([i]) u(j)
-SELECT id, j FROM @ LEFT JOIN range(day(i)) u(j) ON true
 SELECT id, j FROM @, (VALUES (i::TEXT)) u(j)
-SELECT id FROM @ WHERE 1 IN (SELECT day(i))
-SELECT id, i + INTERVAL 0 DAY AS w, (SELECT w::TEXT) AS m FROM @
+SELECT id FROM @ WHERE 1 IN (SELECT length(i::TEXT) - 2)
+SELECT id, i * 1 AS w, (SELECT w::TEXT) AS m FROM @
 SELECT id, (SELECT i::TEXT) AS m FROM @ GROUP BY id, i
-SELECT coalesce(id, id) AS id, max((SELECT day(i))) AS m FROM @ GROUP BY 1
-SELECT coalesce(id, id, id) AS id, max((SELECT day(i))) AS m FROM @ GROUP BY ALL
-SELECT coalesce(a.id, a.id) AS id, max((SELECT day(i))) AS m FROM @ LEFT JOIN b ON a.id = b.id AND b.x > 9 GROUP BY 1, b.id
+SELECT coalesce(id, id) AS id, max((SELECT length(i::TEXT) - 2)) AS m FROM @ GROUP BY 1
+SELECT coalesce(id, id, id) AS id, max((SELECT length(i::TEXT) - 2)) AS m FROM @ GROUP BY ALL
+SELECT coalesce(a.id, a.id) AS id, max((SELECT length(i::TEXT) - 2)) AS m FROM @ LEFT JOIN b ON a.id = b.id AND b.x > 9 GROUP BY 1, b.id
 SELECT id, (SELECT (SELECT i::TEXT)) AS m FROM @
 SELECT id, (SELECT max(j) FROM @, unnest([i::TEXT]) u(j) WHERE a.id = b.id) AS m FROM b
 SELECT id, (WITH c AS MATERIALIZED (SELECT i::TEXT AS j) SELECT max(j) FROM c) AS m FROM @
 SELECT id, (SELECT i::TEXT UNION SELECT i::TEXT) AS m FROM @ FULL JOIN b USING (id)
-SELECT a.id FROM b JOIN @ ON a.id = b.id AND (SELECT day(i)) = a.x`)) {
-		must(t, b.define(sql))
-		b.requireIsolation(sql)
-	}
-	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT (SELECT j::TEXT) FROM (SELECT i AS j)) AS m FROM @
+SELECT a.id FROM b JOIN @ ON a.id = b.id AND (SELECT length(i::TEXT) - 2) = a.x
+SELECT id, (SELECT (SELECT j::TEXT) FROM (SELECT i AS j)) AS m FROM @
 SELECT id, (SELECT max(j) FROM (SELECT i FROM @ WHERE a.id = b.id), unnest([i::TEXT]) u(j)) AS m FROM b
 SELECT a.id, m FROM @, LATERAL (SELECT d, (SELECT j::TEXT) AS m FROM (SELECT b.id AS d, i AS j FROM b)) WHERE d = a.id`)) {
-		if err := b.define(sql); err == nil || !strings.Contains(err.Error(), "has another inside it") {
+		if err := b.define(sql); err != nil {
 			t.Errorf("%s gave %v", sql, err)
+			continue
 		}
+		b.requireIsolation(sql)
 	}
 }
 
@@ -176,19 +221,107 @@ func TestOneDevicesTimeZoneIsNeverAppliedToAnothersText(t *testing.T) {
 	b := newViewBench(t)
 	const view = "SELECT id, %s AS m FROM (SELECT id, '2027-01-01 00:00:00' || CASE WHEN id = 1 THEN ' Asia/Tokyo' ELSE '' END AS s FROM a)"
 	for _, value := range []string{
-		"TRY_CAST(s AS TIMESTAMPTZ)", "[s]::TIMESTAMPTZ[]", "{f: s}::STRUCT(f TIMESTAMPTZ)", "list_transform([s], t -> t::TIMESTAMPTZ)",
-		"s = TIMESTAMPTZ '2027-01-01'", "s IN (to_timestamp(0), to_timestamp(id))", "max(s::TIMESTAMPTZ) OVER (PARTITION BY id)",
-		"lead(to_timestamp(0), 9, s) OVER (PARTITION BY id)", "(SELECT s::TIMESTAMPTZ)",
+		"TRY_CAST(s AS TIMESTAMPTZ)", "[s]::TIMESTAMPTZ[]", "{f: s}::STRUCT(f TIMESTAMPTZ)",
+		"s = TIMESTAMPTZ '2027-01-01'", "max(s::TIMESTAMPTZ) OVER (PARTITION BY id)",
+		"strptime(s, '%Y-%m-%d %H:%M:%S %Z')", "(SELECT s::TIMESTAMPTZ)",
 	} {
 		if err := b.define(fmt.Sprintf(view, value)); !strings.Contains(fmt.Sprint(err), "one device's time zone") {
 			t.Errorf("%s gave %v", value, err)
 		}
 	}
-	for _, value := range []string{
-		"strptime(s, ['%Y-%m-%d %H:%M:%S %Z', '%Y-%m-%d %H:%M:%S'])", "TRY_CAST(s AS TIMESTAMP)::TIMESTAMPTZ > '2026-12-31 20:00:00'",
+}
+
+func TestViewsThatCouldFailOrTellEqualValuesApartAreRefused(t *testing.T) {
+	b := newViewBench(t)
+	for want, views := range map[string]string{
+		"1 month equals 30 days": `SELECT id, min(i)::TEXT y FROM (SELECT a.id, CASE WHEN (a.k + p.k) % 2 = 0 THEN to_days(30) ELSE to_months(1) END i FROM a JOIN p ON p.k % 2 = a.id % 2 OR p.k = 3) GROUP BY id
+SELECT id, max(to_days(x))::TEXT AS y FROM a GROUP BY id
+SELECT id, to_days(x)::TEXT AS y FROM a GROUP BY id, to_days(x)
+SELECT id, i::TEXT AS y FROM a, unnest([to_days(x)]) u(i)
+SELECT id, lag(to_days(x)) OVER (PARTITION BY id)::TEXT AS y FROM a
+SELECT id, list_sort([to_days(30), to_months(x)])::TEXT AS y FROM a
+SELECT id, {f: to_days(x)} AS y FROM a
+SELECT id, (SELECT to_days(x))::TEXT AS y FROM a`,
+		"0.0 from -0.0": `SELECT id, [x / 2]::TEXT AS y FROM a
+SELECT id, string_agg(x / 2, ',') AS y FROM a GROUP BY id
+SELECT id, array_to_string([x / 2], ',') AS y FROM a
+SELECT id, x / 2 AS y FROM a UNION ALL SELECT id, 'text' FROM a`,
+		"is not supported; use text": "SELECT id, x::TEXT::TIMETZ AS y FROM a\nSELECT id, x::VARIANT AS y FROM a\nSELECT id, [x]::INTEGER[1] AS y FROM a\nSELECT id, x::TEXT::ENUM('1') AS y FROM a",
+		"write the cast out": `SELECT id FROM a JOIN p ON a.k::TEXT = p.k
+SELECT id FROM a WHERE x::TEXT
+SELECT id FROM a WHERE DATE '2027-01-01' + k IN (SELECT to_timestamp(k) FROM p)
+SELECT id, lag(x, 1, 'none') OVER (PARTITION BY id) AS y FROM a
+SELECT id, x::HUGEINT AS y FROM a UNION ALL SELECT id, 0.5 FROM a`,
+		"could make it fail": `SELECT id, regexp_matches('a', x::TEXT) AS y FROM a
+SELECT id, date_part(x::TEXT, DATE '2027-01-01') AS y FROM a
+SELECT id, date_part('timezone', DATE '2027-01-01' + x) AS y FROM a
+SELECT id, lpad('a', x, 'b') AS y FROM a
+SELECT id, ntile(x) OVER (PARTITION BY id) AS y FROM a
+SELECT id, time_bucket(to_days(x), DATE '2027-01-01') AS y FROM a`,
+		"is not valid":               "SELECT id, regexp_replace(x::TEXT, '(', '') AS y FROM a\nSELECT id, time_bucket(INTERVAL 0 DAY, to_timestamp(x)) AS y FROM a",
+		"use hour, minute":           "SELECT id, dayofweek(to_days(x)) AS y FROM a\nSELECT id, date_part('year', to_timestamp(x)::TIME) AS y FROM a",
+		"convert it with ::DOUBLE":   "SELECT id, avg(to_timestamp(x)) AS y FROM a GROUP BY id\nSELECT id, median(x::HUGEINT) AS y FROM a GROUP BY id",
+		"with 2 arguments":           "SELECT id, min(x, k) AS y FROM a GROUP BY id",
+		"size of a range":            "FROM a, range(x)\nFROM a, range(1, 5, 0)",
+		"that is not negative":       "SELECT id, sum(x) OVER (PARTITION BY id ROWS k PRECEDING) AS y FROM a\nSELECT id, (SELECT k FROM p LIMIT (SELECT -1)) AS y FROM a",
+		"RANGE or GROUPS":            "SELECT id, avg(x) OVER (PARTITION BY id ORDER BY k RANGE 1 PRECEDING) AS y FROM a",
+		"split a character":          `SELECT id, regexp_extract(x::TEXT, '\C') AS y FROM a`,
+		"only as IN":                 "FROM a WHERE x >= ANY (SELECT k FROM p)",
+		"computed constant":          "SELECT id, sum(0.1e0) AS y FROM a GROUP BY id, 0.1e0",
+		"lambdas":                    "SELECT id, x::TEXT::JSON -> 'f' AS y FROM a",
+		"safe on any value":          "SELECT id, repeat('a', x) AS y FROM a\nSELECT id, signbit(x) AS y FROM a\nSELECT id, hushgram_unsigned(x) AS y FROM a\nSELECT id, list_transform([x], v -> v) AS y FROM a",
+		"fails on a row that is not": "FROM a, json_each(x::TEXT)",
+		"unnest only lists":          "SELECT id, unnest({f: k}) AS f FROM a",
 	} {
-		must(t, b.define(fmt.Sprintf(view, value)))
-		b.requireIsolation(value)
+		b.requireRefusal(views, want)
+	}
+}
+
+func (b viewBench) requireRefusal(views, want string) {
+	for sql := range strings.Lines(views) {
+		if err := b.define(sql); err == nil || !strings.Contains(err.Error(), want) {
+			b.t.Errorf("%s gave %v, want %q", sql, err, want)
+		}
+	}
+}
+
+// DuckDB corrupts its memory if such a COALESCE is directly inside a TRY.
+func TestACoalesceThatFailsOnSomeOfManyRowsIsSafe(t *testing.T) {
+	b := viewBenchOf(t, `CREATE TABLE all_a AS SELECT range AS id, CASE WHEN id % 100 = 0 THEN 'bad' ELSE id::TEXT END AS s, id::INTEGER AS n,
+		CASE WHEN id % 100 = 0 THEN DATE '9999-01-01' ELSE DATE '2027-01-01' END AS d, NULL::TIMESTAMP_NS AS t FROM range(5000);
+		CREATE TABLE all_b AS SELECT 1 AS id; CREATE TABLE p AS SELECT 1 AS k`)
+	must(t, b.define("SELECT id, TRY(coalesce(s::INTEGER, n)) AS x, coalesce(t, d, NULL) AS y FROM a"))
+	for query, want := range map[string]int{"SELECT count(y) FROM v": 4950, "SELECT count(x) FROM (" + b.defined["v"].unguarded + ")": 4950} {
+		var got int
+		if err := b.db.QueryRow(query).Scan(&got); err != nil || got != want {
+			t.Errorf("%s gave %d, %v", query, got, err)
+		}
+	}
+}
+
+// Each value fails, or is too large to add up, for device 3 alone, whose x is 9.
+func TestAnOperationThatFailsOnARowGivesNull(t *testing.T) {
+	b := newViewBench(t)
+	for value := range strings.Lines(`max((x * 20)::TINYINT)
+max(x * 300000000 + x * 300000000 // 9)
+max(x) * 300000000
+max(ln(9 - x))
+max(CASE WHEN x = 9 THEN 'bad' ELSE '1' END::INTEGER)
+max(CASE WHEN x = 9 THEN 'bad' ELSE '1' END IN (1, 2, 3, 4, 5, 6, 7, 8))
+max(strptime((x + 4)::TEXT, '%m'))
+max(DATE '2027-01-01' + INTERVAL (x * 40000) YEAR)
+max((CASE WHEN x = 9 THEN '{' ELSE '[1]' END) ->> 0)
+max((SELECT y FROM p WHERE p.k = 1 OR a.x = 9))
+sum(CASE WHEN x = 9 THEN 170141183460469231731687303715884105727 ELSE x END)
+var_pop(CASE WHEN x = 9 THEN 1e308 ELSE x END)`) {
+		if err := b.define("SELECT id, " + value + " AS y FROM a, range(2) GROUP BY id"); err != nil {
+			t.Errorf("%s gave %v", value, err)
+			continue
+		}
+		var missing string
+		if err := b.db.QueryRow("SELECT list(id)::TEXT FROM v WHERE y IS NULL").Scan(&missing); err != nil || missing != "[3]" {
+			t.Errorf("%s is missing for the devices %s: %v", value, missing, err)
+		}
 	}
 }
 
@@ -238,13 +371,13 @@ SELECT max(id) AS id, sum(x) AS s FROM a
 SELECT k AS id, id FROM a
 SELECT * REPLACE (k AS id) FROM a
 SELECT * RENAME (id AS k, k AS id) FROM a
+SELECT unnest({id: k}), id FROM a
 SELECT s.id FROM (SELECT {id: k} AS s FROM a)
 SELECT id, k FROM a UNION ALL SELECT k, id FROM b
 SELECT id FROM a UNION ALL SELECT k FROM p
 SELECT k_1 AS id FROM (SELECT k, k, id AS k_1 FROM a)
 SELECT coalesce(b.id, a.k) AS id FROM a LEFT JOIN b USING (id)`,
 		"reads no table":      "SELECT k AS id FROM p",
-		"unnest in a select":  "SELECT unnest({id: k}), id FROM a",
 		"COLUMNS":             "SELECT COLUMNS('id|k') FROM a\nSELECT id, hash(*COLUMNS(*)) AS h FROM a",
 		"hides a table":       "WITH p AS (FROM b) SELECT a.id FROM a, p",
 		"WITH RECURSIVE":      "WITH RECURSIVE r AS (FROM a UNION FROM r) FROM r",
@@ -257,11 +390,7 @@ SELECT coalesce(b.id, a.k) AS id FROM a LEFT JOIN b USING (id)`,
 		"stored answer":       "SELECT id, now() AS t FROM a\nSELECT id, current_time AS t FROM a",
 		"declare each file":   "FROM a, duckdb_tables()\nFROM a, duckdb_tables\nFROM main.a\nFROM query_table('a')",
 	} {
-		for sql := range strings.Lines(views) {
-			if err := b.define(sql); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("%s gave %v, want %q", sql, err, want)
-			}
-		}
+		b.requireRefusal(views, want)
 	}
 }
 
@@ -286,7 +415,6 @@ func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
 		"SELECT id, rank(ORDER BY k) OVER (PARTITION BY id ROWS UNBOUNDED PRECEDING) AS x FROM a":                   "1 1 3",
 		"SELECT id, cume_dist(ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS 1 PRECEDING) AS x FROM a":           "1.0 1.0 1.0",
 		"SELECT id, nth_value(x, 2) OVER (PARTITION BY id) AS x FROM a":                                             "2 2 2",
-		"SELECT id, avg(x) OVER (PARTITION BY id ORDER BY k RANGE 1 PRECEDING) AS x FROM a":                         "1.5 1.5 2.0",
 		"SELECT id, sum(DISTINCT k) OVER (PARTITION BY id) AS x FROM a":                                             "3 3 3",
 		"SELECT id, string_agg(DISTINCT k::TEXT, '-') AS x FROM a GROUP BY id":                                      "1-2",
 		"SELECT id, 0 AS y, y AS x FROM (SELECT id, x AS y FROM a) QUALIFY row_number() OVER (PARTITION BY id) = 1": "1",
@@ -307,72 +435,4 @@ func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
 			}
 		}
 	}
-}
-
-// viewGrammar makes queries with the columns id, k and x, of which many leak.
-var viewGrammar = map[string][]string{
-	"query": {
-		"SELECT <id> AS id, <col> AS k, <value> AS x FROM <table> l WHERE <test>",
-		"SELECT * REPLACE (<value> AS x) FROM <table> l",
-		"SELECT <side>id AS id, r.<col> AS k, <joined> AS x FROM <table> l <join> JOIN <table> r <on>",
-		"SELECT id, l.k, max(m.x) OVER (PARTITION BY <side>id) AS x FROM <table> l <join> JOIN <table> r USING (id) <join> JOIN <table> m USING (id)",
-		"SELECT l.* FROM <table> l <filtering> JOIN <table> r <on>",
-		"SELECT l.id, r.k, l.x FROM <table> l, <table> r WHERE <match>",
-		"SELECT l.id, l.k, r.x FROM <table> l, LATERAL (SELECT max(x) AS x FROM <table> r WHERE <match>) r",
-		"SELECT id, first(k) AS k, sum(x) AS x FROM <table> GROUP BY <groups>",
-		"SELECT max(id) AS id, k, sum(x) AS x FROM <table> GROUP BY k",
-		"SELECT DISTINCT ON (<id>) * FROM <table>",
-		"FROM <table> <set> FROM <table>",
-		"FROM <table> ORDER BY ALL LIMIT 3",
-	},
-	"table":     {"a", "b", "a", "b", "a", "b", "(SELECT k AS id, k, y AS x FROM p)", "(SELECT k AS id, id AS k, x FROM a)", "(<query>)", "(<query>)", "(<query>)"},
-	"id":        {"id", "id", "id", "k"},
-	"col":       {"id", "k", "x"},
-	"side":      {"l.", "r.", ""},
-	"value":     {"x + k", "sum(x) OVER (PARTITION BY <id>)", "row_number() OVER (PARTITION BY <id>)", "(SELECT max(x) FROM <table> r WHERE <match>)"},
-	"joined":    {"l.x + r.x", "count(*) OVER (PARTITION BY <side>id)"},
-	"test":      {"x > 1", "<id> IN (SELECT <id> FROM <table>)", "id NOT IN (SELECT id FROM <table>)", "NOT EXISTS (FROM <table> r WHERE <match>)"},
-	"match":     {"l.<id> = r.<id>", "r.id = l.id AND l.x <= r.x", "l.id = r.id OR l.k = r.k"},
-	"join":      {"INNER", "LEFT", "RIGHT", "FULL"},
-	"filtering": {"SEMI", "ANTI"},
-	"on":        {"USING (id)", "USING (id)", "USING (k)", "USING (k, id)", "ON <match>"},
-	"groups":    {"id", "ALL", "1", "id, k", "ROLLUP (id)"},
-	"set":       {"UNION", "UNION ALL", "EXCEPT", "INTERSECT ALL", "UNION ALL BY NAME"},
-}
-
-var symbol = regexp.MustCompile(`<[a-z]+>`)
-
-func expand(random *rand.Rand, text string, depth int) string {
-	return symbol.ReplaceAllStringFunc(text, func(name string) string {
-		choices := viewGrammar[strings.Trim(name, "<>")]
-		if depth > 3 {
-			choices = choices[:2]
-		}
-		return expand(random, choices[random.IntN(len(choices))], depth+1)
-	})
-}
-
-func TestRemovingADeviceChangesOnlyItsOwnRowsOfAnAcceptedView(t *testing.T) {
-	const views = 300
-	b, random, accepted := newViewBench(t), rand.New(rand.NewPCG(1, 2)), 0
-	for range views {
-		if sql := expand(random, "<query>", 0); b.define(sql) == nil {
-			accepted++
-			b.requireIsolation(sql)
-		}
-	}
-	t.Logf("%d of %d views were accepted", accepted, views)
-	if accepted < views/10 {
-		t.Error("too few views were accepted to test the proof")
-	}
-}
-
-func FuzzProveView(f *testing.F) {
-	f.Add(uint64(1))
-	f.Fuzz(func(t *testing.T, seed uint64) {
-		b, sql := newViewBench(t), expand(rand.New(rand.NewPCG(seed, 0)), "<query>", 0)
-		if b.define(sql) == nil {
-			b.requireIsolation(sql)
-		}
-	})
 }

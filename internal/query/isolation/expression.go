@@ -53,7 +53,7 @@ func (p *prover) expression(e node, s *scope) error {
 	}
 	if e.text("class") == "LAMBDA" {
 		inside := *s
-		inside.inLambda, inside.shadowed = true, slices.Concat(s.shadowed, parameters(e.child("lhs")))
+		inside.inLambda, inside.shadowed = true, slices.Concat(s.shadowed, e.child("lhs").collect("column_names"))
 		s = &inside
 	}
 	for field := range strings.FieldsSeq(class.operands) {
@@ -62,14 +62,6 @@ func (p *prover) expression(e node, s *scope) error {
 		}
 	}
 	return p.checkClass(e, s)
-}
-
-// parameters lists the names on the left of a lambda's arrow.
-func parameters(left node) []string {
-	if left.text("function_name") == "row" || len(left.texts("column_names")) == 1 {
-		return left.collect("column_names")
-	}
-	return nil
 }
 
 // checkClass applies the rules that are particular to a kind of expression.
@@ -86,6 +78,10 @@ func (p *prover) checkClass(e node, s *scope) error {
 	case "OPERATOR":
 		if !operators[e.text("type")] {
 			return unsupported(e.text("type"))
+		}
+		if e.text("type") == "OPERATOR_TRY" { // A view also runs unguarded, for its owner. See tried for what TRY needs.
+			child := e.children("children")[0]
+			child.replace(operator("ARRAY_EXTRACT", call("list_value", child.unnamed()), positionConstant(1)))
 		}
 	case "CAST":
 		if len(e.child("cast_type").collect("catalog", "schema", "collation", "function_name", "table_name")) > 0 {
@@ -107,7 +103,7 @@ func (p *prover) checkClass(e node, s *scope) error {
 		}
 		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), orderWindow(e, s))
 	case "SUBQUERY":
-		r, err := p.subquery(e.child("subquery"), s, p.statement)
+		r, err := p.statement(e.child("subquery"), s.inner())
 		if err == nil && r.private {
 			return errors.New("a subquery reads the rows of other devices; match the device in its WHERE, as in (SELECT ... FROM b WHERE b.id = a.id), " +
 				"and write NOT IN as NOT EXISTS. If it reads a public lookup table, set public: true on that")
@@ -123,7 +119,7 @@ func (p *prover) filter(e node, s *scope) error {
 	if e.text("subquery_type") != "ANY" || e.text("comparison_type") != "COMPARE_EQUAL" {
 		return p.expression(e, s)
 	}
-	r, err := p.subquery(e.child("subquery"), s, p.statement)
+	r, err := p.statement(e.child("subquery"), s.inner())
 	if err := cmp.Or(err, e.allowOnly("child "+classes["SUBQUERY"].others), p.expression(e.child("child"), s)); err != nil {
 		return err
 	}

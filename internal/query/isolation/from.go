@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // from proves a FROM clause. where is a condition that all of its rows must pass.
@@ -65,18 +64,13 @@ func (p *prover) values(n node, env environment) (r relation, err error) {
 	return r, nil
 }
 
-const jsonColumns = "key value type atom id parent fullkey path"
-
-// tableFunctions holds the columns of the table functions that read only their arguments.
-var tableFunctions = map[string]string{
-	"range": "range", "generate_series": "generate_series", "unnest": "unnest", "json_each": jsonColumns, "json_tree": jsonColumns,
-}
+// tableFunctions holds the table functions that read only their arguments. Each gives one column, of its own name.
+var tableFunctions = set("range generate_series unnest")
 
 func (p *prover) tableFunction(n node, env environment) (r relation, err error) {
 	call := n.child("function")
 	name, arguments := fold(call.text("function_name")), call.children("children")
-	names := strings.Fields(tableFunctions[name])
-	if len(names) == 0 {
+	if !tableFunctions[name] {
 		return r, undeclared(name)
 	}
 	if name == "unnest" && len(arguments) != 1 {
@@ -84,11 +78,9 @@ func (p *prover) tableFunction(n node, env environment) (r relation, err error) 
 	}
 	if n.text("with_ordinality") == "WITH_ORDINALITY" {
 		// DuckDB numbers the rows with a window, which a lateral join need not restart.
-		return r, errors.New("WITH ORDINALITY may number the rows of several devices together; use range(1, len(list) + 1) and index the list")
+		return r, errors.New("WITH ORDINALITY may number the rows of several devices together; index the list with FROM range(1, 101) t(i) WHERE i <= len(list)")
 	}
-	for _, name := range names {
-		r.columns = append(r.columns, column{Column: Column{Name: name}})
-	}
+	r.columns = []column{{Column: Column{Name: name}}}
 	return r, cmp.Or(call.allowOnly("function_name children order_bys"), p.expressions(arguments, &scope{environment: env}))
 }
 
@@ -115,9 +107,7 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 	if err := cmp.Or(err, n.allowOnly("left right condition join_type ref_type using_columns")); err != nil {
 		return relation{}, err
 	}
-	right, err := p.subquery(n.child("right"), &scope{environment: env, relation: left}, func(n node, env environment) (relation, error) {
-		return p.from(n, env, where)
-	})
+	right, err := p.from(n.child("right"), (&scope{environment: env, relation: left}).inner(), where)
 	if err != nil {
 		return relation{}, err
 	}
@@ -166,7 +156,7 @@ func (p *prover) join(n node, env environment, where node) (relation, error) {
 // coalesced describes COALESCE(a, b).
 func coalesced(a, b column) column {
 	c := either(a, b)
-	c.reference = node{"class": "OPERATOR", "type": "OPERATOR_COALESCE", "children": jsonList([]node{a.reference, b.reference})}
+	c.reference = operator("OPERATOR_COALESCE", a.reference, b.reference)
 	return c
 }
 

@@ -1,7 +1,9 @@
 package isolation
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,48 +15,88 @@ func set(words string) map[string]bool {
 	return result
 }
 
-const listFunctionNames = `list_value range generate_series split str_split string_split string_to_array str_split_regex string_split_regex
-	regexp_split_to_array regexp_extract_all list_distinct list_sort list_transform list_filter list_concat map_keys map_values json_keys`
+// A function may be listed here only if its result depends on its arguments alone, and
+// DuckDB's TRY catches every error that a row can cause in it. The engine's tests try
+// each one on extreme values of every type. The letters say what each argument may be:
+const (
+	// anyValue may differ from row to row.
+	anyValue = '_'
+	// anyValues stands for any number of arguments.
+	anyValues = '*'
+	// literal is a pattern, a format or a path. DuckDB has other code for one that varies.
+	literal = '='
+	// datePart is one of DateParts.
+	datePart = 'p'
+	// size is a whole number from 1 to maxSize.
+	size = 'n'
+	// constantValue may be computed, but not from a row.
+	constantValue = 'c'
+	// probedText and probedTime are any value, in a function that TRY cannot shield
+	// from a bad constant. The call is tried on a sample before it meets a row.
+	probedText = 't'
+	probedTime = 'd'
+)
 
-// listFunctions are the functions that are known to return a list.
-var listFunctions = set(listFunctionNames)
+const maxSize = 10_000
 
-// functions holds those whose result depends on their arguments alone. Left out
-// are the ones that read the clock, a setting, statistics or the catalog, that
-// keep state or draw at random, and that call a function which a text names.
-var functions = set(listFunctionNames + " " + orderedAggregates + `
-	+ - * / // % ** ^ & | ~ << >> @ || ^@ && @> <@ ->> ~~ !~~ ~~* !~~* ~~~ !__postfix
+const dateFunctionNames = `year isoyear quarter month monthname week weekofyear yearweek day dayname dayofmonth dayofweek dayofyear weekday isodow
+	hour minute second epoch epoch_ms epoch_us last_day`
 
-	abs acos acosh add asin asinh atan atan2 atanh bit_count cbrt ceil ceiling cos cosh cot degrees divide even exp factorial fdiv floor fmod
-	gamma gcd greatest isfinite isinf isnan lcm least lgamma ln log log10 log2 mod multiply nullif pi pow power radians round round_even
-	roundbankers sign signbit sin sinh sqrt subtract tan tanh trunc xor
+const datePartFunctionNames = "date_part datepart date_trunc datetrunc date_diff datediff date_sub datesub"
 
-	ascii base64 bin bit_length char_length character_length chr concat concat_ws contains damerau_levenshtein decode encode ends_with format
-	format_bytes from_base64 from_hex hamming hash hex ilike_escape instr jaccard jaro_similarity jaro_winkler_similarity lcase left len length
-	levenshtein like_escape lower lpad ltrim md5 md5_number md5_number_lower md5_number_upper nfc_normalize not_ilike_escape not_like_escape
-	octet_length ord parse_dirname parse_dirpath parse_filename parse_path position prefix printf regexp_escape regexp_extract
-	regexp_full_match regexp_matches regexp_replace regexp_split_to_table repeat replace reverse right rpad rtrim sha1 sha256 split_part
-	starts_with strip_accents strlen strpos substr substring suffix to_base to_base64 to_hex translate trim ucase unhex unicode upper
-	url_decode url_encode
+// Scalars holds the arguments of each function of one row.
+var Scalars = signatures(map[string]string{
+	"": "pi",
+	"_": dateFunctionNames + ` abs sign ceil ceiling floor sqrt cbrt exp ln log2 log10 sin cos tan asin acos atan degrees radians isfinite isinf isnan ~
+		lower lcase upper ucase length len char_length strlen strip_accents nfc_normalize md5 sha256
+		to_timestamp to_years to_quarters to_months to_weeks to_days to_hours to_minutes to_seconds to_milliseconds to_microseconds
+		array_length map_keys map_values json_valid`,
+	"__": `+ - * / // % ** ^ pow power mod log round trunc & | xor << >> nullif date_add
+		|| ~~ !~~ ~~* !~~* ^@ contains starts_with ends_with prefix suffix strpos instr position left right trim ltrim rtrim
+		split str_split string_split string_to_array list_contains array_contains list_extract array_extract map_contains`,
+	"___":  "substr substring translate split_part make_date",
+	"*":    "greatest least concat concat_ws hash make_timestamp list_value struct_pack row",
+	"__=":  "replace",
+	"_n_":  "lpad rpad",
+	"_=":   "strftime strptime try_strptime array_to_string struct_extract ->> json_extract json_extract_string json_array_length json_keys json_type",
+	"_==":  "list_sort",
+	"p__":  datePartFunctionNames,
+	"t===": "regexp_matches regexp_full_match regexp_replace regexp_extract regexp_extract_all regexp_split_to_array string_split_regex",
+	"cd":   "time_bucket",
+})
 
-	century date_add date_diff date_part date_sub date_trunc datediff datepart datesub datetrunc day dayname dayofmonth dayofweek dayofyear
-	days_in_month decade epoch epoch_ms epoch_ns epoch_us era hour isodow isoyear julian last_day make_date make_time make_timestamp
-	make_timestamp_ms make_timestamp_ns make_timestamptz microsecond millennium millisecond minute month monthname nanosecond quarter second
-	strftime strptime time_bucket timezone to_centuries to_days to_decades to_hours to_microseconds to_millennia to_milliseconds to_minutes
-	to_months to_quarters to_seconds to_timestamp to_weeks to_years try_strptime week weekday weekofyear year yearweek
+const (
+	sumNames      = "sum avg mean"
+	spreadNames   = "stddev stddev_pop stddev_samp variance var_pop var_samp"
+	quantileNames = "median quantile_cont"
+)
 
-	array_contains array_extract array_length array_position array_slice array_to_string cardinality element_at flatten generate_subscripts
-	list_append list_apply list_avg list_contains list_count list_element list_extract list_first list_has list_has_all list_has_any
-	list_intersect list_last list_max list_median list_min list_position list_prepend list_reduce list_reverse list_reverse_sort list_slice
-	list_sum list_unique list_zip map map_contains map_entries map_extract map_extract_value row struct_extract struct_insert struct_pack unnest
+// Aggregates holds the arguments of each function of many rows, which TRY cannot enclose.
+// None can fail on the values that [Statement.Guard] and [CheckPlan] let it have.
+var Aggregates = signatures(map[string]string{
+	"":   "count_star row_number rank dense_rank rank_dense percent_rank cume_dist",
+	"_":  sumNames + " " + spreadNames + " count count_if countif min max bool_and bool_or median mode any_value first last list array_agg first_value last_value lag lead",
+	"__": "arg_min arg_max argmin argmax min_by max_by",
+	"_=": "quantile quantile_cont quantile_disc string_agg group_concat listagg",
+	"_n": "nth_value",
+	"n":  "ntile",
+})
 
-	from_json json json_array json_array_length json_contains json_exists json_extract json_extract_path json_extract_path_text
-	json_extract_string json_object json_transform json_type json_valid json_value to_json
+func signatures(namesByArguments map[string]string) map[string]string {
+	result := map[string]string{}
+	for arguments, names := range namesByArguments {
+		for name := range strings.FieldsSeq(names) {
+			result[name] = arguments
+		}
+	}
+	return result
+}
 
-	approx_count_distinct bit_and bit_or bit_xor bool_and bool_or count count_if count_star countif histogram mad max median min quantile
-	quantile_cont quantile_disc
+// DateParts lists the units that every date function knows.
+var DateParts = strings.Fields("year isoyear quarter month week day dow isodow doy hour minute second millisecond microsecond epoch")
 
-	cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank rank_dense row_number`)
+// partName is the spelling of a unit in DateParts.
+func partName(text string) string { return strings.TrimSuffix(fold(text), "s") }
 
 // clocks are the functions that DuckDB calls even when they are written without brackets.
 var clocks = set("current_date current_time current_timestamp localtime localtimestamp")
@@ -63,17 +105,80 @@ var clockFunctions = set("now today ago get_current_time get_current_timestamp t
 
 const clockRefusal = "%s would change the rows behind a stored answer; write the date out"
 
+// replacements says what to write for the functions that people are likely to miss.
+var replacements = map[string]string{
+	"timezone": "times are in UTC, so add an offset from a public table with to_minutes",
+	"format":   "use ||, lpad or strftime", "printf": "use ||, lpad or strftime",
+	"range": "write FROM range(100), and filter it", "generate_series": "write FROM range(100), and filter it",
+	"list_distinct": "use list(DISTINCT x)", "approx_count_distinct": "use count(DISTINCT x)",
+}
+
+func unlisted(name string) error {
+	advice, ok := replacements[name]
+	if !ok {
+		advice = "use DuckDB's common functions of numbers, text and dates, and unnest a list to work on its items"
+	}
+	return fmt.Errorf("the function %s is not known to depend on its arguments alone and to be safe on any value; %s", name, advice)
+}
+
+// checkFunction accepts the listed functions, and those that [Statement.Guard] adds.
 func checkFunction(call node) error {
 	name := fold(call.text("function_name"))
 	// Another schema could be that of a DuckDB file, whose macros can hide a subquery.
 	if schema := call.text("schema"); schema != "" && schema != "main" {
 		return fmt.Errorf("%s.%s(...) may call a macro in a file; write it as %[2]s(...), with every argument in the brackets", schema, name)
 	}
+	_, isScalar := Scalars[name]
+	_, isAggregate := Aggregates[name]
 	switch {
 	case clocks[name] || clockFunctions[name]:
 		return fmt.Errorf(clockRefusal, name)
-	case !functions[name]:
-		return fmt.Errorf("the function %s is not known to depend on its arguments alone; use DuckDB's common functions of numbers, text, dates, lists and JSON", name)
+	case !isScalar && !isAggregate && name != "unnest" && !generated[name]:
+		return unlisted(name)
 	}
 	return nil
+}
+
+// checkArguments compares the arguments of a call with the letters of its signature.
+func checkArguments(name, signature string, arguments []node) error {
+	if signature == string(anyValues) {
+		return nil
+	}
+	if len(arguments) > len(signature) {
+		return fmt.Errorf("%s is not supported with %d arguments; leave out the last", name, len(arguments))
+	}
+	for i, e := range arguments {
+		var want string
+		n, isInteger := integerLiteral(e)
+		switch kind := signature[i]; {
+		case kind == literal && e.text("class") != "CONSTANT":
+			want = "text or a number that is written out"
+		case kind == datePart && !slices.Contains(DateParts, partName(e.child("value").text("value"))):
+			want = "one of '" + strings.Join(DateParts, "', '") + "'"
+		case kind == size && (!isInteger || n < 1 || n > maxSize):
+			want = fmt.Sprint("a whole number from 1 to ", maxSize)
+		case kind == constantValue && !isConstant(e):
+			want = "a constant"
+		default:
+			continue
+		}
+		return fmt.Errorf("argument %d of %s could make it fail on some rows only; make it %s", i+1, name, want)
+	}
+	return nil
+}
+
+// integerLiteral reads a whole number that is written out and fits 32 bits.
+func integerLiteral(e node) (int64, bool) {
+	number, _ := e.child("value")["value"].(json.Number)
+	n, err := number.Int64()
+	return n, err == nil && e.child("value").child("type").text("id") == "INTEGER"
+}
+
+// isConstant says whether an expression is the same for every row.
+func isConstant(e node) bool {
+	dependsOnRows := func(name string) bool {
+		_, isAggregate := Aggregates[fold(name)]
+		return isAggregate || fold(name) == "unnest"
+	}
+	return len(e.collect("column_names", "subquery_type")) == 0 && !slices.ContainsFunc(e.collect("function_name"), dependsOnRows)
 }

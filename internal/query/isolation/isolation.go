@@ -5,9 +5,12 @@
 // [Prove] follows the id from the tables through every clause. Whatever brings
 // rows together, such as a join, a group or a window, must match on the id.
 // Syntax, fields and functions that are not listed here are refused. The proof
-// also rewrites the view, so that the way DuckDB resolves names (scope.go), runs
-// subqueries (correlation.go) and orders rows (order.go) cannot matter. Only the
-// rewritten view may run, and only if its plan passes [CheckCasts].
+// also rewrites the view, so that the way DuckDB resolves names (scope.go) and
+// orders rows (order.go) cannot matter.
+//
+// [Statement.Guard] then rewrites it so that no row can make it fail, and
+// [CheckPlan] confirms that, and that no two equal values can be told apart.
+// Only a view that has been through all three may run.
 package isolation
 
 import (
@@ -96,8 +99,6 @@ type prover struct {
 	learned map[string]string
 	// rewritten holds the tree of each view, by name.
 	rewritten map[string]Statement
-	// used holds the outer rows that the subqueries proved so far refer to.
-	used []outerRow
 	// aliases counts the generated aliases. Their prefix is random, so no view can contain one.
 	prefix  string
 	aliases int

@@ -1,10 +1,8 @@
 package isolation
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -13,41 +11,12 @@ import (
 // swap the sides of a join. So the proof adds sort keys to the tree until the
 // order of arrival cannot matter, and the view must be run from that tree.
 
-// Encode returns the tree as json_deserialize_sql takes it.
-func (s Statement) Encode() ([]byte, error) {
-	s.root.walk(func(_ string, value any) {
-		if e, ok := value.(map[string]any); ok {
-			castDouble(e)
-		}
-	})
-	return json.Marshal(node{"error": false, "statements": []node{s.root}})
-}
-
-// castDouble turns a constant such as 1e0 into a cast, since DuckDB would print
-// it as 1.0, which is a DECIMAL.
-func castDouble(e node) {
-	number, ok := e.child("value")["value"].(json.Number)
-	if !ok || e.child("value").child("type").text("id") != "DOUBLE" {
-		return
-	}
-	e["class"], e["type"], e["cast_type"], e["try_cast"] = "CAST", "OPERATOR_CAST", map[string]any{"id": "DOUBLE"}, false
-	e["child"] = constant("VARCHAR", number.String())
-	delete(e, "value")
-}
-
-func constant(sqlType string, value any) map[string]any {
-	return node{"class": "CONSTANT", "type": "VALUE_CONSTANT", "value": map[string]any{"type": map[string]any{"id": sqlType}, "is_null": false, "value": value}}
-}
-
-// orderedAggregates are those whose result can depend on the order of their input.
-const orderedAggregates = `any_value arbitrary arg_max arg_min argmax argmin array_agg avg corr covar_pop covar_samp entropy favg first fsum
-	group_concat kahan_sum kurtosis last list listagg max_by mean min_by mode product regr_intercept regr_r2 regr_slope sem skewness stddev
-	stddev_pop stddev_samp string_agg sum var_pop var_samp variance`
-
 var (
-	dependsOnOrder = set(orderedAggregates + " first_value last_value nth_value")
-	ranks          = set("rank dense_rank rank_dense percent_rank cume_dist")
-	countsRows     = set("row_number ntile lag lead")
+	// dependsOnOrder leaves out sums, which the guard sorts.
+	dependsOnOrder = set(`any_value first last list array_agg string_agg group_concat listagg mode
+		arg_min arg_max argmin argmax min_by max_by first_value last_value nth_value`)
+	ranks      = set("rank dense_rank rank_dense percent_rank cume_dist")
+	countsRows = set("row_number ntile lag lead")
 )
 
 // sortBy appends expressions, or whole sort keys, to a list of sort keys.
@@ -58,10 +27,6 @@ func sortBy(n node, field string, keys []node) {
 		}
 		n[field] = append(n.list(field), map[string]any(key))
 	}
-}
-
-func positionConstant(position int) node {
-	return constant("INTEGER", json.Number(strconv.Itoa(position)))
 }
 
 // nonConstantArguments lists the arguments of a call that can be sort keys.

@@ -2,7 +2,6 @@ package isolation
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -96,7 +95,6 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 			s.private = false // Only the rows of the outer row's device remain.
 		}
 	}
-	s.grouped = len(n.list("group_sets")) > 0 || n.text("aggregate_handling") == "FORCE_AGGREGATES"
 	having := *s
 	for _, c := range s.selected {
 		if c.reference == nil {
@@ -134,10 +132,8 @@ const plainDevice = "the device column (unchanged, not hidden by an alias, and n
 
 // keyIsDevice tests a key of GROUP BY or DISTINCT ON, which may be a position.
 func (s *scope) keyIsDevice(key node) bool {
-	value := key.child("value")
-	if number, ok := value["value"].(json.Number); ok && value.child("type").text("id") == "INTEGER" {
-		position, err := number.Int64()
-		return err == nil && position >= 1 && int(position) <= len(s.selected) && s.selected[int(position)-1].id == exactID
+	if position, ok := integerLiteral(key); ok {
+		return position >= 1 && int(position) <= len(s.selected) && s.selected[position-1].id == exactID
 	}
 	return s.column(key).id == exactID
 }
@@ -147,7 +143,7 @@ func (s *scope) keyIsDevice(key node) bool {
 func (s *scope) resolveToPosition(key node) {
 	names := key.texts("column_names")
 	if i := slices.IndexFunc(s.selected, func(c column) bool { return len(names) == 1 && SameName(c.Name, names[0]) }); i >= 0 {
-		key.replace(positionConstant(i+1), nil)
+		key.replace(positionConstant(i + 1))
 	}
 }
 
@@ -173,6 +169,9 @@ func (p *prover) modifier(n node, s *scope) error {
 	case "LIMIT_MODIFIER", "LIMIT_PERCENT_MODIFIER":
 		if s.private {
 			return errors.New("LIMIT and OFFSET let one device displace another's rows, which noise cannot hide; to read fewer, filter on a hash of the device")
+		}
+		if kind != "LIMIT_MODIFIER" {
+			return errors.New("LIMIT with a percentage is not supported; write a whole number")
 		}
 		// A limit is computed once, so it has no row for a subquery to be matched with.
 		return cmp.Or(n.allowOnly("limit offset"), p.expressions([]node{n.child("limit"), n.child("offset")}, &scope{environment: environment{ctes: s.ctes}}))

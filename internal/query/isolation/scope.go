@@ -1,9 +1,6 @@
 package isolation
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
 // The proof must never take a name for one column while DuckDB takes it for
 // another. So it gives every table a generated alias and a full list of columns,
@@ -34,8 +31,6 @@ type scope struct {
 	// query is nil outside a SELECT.
 	query    node
 	inLambda bool
-	// grouped is set in the clauses that follow a GROUP BY.
-	grouped bool
 	// shadowed holds names that hide columns: a lambda's parameters, or aliases in HAVING.
 	shadowed []string
 }
@@ -59,38 +54,31 @@ func (s *scope) resolve(e node) bool {
 	for ; s != nil && !containsName(s.shadowed, names[0]); s = s.outer {
 		if len(names) > 1 {
 			if c, count := lookup(s.columns, names[0], names[1]); count == 1 {
-				return e.replace(c.reference, names[2:])
+				return e.refer(c.reference, names[2:])
 			}
 		}
 		if c, count := lookup(s.columns, "", names[0]); count > 0 {
-			return count == 1 && e.replace(c.reference, names[1:])
+			return count == 1 && e.refer(c.reference, names[1:])
 		}
 		if alias := s.tableAlias(names[0]); alias != "" && wholeRow == nil {
 			wholeRow = columnReference(alias)
 		}
 		if c, count := lookup(s.selected, "", names[0]); count > 0 && wholeRow == nil {
-			return count == 1 && e.replace(c.reference, names[1:])
+			return count == 1 && e.refer(c.reference, names[1:])
 		}
 	}
-	return e.replace(wholeRow, names[1:])
+	return e.refer(wholeRow, names[1:])
 }
 
-// replace makes the node a copy of a reference, followed by the fields of a struct.
-func (n node) replace(reference node, fields []string) bool {
+// refer makes the node a copy of a reference, followed by the fields of a struct.
+func (n node) refer(reference node, fields []string) bool {
 	if len(fields) > 0 && reference.text("class") == "COLUMN_REF" {
 		reference = columnReference(append(reference.texts("column_names"), fields...)...)
 	} else if len(fields) > 0 || reference == nil {
 		return false
 	}
-	alias := n.text("alias")
-	clear(n)
-	maps.Copy(n, reference)
-	n["alias"] = alias
+	n.replace(reference)
 	return true
-}
-
-func columnReference(names ...string) node {
-	return node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": jsonList(names)}
 }
 
 // lookup finds a column by its name, and by its table unless that is empty. It
@@ -133,9 +121,6 @@ func (r relation) column(e node) column {
 	c := r.column(arguments[0])
 	for _, argument := range arguments[1:] {
 		c = either(c, r.column(argument))
-	}
-	if c.id != noID { // A subquery in a query that is grouped by this id must be able to use it.
-		c.reference = node{"class": "OPERATOR", "type": "OPERATOR_COALESCE", "children": e.list("children")}
 	}
 	return c
 }

@@ -2,11 +2,9 @@ package isolation
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // selectList finds the columns of the result, and writes out each * in the tree.
@@ -32,22 +30,11 @@ func (s *scope) selectList() error {
 		if s.resolve(item) {
 			item["alias"] = name
 		}
-		if fold(item.text("function_name")) == "unnest" && !s.isOneList(item.children("children")) {
-			return errors.New("unnest in a select list may give several columns; move it to FROM, as in FROM events, unnest(tags) AS t(tag)")
-		}
 		c := s.column(item)
 		c.Name, c.table, c.hidden = name, "", false
 		s.selected = append(s.selected, c)
 	}
 	return nil
-}
-
-func (s *scope) isOneList(arguments []node) bool {
-	if len(arguments) != 1 {
-		return false
-	}
-	s.resolve(arguments[0])
-	return strings.HasSuffix(s.column(arguments[0]).Type, "]") || listFunctions[fold(arguments[0].text("function_name"))]
 }
 
 // star returns the named expressions that * stands for.

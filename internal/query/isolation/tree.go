@@ -22,19 +22,21 @@ type Statement struct {
 // Parse reads the result of DuckDB's json_serialize_sql. It must be made without
 // skip_empty, which drops the empty grouping set of a ROLLUP.
 func Parse(encoded string) (Statement, error) {
-	var parsed struct {
-		Message    string `json:"error_message"`
-		Statements []node
-	}
-	decoder := json.NewDecoder(strings.NewReader(encoded))
-	decoder.UseNumber() // Constants must keep every digit.
-	if err := decoder.Decode(&parsed); err != nil {
+	parsed, err := decode(encoded)
+	if err != nil {
 		return Statement{}, fmt.Errorf("its syntax tree cannot be read; simplify it: %w", err)
 	}
-	if len(parsed.Statements) != 1 {
-		return Statement{}, errors.New(strings.TrimPrefix(parsed.Message+"; write one SELECT statement", "; "))
+	if len(parsed.list("statements")) != 1 {
+		return Statement{}, errors.New(strings.TrimPrefix(parsed.text("error_message")+"; write one SELECT statement", "; "))
 	}
-	return Statement{parsed.Statements[0], encoded}, nil
+	return Statement{parsed.children("statements")[0], encoded}, nil
+}
+
+func decode(encoded string) (n node, err error) {
+	decoder := json.NewDecoder(strings.NewReader(encoded))
+	decoder.UseNumber() // Constants must keep every digit.
+	err = decoder.Decode(&n)
+	return n, err
 }
 
 // Tables lists the names that the statement reads from, in a fixed order.
@@ -62,8 +64,11 @@ func (s *Statement) CheckSources() error {
 	var err error
 	s.root.walk(func(field string, value any) {
 		call, _ := value.(map[string]any)
-		if name := fold(node(call).text("function_name")); field == "function" && call != nil && tableFunctions[name] == "" {
+		if name := fold(node(call).text("function_name")); field == "function" && call != nil && !tableFunctions[name] {
 			err = undeclared(name)
+			if strings.HasPrefix(name, "json_") {
+				err = fmt.Errorf("%s fails on a row that is not JSON; use unnest(json_keys(j)) or unnest(j ->> '$[*]')", name)
+			}
 		}
 	})
 	return err
