@@ -102,6 +102,10 @@ func TestAWorkbookIsReadByItsValuesAndNotItsFormats(t *testing.T) {
 	if got, _ := s.exact("events", strings.Replace(sumByOS, "os", "[seen, day]", 1)); got != "2027-01-01 08:00:00,2027-01-01, 2 1.734;" {
 		t.Errorf("got %q", got)
 	}
+	s.must(errors.Join(book.SetCellStr("Sheet1", "A1", "Exported on Monday"), book.Save()))
+	if got, _ := s.exact("events", "columns: [{name: n, count: devices}]"); got != " 2;" {
+		t.Errorf("beside a sheet of notes, the table gave %q", got)
+	}
 	s.must(errors.Join(book.SetCellStr("Sheet1", "A1", "id"), book.Save()))
 	if _, err := s.prepare("events", sumByOS); !strings.Contains(fmt.Sprint(err), "it has 2 sheets") {
 		t.Errorf("a second sheet gave %v", err)

@@ -100,38 +100,44 @@ func unlessEOF(err error) error {
 	return err
 }
 
-// openWorkbook reads a sheet. The library's errors may quote the file, so they are not passed on.
-func (r *Reader) openWorkbook(path, sheet string) error {
-	damaged := errors.New("it is not a whole .xlsx workbook without a password, of up to 1 GiB unzipped; save it again, or as CSV")
+// errDamagedWorkbook replaces the library's errors, which may quote the file.
+var errDamagedWorkbook = errors.New("it is not a whole .xlsx workbook without a password, of up to 1 GiB unzipped; save it again, or as CSV")
+
+// openWorkbook reads a sheet.
+func (r *Reader) openWorkbook(path string, options Options) error {
 	book, err := excelize.OpenFile(path, excelize.Options{UnzipSizeLimit: maxWorkbookBytes, ShortDatePattern: "yyyy-mm-dd hh:mm:ss"})
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return failure.Err
 	}
 	if err != nil {
-		return damaged
+		return errDamagedWorkbook
 	}
 	r.closers = append(r.closers, book)
 	resetFormats(book)
+	sheet := options.Sheet
 	if sheet == "" {
-		sheets := slices.DeleteFunc(book.GetSheetList(), func(name string) bool { return isUnused(book, name) })
-		if len(sheets) != 1 {
-			return fmt.Errorf("it has %d sheets with cells; keep one, or name it with --sheet or, in a data set file, with table", len(sheets))
+		sheet, err = chooseSheet(book, options)
+		if err != nil {
+			return err
 		}
-		sheet = sheets[0]
 	}
 	rows, err := book.Rows(sheet)
 	if err != nil {
 		return fmt.Errorf("it has no sheet %q; name one of its sheets", sheet)
 	}
 	r.closers = slices.Insert(r.closers, 0, io.Closer(rows))
-	r.Notation.typed = true
+	r.Notation.typed, r.next = true, sheetRecords(rows)
+	return nil
+}
+
+func sheetRecords(rows *excelize.Rows) source {
 	line := 0
-	r.next = func() (record, error) {
+	return func() (record, error) {
 		more := rows.Next()
 		cells, err := rows.Columns()
 		switch {
 		case err != nil || rows.Error() != nil:
-			return record{}, damaged
+			return record{}, errDamagedWorkbook
 		case !more:
 			return record{}, io.EOF
 		}
@@ -141,7 +147,32 @@ func (r *Reader) openWorkbook(path, sheet string) error {
 		line++
 		return record{line: line, cells: cells}, nil
 	}
-	return nil
+}
+
+// chooseSheet returns the only sheet with cells, or the only one that is more than notes.
+func chooseSheet(book *excelize.File, options Options) (string, error) {
+	sheets := slices.DeleteFunc(book.GetSheetList(), func(name string) bool { return isUnused(book, name) })
+	tables := sheets
+	if len(sheets) > 1 {
+		tables = slices.DeleteFunc(slices.Clone(sheets), func(name string) bool { return isNotes(book, name, options.Wanted) })
+	}
+	if len(tables) != 1 {
+		return "", fmt.Errorf("it has %d sheets with cells; keep one, or name it with --sheet or, in a data set file, with table", len(sheets))
+	}
+	return tables[0], nil
+}
+
+// isNotes says whether a sheet is a few rows of one cell each, none of which is a wanted name.
+// Without a wanted name it cannot tell, since the sheet may be a list.
+func isNotes(book *excelize.File, sheet string, wanted []string) bool {
+	rows, err := book.Rows(sheet)
+	if err != nil {
+		return false
+	}
+	defer rows.Close()
+	sample, err := readSample(sheetRecords(rows))
+	isTable := func(row record) bool { return filled(row.cells) > 1 || countNamed(row.cells, wanted) > 0 }
+	return len(wanted) > 0 && errors.Is(err, io.EOF) && !slices.ContainsFunc(sample, isTable)
 }
 
 // isUnused says whether a sheet is hidden or has no rows.

@@ -95,7 +95,7 @@ func (r *Reader) open(path string, options Options) error {
 	var text io.Reader
 	var err error
 	if Extension(path) == ".xlsx" {
-		err = r.openWorkbook(path, options.Sheet)
+		err = r.openWorkbook(path, options)
 	} else {
 		text, err = r.openText(path, options.Encoding)
 	}
