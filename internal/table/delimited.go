@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,7 +64,12 @@ func (l *lines) next() (line string, err error) {
 		l.rest = strings.ReplaceAll(strings.ReplaceAll(l.blocks.Text(), "\r\n", "\n"), "\r", "\n")
 	}
 	l.number++
-	line, l.rest, _ = strings.Cut(l.rest, "\n")
+	end := strings.IndexByte(l.rest, '\n')
+	if end < 0 {
+		line, l.rest = l.rest, ""
+	} else {
+		line, l.rest = l.rest[:end], l.rest[end+1:]
+	}
 	return line, nil
 }
 
@@ -146,14 +153,29 @@ func (d *delimited) next() (record, error) {
 	if strings.IndexByte(line, '"') >= 0 {
 		return d.nextQuoted(line)
 	}
-	cells, start, delimiter := d.cells[:0], 0, d.delimiter
-	for i := range len(line) {
+	d.cells = appendCells(d.cells[:0], line, d.delimiter)
+	return record{line: d.lines.number, cells: d.cells}, nil
+}
+
+// appendCells splits a line that has no quotes. It tests eight bytes at a time, since cells are
+// too short for [strings.IndexByte] to pay, and a loop over bytes mispredicts the end of each.
+func appendCells(cells []string, line string, delimiter byte) []string {
+	const eachByte, lowBits = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	start, i := 0, 0
+	for ; i+8 <= len(line); i += 8 {
+		word := binary.LittleEndian.Uint64([]byte(line[i:i+8])) ^ eachByte*uint64(delimiter)
+		// This has the top bit of each byte that is zero in word.
+		for found := ^(word&lowBits + lowBits | word | lowBits); found != 0; found &= found - 1 {
+			end := i + bits.TrailingZeros64(found)/8
+			cells, start = append(cells, line[start:end]), end+1
+		}
+	}
+	for ; i < len(line); i++ {
 		if line[i] == delimiter {
 			cells, start = append(cells, line[start:i]), i+1
 		}
 	}
-	d.cells = append(cells, line[start:])
-	return record{line: d.lines.number, cells: d.cells}, nil
+	return append(cells, line[start:])
 }
 
 func (d *delimited) nextQuoted(line string) (record, error) {

@@ -106,3 +106,15 @@ func FuzzNotation(f *testing.F) {
 		}
 	})
 }
+
+func TestTheFastPathReadsANumberAsTheFullOneDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n := Notation{Decimal: rapid.SampledFrom([]string{"", ".", ","}).Draw(t, "decimal"), pointMayGroup: rapid.Bool().Draw(t, "groups")}
+		cell := rapid.StringMatching(`\d{0,8}\.?\d{0,4}\.?\d{0,4}`).Draw(t, "cell")
+		if x, ok := n.short(cell); ok {
+			if want, ok, err := n.unsigned(cell); x != want || !ok || err != nil {
+				t.Fatalf("got %v, want %v, %t, %v", x, want, ok, err)
+			}
+		}
+	})
+}

@@ -37,7 +37,7 @@ var errAmbiguousNumber = errors.New(`a number such as 1.234 or 1,234 may have de
 
 // Number reads 1234.5, 1,234.5, 1.234,5, 1 234,5, $12.50 and (12.50), which is negative.
 func (n *Notation) Number(cell string) (x float64, ok bool, err error) {
-	if x, ok := smallInteger(cell); ok {
+	if x, ok := n.short(cell); ok {
 		return x, true, nil
 	}
 	if cell == "" {
@@ -54,19 +54,33 @@ func (n *Notation) Number(cell string) (x float64, ok bool, err error) {
 	return n.unsigned(cell)
 }
 
-// smallInteger is a fast path for the commonest cells.
-func smallInteger(cell string) (x float64, ok bool) {
+// short is a fast path for the commonest cells: up to 15 digits, with at most one point that surely
+// marks decimals. The digits and the power of ten are both exact, so their quotient is rounded correctly.
+func (n *Notation) short(cell string) (x float64, ok bool) {
 	if cell == "" || len(cell) > 15 {
 		return 0, false
 	}
-	var value int64
-	for _, digit := range []byte(cell) {
-		if digit < '0' || digit > '9' {
+	var digits int64
+	decimals := 0
+	for i, c := range []byte(cell) {
+		switch {
+		case '0' <= c && c <= '9':
+			digits = 10*digits + int64(c-'0')
+		case c == '.' && decimals == 0 && i < len(cell)-1:
+			decimals = len(cell) - 1 - i
+		default:
 			return 0, false
 		}
-		value = 10*value + int64(digit-'0')
 	}
-	return float64(value), true
+	if decimals == 0 {
+		return float64(digits), true
+	}
+	return float64(digits) / math.Pow10(decimals), decimals != 3 || n.pointIsDecimal()
+}
+
+// pointIsDecimal says whether 1.234 is known to have decimals.
+func (n *Notation) pointIsDecimal() bool {
+	return n.typed || n.Decimal == "." || n.Decimal == "" && !n.pointMayGroup
 }
 
 // undecorated removes the spaces, quotes, currency symbol and sign around a number.
@@ -90,7 +104,7 @@ func (n *Notation) unsigned(text string) (x float64, ok bool, err error) {
 	if i := len(text) - 4; 1 <= i && i <= 3 && (text[i] == '.' || text[i] == ',') {
 		_, groups := ungroup(text) // A single mark before three digits may be for thousands or for decimals.
 		switch isPoint := text[i] == '.'; {
-		case !groups || isPoint && (n.typed || n.Decimal == "" && !n.pointMayGroup):
+		case !groups || isPoint && n.pointIsDecimal():
 		case n.Decimal == "":
 			return 0, false, errAmbiguousNumber
 		default:

@@ -107,7 +107,12 @@ func (s *textSource) Cardinality() *duckdb.CardinalityInfo {
 	return &duckdb.CardinalityInfo{Cardinality: uint(size) / uint(bytesPerCell*len(s.names))}
 }
 
+// heapFloor is never touched, so it takes no memory. Go would otherwise collect garbage
+// after every 4 MiB of a file, which adds about a tenth to the time of a release.
+var heapFloor = make([]byte, 48<<20)
+
 func (s *textSource) Init() duckdb.ParallelTableSourceInfo {
+	runtime.KeepAlive(heapFloor)
 	s.scan = &textScan{textFiles: s.textFiles}
 	s.db.scans.Store(s.scan, nil) // DuckDB does not say when it abandons a scan.
 	return duckdb.ParallelTableSourceInfo{MaxThreads: runtime.GOMAXPROCS(0)}
