@@ -20,6 +20,8 @@ type Manifest struct {
 	Reviews map[string]Review `json:"reviews,omitempty"`
 	// PassKeys has the issuer's public key for each day, counted from 1970. If it has any, reports need passes.
 	PassKeys map[uint32][]byte `json:"pass_keys,omitempty"`
+	// Changeovers delay the edits and key rotations of crowd metrics. They are oldest first.
+	Changeovers []Changeover `json:"changeovers,omitempty"`
 }
 
 // ListedVersion is a version whose reports are accepted for windows that start no later than

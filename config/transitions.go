@@ -45,6 +45,7 @@ func (m *Manifest) next(now time.Time, edit func(*Manifest)) *Manifest {
 			next.Keys[i].Until = next.Expires
 		}
 	}
+	next.Changeovers = m.changeoversTo(next, now)
 	return next
 }
 

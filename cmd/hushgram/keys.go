@@ -65,7 +65,8 @@ func rotateKeysCommand() *cobra.Command {
 		Short: "Make a new key, and offer it once every aggregator holds it",
 		Long: `Make a new key in collector/keys, and wait until it is offered to devices. That
 happens once every aggregator holds it, so copy the new file to any that has its
-own folder. No report is lost. It needs the collector folder.`,
+own folder. No report is lost. A crowd metric keeps the former key until all devices
+can switch together. It needs the collector folder.`,
 		Example: `  hushgram keys rotate
   hushgram keys rotate --kem xwing --no-wait`,
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/render"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 func metricsCommand() *cobra.Command {
@@ -22,7 +23,8 @@ func metricsCommand() *cobra.Command {
 		Short: "List the published versions of each metric",
 		Long: `List the published versions of each metric. Devices use the "current" one, or an
 "offered" one if their caps refuse it. A "retired" one still counts reports from
-devices that hold an older manifest, for windows that start by LISTED_UNTIL.`,
+devices that hold an older manifest, for windows that start by LISTED_UNTIL. An
+edited crowd metric is "next" until all devices can switch to it together.`,
 		Example: `  hushgram metrics
   hushgram metrics --format json`,
 	})
@@ -56,13 +58,16 @@ func printVersions(format render.Format, manifest *config.Manifest) error {
 		Until       string             `json:"listed_until"`
 	}
 	var records []record
-	hasCurrent := map[string]bool{}
+	now := time.Now()
 	for _, v := range slices.Backward(manifest.Versions) {
-		state := "retired"
-		if v.Offered && hasCurrent[v.Name] {
-			state = "offered"
-		} else if v.Offered {
-			state, hasCurrent[v.Name] = "current", true
+		state := "offered"
+		switch {
+		case !v.Offered:
+			state = "retired"
+		case v.Fingerprint == manifest.OfferedAt(v.Name, now)[0].Fingerprint:
+			state = "current"
+		case v.Fingerprint == manifest.Offered(v.Name)[0].Fingerprint:
+			state = "next"
 		}
 		window := cmp.Or(v.Calendar, strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(v.Window.String()))
 		records = append(records, record{v.Name, v.Fingerprint, state, v.Type, len(v.Labels()), v.MechanismName(), v.Epsilon(), window, v.Until.Format(time.RFC3339)})
@@ -106,6 +111,9 @@ It needs the collector folder.`,
 				say("Nothing has changed.")
 			} else {
 				say("Published. Devices fetch the manifest about once a day.")
+			}
+			for _, notice := range system.DelayedEdits(after, time.Now()) {
+				say("%s", notice)
 			}
 			return printVersions(format, after)
 		})

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -133,6 +134,12 @@ func (s *System) publish(authority *aggregator.Authority) error {
 			return err
 		}
 	}
-	_, err := authority.Publish(s.ctx, s.roles.Versions)
-	return err
+	manifest, err := authority.Publish(s.ctx, s.roles.Versions)
+	if err != nil {
+		return err
+	}
+	for _, notice := range DelayedEdits(manifest, time.Now()) {
+		s.log.Warn().Msg(notice)
+	}
+	return nil
 }

@@ -34,7 +34,7 @@ func (s *step) queueReports(p Pending, account *Account, v *config.Version, wind
 }
 
 func (s *step) sealer(v *config.Version, window config.Window) (SealFunc, error) {
-	key, offered := s.Manifest.SealingKey(v.Start(window))
+	key, offered := s.Manifest.KeyFor(v, window)
 	if !offered {
 		return nil, Errorf(ErrNoManifest, "it offers no key for this window; check the collector's keys")
 	}

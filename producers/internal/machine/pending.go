@@ -69,7 +69,7 @@ func (e Check) apply(s *step) error {
 		return s.effects.NotReady
 	}
 	_, observed := s.app.Observed[e.Metric]
-	v, err := s.chooseVersion(e.Metric, observed)
+	v, err := s.chooseVersion(e.Metric, s.now, observed)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
 )
@@ -15,7 +16,7 @@ func (s *step) versionFor(p Pending) (*config.Version, error) {
 	if errors.Is(s.effects.NotReady, ErrNoManifest) {
 		return nil, errWait
 	}
-	v, err := s.chooseVersion(p.Metric, p.Observed)
+	v, err := s.chooseVersion(p.Metric, p.At, p.Observed)
 	if errors.Is(err, ErrUnknownMetric) && !s.manifestIsFresh(p.Observed) {
 		s.effects.Fetch.Needed = true
 		return nil, errWait
@@ -27,9 +28,9 @@ func (s *step) versionFor(p Pending) (*config.Version, error) {
 	return v, err
 }
 
-// chooseVersion returns the newest offered version of a metric that the app allows.
-func (s *step) chooseVersion(metric string, observed bool) (*config.Version, error) {
-	offered := s.Manifest.Offered(metric)
+// chooseVersion returns the newest offered version of a metric that the app allows, for a value from the given time.
+func (s *step) chooseVersion(metric string, at time.Time, observed bool) (*config.Version, error) {
+	offered := s.Manifest.OfferedAt(metric, at)
 	if len(offered) == 0 {
 		return nil, Errorf(ErrUnknownMetric, "the manifest offers no metric %s; check the name, or declare it at the collector", metric)
 	}
