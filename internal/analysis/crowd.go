@@ -45,6 +45,9 @@ func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options hi
 	}
 	type sum struct {
 		size, squaredMargin, forwarded float64
+		// The lower end is bias and the root of squaredBelow away. Survival raises every estimate
+		// near the threshold, so the errors of those releases do not cancel, and add up in bias.
+		bias, squaredBelow float64
 		// seen is the part of unseen that comes from the releases that found the value.
 		seen float64
 		// clear counts the releases in which the value was well above the threshold.
@@ -58,7 +61,7 @@ func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options hi
 		if err != nil {
 			return err
 		}
-		rate := s.Crowd.Rate()
+		rate, luckOf := s.Crowd.Rate(), map[int64]float64{}
 		unseenWhenSilent = max(unseenWhenSilent, rule.Unseen(rate)/s.Window.Seconds())
 		for _, part := range s.parts {
 			silent -= s.Window.Seconds()
@@ -71,7 +74,15 @@ func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options hi
 					sums[found.Value] = value
 				}
 				size, margin := rule.Estimate(found.Forwarded, rate)
+				if _, known := luckOf[found.Forwarded]; !known {
+					luckOf[found.Forwarded] = rule.Luck(found.Forwarded, rate)
+				}
 				value.size += size
+				if luck := luckOf[found.Forwarded]; luck > 0 {
+					value.bias += margin + luck
+				} else {
+					value.squaredBelow += margin * margin
+				}
 				value.squaredMargin += margin * margin
 				value.forwarded += float64(found.Forwarded)
 				value.seen += rule.Unseen(rate)
@@ -85,10 +96,10 @@ func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options hi
 	var total float64
 	for name, value := range sums {
 		total += value.size
-		margin := math.Sqrt(value.squaredMargin)
+		below, above := value.bias+math.Sqrt(value.squaredBelow), math.Sqrt(value.squaredMargin)
 		h.Values = append(h.Values, histogram.Value{
 			Value: name, Estimate: value.size, Unbiased: value.size, Detected: true, Censored: value.clear < releases || silent > 0,
-			Low: max(value.size-margin, value.forwarded), High: value.size + margin + (unseen - value.seen),
+			Low: max(value.size-below, value.forwarded), High: value.size + above + (unseen - value.seen),
 		})
 	}
 	// The true total has no noise, so it is unknown here. Shares are of the values found.

@@ -81,8 +81,8 @@ func TestAValueFoundUnderOneOfTwoKeysHasAWiderInterval(t *testing.T) {
 }
 
 func TestSamplingScalesACrowdAndItsInterval(t *testing.T) {
-	// 100 of 1,000 were sampled, with a deviation of 9.5.
-	if v := crowdDays(t, 0.1, map[string]int64{"a": 93}).Values[0]; v.Estimate != 1000 || v.High < 1186 || v.High > 1187 {
+	// 100 of 1,000 were sampled, with a deviation of 10.4 at the upper end.
+	if v := crowdDays(t, 0.1, map[string]int64{"a": 93}).Values[0]; v.Estimate != 1000 || v.High < 1209 || v.High > 1210 {
 		t.Errorf("got %+v", v)
 	}
 }

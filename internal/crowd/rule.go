@@ -117,7 +117,7 @@ func (r *Rule) dropMargin() float64 {
 	for drop, upTo := range r.cumulative {
 		gap := float64(r.MeanDrop - int64(drop))
 		variance += gap * gap * float64(upTo-before) / float64(r.total())
-		if float64(upTo) > 0.025*float64(r.total()) {
+		if float64(upTo) > tail*float64(r.total()) {
 			reach = max(reach, gap)
 		}
 		before = upTo
@@ -126,10 +126,16 @@ func (r *Rule) dropMargin() float64 {
 }
 
 // Estimate gives the size of a forwarded crowd before sampling at a rate, and its 95% margin.
-// Near the floor it is too high, because the crowds that lost more are not seen.
+// Near the floor it is too high, because the crowds that lost more are not seen: see [Rule.Luck].
 func (r *Rule) Estimate(forwarded int64, rate float64) (size, margin float64) {
 	sampled := float64(forwarded + r.MeanDrop)
-	return sampled / rate, math.Hypot(r.margin, z95*math.Sqrt(sampled*(1-rate))) / rate
+	if rate == 1 {
+		return sampled, r.margin
+	}
+	// As in Wilson's interval, the sampling's variance is that at the upper end, since a small sample
+	// understates it. Half a report more allows for counts being whole numbers.
+	shift := z95 * z95 * (1 - rate) / 2
+	return sampled / rate, (0.5 + shift + math.Sqrt(shift*shift+2*shift*sampled+r.margin*r.margin)) / rate
 }
 
 // Clears reports whether a forwarded crowd was too large for any drop, or with near certainty for

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"gonum.org/v1/gonum/stat/distuv"
 	"pgregory.net/rapid"
 )
 
@@ -114,18 +115,54 @@ func TestDrawsFollowTheTable(t *testing.T) {
 	}
 }
 
-func TestIntervalsHoldTheCrowdsSize(t *testing.T) {
+// The coverage is exact: it sums over every sample and every drop that leaves a crowd its floor.
+func TestIntervalsHoldTheSizeOfEveryCrowdThatSurvives(t *testing.T) {
 	for _, epsilon := range []float64{0.1, 0.5, 1, 2.25, 4, 8} {
-		const size = 1000
-		rule := mustRule(t, epsilon, 1e-6, 5)
-		var covered uint64
-		for forwarded, weight := range rule.outcomes(size) {
-			if estimate, margin := rule.Estimate(forwarded, 1); math.Abs(estimate-size) <= margin {
-				covered += weight
+		for _, floor := range []int{1, 5, 50} {
+			for _, rate := range []float64{1, 0.99, 0.9, 0.5, 0.05} {
+				if rate < 1 && epsilon < 0.5 {
+					continue // This would take seconds.
+				}
+				rule, luck := mustRule(t, epsilon, 1e-6, floor), map[int64]float64{}
+				worst := 1.0
+				for size := rule.Floor; float64(size)*rate < float64(2*rule.Floor+rule.MostDropped()+20); size += int64(1 / rate) {
+					var held, surviving float64
+					for forwarded, chance := range rule.chances(size, rate) {
+						if _, known := luck[forwarded]; !known {
+							luck[forwarded] = rule.Luck(forwarded, rate)
+						}
+						surviving += chance
+						if estimate, margin := rule.Estimate(forwarded, rate); estimate-margin-luck[forwarded] <= float64(size)+1e-9 && float64(size) <= estimate+margin {
+							held += chance
+						}
+					}
+					worst = min(worst, held/surviving)
+				}
+				if !(worst >= 0.95) {
+					t.Errorf("at ε = %v, floor %d and rate %v, an interval holds in %.4f of releases", epsilon, floor, rate, worst)
+				}
 			}
 		}
-		if coverage := float64(covered) / float64(rule.total()); coverage < 0.95 {
-			t.Errorf("at ε = %v the interval holds in %.3f of releases", epsilon, coverage)
+	}
+}
+
+// chances weighs each forwarded count of a sampled crowd that survives.
+func (r *Rule) chances(size int64, rate float64) map[int64]float64 {
+	chances := map[int64]float64{}
+	for sampled := r.Floor; sampled <= size; sampled++ {
+		chance := 1.0
+		if rate < 1 {
+			chance = distuv.Binomial{N: float64(size), P: rate}.Prob(float64(sampled))
+		} else if sampled < size {
+			continue
+		}
+		if chance < 1e-20 && float64(sampled) > max(float64(size)*rate, float64(r.Floor+r.MostDropped()+10)) {
+			break
+		}
+		for forwarded, weight := range r.outcomes(sampled) {
+			chances[forwarded] += chance * float64(weight)
 		}
 	}
+	delete(chances, 0)
+	return chances
 }
