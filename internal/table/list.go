@@ -16,17 +16,8 @@ import (
 // first column of a table that does not count or number the rows, or else one a line.
 func ReadList(path string) ([]string, error) {
 	found := counter{maxBytes: MaxListBytes}
-	read := found.addText
-	if slices.Contains([]string{".csv", ".tsv", ".xlsx"}, Extension(path)) {
-		read = found.addFirstColumn
-	}
-	err := read(path)
-	var values []string
-	for _, c := range found.counts {
-		if c.Value != "" {
-			values = append(values, c.Value)
-		}
-	}
+	err := found.addList(path)
+	values := found.values()
 	if err == nil && len(values) == 0 {
 		err = errNoValues
 	}
@@ -34,6 +25,15 @@ func ReadList(path string) ([]string, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return values, nil
+}
+
+func (c *counter) values() (values []string) {
+	for _, count := range c.counts {
+		if count.Value != "" {
+			values = append(values, count.Value)
+		}
+	}
+	return values
 }
 
 var (
@@ -49,24 +49,20 @@ const asJSON = `write one value a line, or write the list as a JSON array such a
 
 func isValueHeading(cell string) bool { return sameName(cell, "value") || sameName(cell, "values") }
 
-func (c *counter) addFirstColumn(path string) error {
-	r, err := Open(path, Options{})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
+// addFirstColumn reads a table's values. hasHeading says that a word shows its first line to be a header.
+func (c *counter) addFirstColumn(r *Reader, hasHeading bool) error {
 	value := max(0, slices.IndexFunc(r.Header, func(name string) bool { return !numberingHeading.MatchString(name) }))
 	first := r.Header[value]
 	switch {
-	case len(r.sample) == 0 && filled(r.Header) > 1 || strings.HasPrefix(first, `["`) || first == "[":
-		return errors.New("it is a single line of several cells, or JSON in a file not named .json; " + asJSON)
+	case len(r.sample) == 0 && filled(r.Header) > 1:
+		return errors.New("it is a single line of several cells; " + asJSON)
 	case slices.ContainsFunc(column(r.sample, value), func(cell string) bool { return isComment([]string{cell}) }):
 		return errors.New("a row that starts with # may be a comment or a value; remove it, or " + asJSON)
 	case isValueHeading(first):
-	case filled(r.Header) == 1 || r.headerIsRow() && !r.hasHeading(path):
+	case filled(r.Header) == 1 || r.headerIsRow() && !hasHeading:
 		r.sample = slices.Insert(r.sample, 0, record{line: r.headerLine, cells: slices.Clone(r.Header)})
 		r.firstName = ""
-	case !r.hasHeading(path) && !r.hasNumberColumn():
+	case !hasHeading && !r.hasNumberColumn():
 		return fmt.Errorf("line %d may be the header or the first value; name the first column value, in a new first line if there is no header", r.headerLine)
 	}
 	return c.addRows(r, value, -1)
@@ -89,19 +85,35 @@ func (r *Reader) hasNumberColumn() bool {
 	return false
 }
 
-// jsonArray matches the start of an array, and not a first value such as [none].
-var jsonArray = regexp.MustCompile(`^\s*\[\s*(["'{\[\]]|[-\d.]+\s*,)`)
+var (
+	// jsonArray matches the start of an array, and not a first value such as [none].
+	jsonArray = regexp.MustCompile(`^\s*\[\s*(["'{\[\]]|[-\d.]+\s*,)`)
+	// stringArray matches the start of an array that is JSON even in a file named as a table.
+	stringArray = regexp.MustCompile(`^\s*\[(\s*"|[ \t]*[\r\n])`)
+)
 
-func (c *counter) addText(path string) error {
+func (c *counter) addList(path string) error {
 	var r Reader
 	defer r.Close()
+	if Extension(path) == ".xlsx" {
+		if err := r.open(path, Options{}); err != nil {
+			return err
+		}
+		return c.addFirstColumn(&r, r.hasHeading(path))
+	}
 	text, err := r.openText(path, "")
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewReader(text)
 	start, _ := buffered.Peek(256) // An error comes again on the next read.
-	if IsJSON(path) || jsonArray.Match(start) {
+	switch {
+	case slices.Contains([]string{".csv", ".tsv"}, Extension(path)) && !stringArray.Match(start):
+		if err := r.start(buffered, Options{}); err != nil {
+			return err
+		}
+		return c.addFirstColumn(&r, r.hasHeading(path))
+	case IsJSON(path) || jsonArray.Match(start):
 		return c.addJSON(buffered)
 	}
 	return c.addLines(newLines(buffered))
@@ -157,7 +169,8 @@ func (c *counter) addLines(text *lines) error {
 	return nil
 }
 
-// FormatList writes values as [ReadList] reads them: one a line, or as a JSON array if such lines could be misread.
+// FormatList writes values as [ReadList] reads them: one a line, or as a JSON array if such lines
+// could be misread in a file of any name.
 func FormatList(values []string) string {
 	if len(values) == 0 {
 		return ""
@@ -165,9 +178,22 @@ func FormatList(values []string) string {
 	plain := strings.Join(values, "\n") + "\n"
 	read := counter{maxBytes: MaxListBytes}
 	err := read.addLines(newLines(bufio.NewReader(strings.NewReader(plain))))
-	if err == nil && len(read.counts) == len(values) && !jsonArray.MatchString(plain) {
+	if err == nil && len(read.counts) == len(values) && !jsonArray.MatchString(plain) && !differsAsTable(plain, values) {
 		return plain
 	}
 	array, _ := json.MarshalIndent(values, "", "  ") // Strings always encode.
 	return string(array) + "\n"
+}
+
+// differsAsTable reports whether text gives other values, and no error, in a file named as a table.
+func differsAsTable(text string, values []string) bool {
+	// The file's name may or may not make the first line a header.
+	for _, hasHeading := range []bool{false, true} {
+		var r Reader
+		read := counter{maxBytes: MaxListBytes}
+		if r.start(strings.NewReader(text), Options{}) == nil && read.addFirstColumn(&r, hasHeading) == nil && !slices.Equal(read.values(), values) {
+			return true
+		}
+	}
+	return false
 }

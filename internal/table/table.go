@@ -104,11 +104,16 @@ func (r *Reader) open(path string, options Options) error {
 		return err
 	case IsJSON(path):
 		return r.openJSON(text, options.Columns)
-	case text != nil:
-		err = r.openDelimited(text, options)
 	}
-	if err != nil {
-		return err
+	return r.start(text, options)
+}
+
+// start finds the header of delimited text, or of the open workbook if text is nil.
+func (r *Reader) start(text io.Reader, options Options) error {
+	if text != nil {
+		if err := r.openDelimited(text, options); err != nil {
+			return err
+		}
 	}
 	r.sample, r.readErr = readSample(r.next)
 	return r.findHeader(options)

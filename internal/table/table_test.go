@@ -141,7 +141,7 @@ func TestListsInOtherFormsGiveTheRightListOrAMessage(t *testing.T) {
 		{"f.json", "[\n  \"linux\",\n  \"mac\"\n]\n", right},
 		{"f.txt", `["linux", "mac"]`, right},
 		{"f.txt", `['linux', 'mac']`, "JSON array"},
-		{"f.csv", `["linux", "mac"]`, "JSON"},
+		{"f.csv", `["linux", "mac"]`, right},
 		{"f.txt", "linux, mac\n", "several values"},
 		{"f.csv", "linux,mac\n", "single line"},
 		{"f.txt", "- linux\n- mac\n", "a bullet"},
