@@ -16,8 +16,16 @@ type counter interface {
 	addBatch(ctx context.Context, batch incomingBatch, into store.Committer) error
 	// replayLost restores what the store has lost of an open window.
 	replayLost(ctx context.Context, snapshot coreSnapshot) error
-	// finalPart returns the window's final counts, and the number of batches in them.
-	finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (analysis.Part, uint64, error)
+	// finalPart returns the window's final counts.
+	finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (countedPart, error)
+}
+
+// countedPart is a version's final counts, with the number of batches in them.
+type countedPart struct {
+	analysis.Part
+	batches uint64
+	// withheld says that a crowd's shuffler gave up some reports.
+	withheld bool
 }
 
 func (a *Aggregator) counterFor(window versionWindow) counter {

@@ -36,6 +36,7 @@ type crowdWindow struct {
 	manifest    *config.Manifest
 	rule        *crowd.Rule
 	batchesRead atomic.Uint64
+	withheld    atomic.Bool
 
 	mu sync.Mutex
 	// releases has an entry for each of the collector's keys, since the shufflers threshold each key's reports separately.
@@ -49,10 +50,10 @@ type release struct {
 	blinder  *crowd.Blinder
 }
 
-func (c crowdCounter) finalPart(ctx context.Context, state bus.StreamState, _ bool) (analysis.Part, uint64, error) {
+func (c crowdCounter) finalPart(ctx context.Context, state bus.StreamState, _ bool) (countedPart, error) {
 	rule, err := c.version.Crowd.Rule()
 	if err != nil {
-		return analysis.Part{}, 0, err
+		return countedPart{}, err
 	}
 	w := &crowdWindow{crowdCounter: c, manifest: c.control.Known().Manifest, rule: rule, releases: map[uint8]*release{}}
 	reading, ctx := errgroup.WithContext(ctx)
@@ -61,13 +62,13 @@ func (c crowdCounter) finalPart(ctx context.Context, state bus.StreamState, _ bo
 		reading.Go(func() error { return w.readShard(ctx, shard, state) })
 	}
 	if err := reading.Wait(); err != nil {
-		return analysis.Part{}, 0, err
+		return countedPart{}, err
 	}
 	part := analysis.Part{Version: c.version}
 	for _, id := range slices.Sorted(maps.Keys(w.releases)) {
 		part.AddFound(w.releases[id].found(c.version.Crowd))
 	}
-	return part, w.batchesRead.Load(), nil
+	return countedPart{Part: part, batches: w.batchesRead.Load(), withheld: w.withheld.Load()}, nil
 }
 
 func (r *release) found(parameters *config.Crowd) map[string]int64 {
@@ -113,12 +114,15 @@ func (w *crowdWindow) add(shard bus.Shard, record []byte, seen map[report.ID]str
 	}
 	id, index, err := release.layers.Check(record)
 	if err != nil {
+		if release.layers.IsWithheld(record) {
+			w.withheld.Store(true)
+		}
 		if blinder, isNote := release.layers.OpenNote(release.key, record); isNote {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			release.blinder = &blinder
 		}
-		return nil // Anything but a shuffler's note is a bad report, which is left out.
+		return nil // Anything that is not from a shuffler is a bad report, which is left out.
 	}
 	if _, repeated := seen[id]; repeated || index != shard.Index {
 		return report.Duplicate

@@ -56,14 +56,17 @@ func (a *Aggregator) storeFinal(ctx context.Context, metricWindow bus.MetricWind
 	for _, window := range windows {
 		expected := snapshot.inventory[inventoryKey(window.shards()[0])]
 		coreDamaged := expected.Lost > 0 || a.affects(snapshot.batches.Losses, metricWindow)
-		part, batches, err := a.counterFor(window).finalPart(ctx, snapshot.batches, coreDamaged)
+		part, err := a.counterFor(window).finalPart(ctx, snapshot.batches, coreDamaged)
 		if err != nil {
 			return storedTally{}, err
 		}
-		if batches < expected.Present+expected.Lost {
+		if part.batches < expected.Present+expected.Lost {
 			causes = append(causes, "some batches can be read neither from the core nor from the sketch store")
 		}
-		parts = append(parts, part)
+		if part.withheld {
+			causes = append(causes, "a shuffler withheld a crowd's reports after damage")
+		}
+		parts = append(parts, part.Part)
 	}
 	live, err := a.freezeLive(ctx, metricWindow)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
-	"github.com/hushgram/hushgram/internal/analysis"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -111,7 +110,7 @@ func (c localCounter) replayLost(ctx context.Context, snapshot coreSnapshot) err
 	return nil
 }
 
-func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (analysis.Part, uint64, error) {
+func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (countedPart, error) {
 	list := c.sequenceLister(ctx, c.subjects(), state)
 	part, sequences, err := c.sum(func(shard bus.Shard) (store.Sketch, error) {
 		onCore, err := list(shard)
@@ -120,7 +119,7 @@ func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, core
 		}
 		return c.freezeShard(ctx, shard, onCore, coreDamaged)
 	})
-	return part, uint64(len(sequences)), err
+	return countedPart{Part: part, batches: uint64(len(sequences))}, err
 }
 
 // freezeShard freezes a shard and returns it with every batch that the core can read. The

@@ -42,12 +42,15 @@ func PartKey(pool, attempt, part string) string {
 // Release records the only input from which a pool may be thresholded. It is never deleted, and holds no count.
 type Release struct {
 	Input []byte `json:"input"`
-	// Done says that the core has all that was forwarded.
+	// Done says that the core has all that was forwarded, or knows that the pool is withheld.
 	Done bool `json:"done,omitempty"`
 }
 
 // ReleaseKey holds the [Release] of the pool on a subject of reports.
 func ReleaseKey(pool string) string { return "release." + pool }
+
+// ErrPinLost means that a window's [Release] may have been lost.
+var ErrPinLost = errors.New("the window may have been released already")
 
 // PinRelease records the input of a pool's release unless one is recorded already, and returns
 // the record. It refuses a window that began before the store lost messages: that window's
@@ -63,7 +66,7 @@ func (s DocumentStore) PinRelease(ctx context.Context, pool string, window Metri
 	}
 	for _, loss := range state.Losses {
 		if !window.StartTime().After(loss.To) {
-			return Release{}, fmt.Errorf(`window %s may have been released already, because the stream %s has lost messages, so it is withheld; see "Damaged streams" in docs/operations.md`, window.Key(), s.name)
+			return Release{}, fmt.Errorf("%w, because the stream %s has lost messages", ErrPinLost, s.name)
 		}
 	}
 	if err := s.Confirm(ctx, state); err != nil {

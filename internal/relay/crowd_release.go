@@ -17,7 +17,7 @@ import (
 	"github.com/hushgram/hushgram/internal/report"
 )
 
-var errChangedInput = errors.New("a window's reports differ from those that its release began with, and a second release would reveal the difference; restore the edge's stream")
+var errChangedInput = errors.New("the window's reports differ from those that its release began with, and a second release would reveal the difference")
 
 // lastStage thresholds crowds: the second stage of blinded ones, or the only stage of public labels.
 type lastStage struct {
@@ -34,11 +34,13 @@ type lastStage struct {
 // So a retry after a crash sends the same batches in the same order, and no other input ever can.
 func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note []byte, records *stash.Tape, label func([]byte) []byte) error {
 	pinned, err := s.ledger.PinRelease(ctx, shape.Subject(), bus.MetricWindowOf(shape.Metric, shape.Window), input)
-	if err != nil || pinned.Done {
+	switch {
+	case errors.Is(err, bus.ErrPinLost):
+		return s.withhold(ctx, shape, nil, err)
+	case err != nil || pinned.Done:
 		return err
-	}
-	if !bytes.Equal(pinned.Input, input) {
-		return errChangedInput
+	case !bytes.Equal(pinned.Input, input):
+		return s.withhold(ctx, shape, pinned.Input, errChangedInput)
 	}
 	random := rand.New(rand.NewChaCha8(s.secret.Derive(fmt.Sprintf("release %s %x", shape.Subject(), input))))
 	survivors, err := s.threshold(ctx, shape, records, label, random)
@@ -49,15 +51,35 @@ func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note
 
 	// If nothing survives, the note is not sent either, since it would reveal that somebody reported.
 	if note != nil && survivors.Len() > 0 {
-		message := bus.Batch{Reports: [][]byte{report.NoteRecord(note)}}.Encode()[0]
-		if err := storeBatches(ctx, s.core, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}}); err != nil {
+		if err := s.sendRecord(ctx, shape, report.NoteRecord(note)); err != nil {
 			return err
 		}
 	}
 	if err := sendShuffled(ctx, s.core, shape, survivors, random, 0, shape.Layers().Check); err != nil {
 		return err
 	}
-	_, err = bus.PutRecord(ctx, s.ledger, bus.ReleaseKey(shape.Subject()), bus.AnyRevision, bus.Release{Input: input, Done: true})
+	return s.markDone(ctx, shape, input)
+}
+
+// withhold gives up a pool that cannot be released safely. The collector then finishes its window
+// as incomplete, and the edge removes its reports.
+func (s lastStage) withhold(ctx context.Context, shape *report.Shape, pinnedInput []byte, cause error) error {
+	s.log.Error().Err(cause).Str("window", bus.MetricWindowOf(shape.Metric, shape.Window).Key()).
+		Msg("a crowd's reports are withheld, so its result is marked incomplete; check the disks of the edge and the shuffler")
+	if err := s.sendRecord(ctx, shape, shape.Layers().WithheldRecord()); err != nil {
+		return err
+	}
+	return s.markDone(ctx, shape, pinnedInput)
+}
+
+// sendRecord sends the collector a record that is not a report.
+func (s lastStage) sendRecord(ctx context.Context, shape *report.Shape, record []byte) error {
+	message := bus.Batch{Reports: [][]byte{record}}.Encode()[0]
+	return storeBatches(ctx, s.core, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}})
+}
+
+func (s lastStage) markDone(ctx context.Context, shape *report.Shape, input []byte) error {
+	_, err := bus.PutRecord(ctx, s.ledger, bus.ReleaseKey(shape.Subject()), bus.AnyRevision, bus.Release{Input: input, Done: true})
 	return err
 }
 

@@ -102,7 +102,7 @@ func (s *Shuffler) process(ctx context.Context, pool string, now time.Time) erro
 		return ignore(err, bus.ErrConflict)
 	}
 	err = claim.during(ctx, func(ctx context.Context) error { return s.release(ctx, shape) })
-	if err == nil || errors.Is(err, errDamagedHandover) || errors.Is(err, errChangedInput) {
+	if err == nil || errors.Is(err, errDamagedHandover) {
 		return errors.Join(err, s.remove(ctx, pool), claim.release(ctx))
 	}
 	return err

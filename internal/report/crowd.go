@@ -18,9 +18,10 @@ const Crowd Kind = 2
 
 // These kinds never reach an edge.
 const (
-	crowdMiddle Kind = 3 // for the second stage
-	crowdInner  Kind = 4 // for the collector
-	crowdNote   Kind = 5 // from the first stage to the collector
+	crowdMiddle   Kind = 3 // for the second stage
+	crowdInner    Kind = 4 // for the collector
+	crowdNote     Kind = 5 // from the first stage to the collector
+	crowdWithheld Kind = 6 // from the last stage to the collector
 )
 
 // Layers are the nested reports of one route of a crowd metric. Each is a complete report,
@@ -208,3 +209,14 @@ func (l *Layers) OpenNote(key *keystore.PrivateKey, record []byte) (crowd.Blinde
 	}
 	return crowd.NewBlinder([32]byte(seed)), true
 }
+
+// WithheldRecord tells the collector that the route's reports will not come. It has the form of a
+// labelled record that ends after its header, which no device can get past the shufflers.
+func (l *Layers) WithheldRecord() []byte {
+	record := append(make([]byte, crowd.IDSize), l.inner.header...)
+	record[crowd.IDSize+1] = byte(crowdWithheld)
+	return record
+}
+
+// IsWithheld reports whether a record is the [Layers.WithheldRecord].
+func (l *Layers) IsWithheld(record []byte) bool { return bytes.Equal(record, l.WithheldRecord()) }

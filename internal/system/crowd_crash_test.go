@@ -3,7 +3,6 @@ package system_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -189,11 +188,23 @@ func TestAChangedInputIsNeverReleased(t *testing.T) {
 	}
 
 	s.start(system.Roles{Relays: 1}, nil)
-	s.closeWindow()
-	testbed.Eventually(t, "the second stage refuses", func() bool { return strings.Contains(s.logs.String(), "a second release would reveal") })
-	_, err = s.core().Documents(bus.ResultsStream).Peek(s.ctx, bus.FinalKey("*", "*"))
-	if len(tap()) > 0 || !errors.Is(err, bus.ErrNotFound) {
-		t.Errorf("something was released: %v", err)
+	s.expectWithheld(tap, "a second release would reveal")
+}
+
+// expectWithheld checks that the window ends as incomplete, with no report at the core and none left at the edge.
+func (s *stages) expectWithheld(tap func() [][]byte, logged string) {
+	if h, found := s.found(); !h.Incomplete || len(found) > 0 || !strings.Contains(s.logs.String(), logged) {
+		s.t.Errorf("published %+v, and logged:\n%s", h, s.logs)
+	}
+	for _, message := range tap() {
+		batch, err := bus.DecodeBatch(message)
+		if err != nil || len(batch.Reports) != 1 || !s.layers().IsWithheld(batch.Reports[0]) {
+			s.t.Errorf("the core was sent reports (%v)", err)
+		}
+	}
+	state, err := s.edge().Stream(bus.ReportsStream).State(s.ctx, bus.BundleSubjects)
+	if err != nil || len(state.Counts) > 0 {
+		s.t.Errorf("the edge still holds %v (%v)", state.Counts, err)
 	}
 }
 
@@ -218,12 +229,5 @@ func TestAWindowWhosePinWasLostIsNeverReleased(t *testing.T) {
 
 	s.start(system.Roles{Shuffler: true}, nil)
 	s.start(system.Roles{Relays: 1}, nil)
-	s.closeWindow()
-	testbed.Eventually(t, "the second stage decides", func() bool {
-		_, err := releases.Peek(s.ctx, key)
-		return err == nil || strings.Contains(s.logs.String(), "may have been released already")
-	})
-	if _, err := releases.Peek(s.ctx, key); !errors.Is(err, bus.ErrNotFound) || len(tap()) > 0 {
-		t.Errorf("the window was pinned again, or released (%v)", err)
-	}
+	s.expectWithheld(tap, "may have been released already")
 }
