@@ -61,7 +61,8 @@ func (f *crowdPlan) describe() string {
 		trust = "edge and collector do not collude; the edge can learn each sender's value"
 	}
 	text.line("Trust", "there is no local noise. The guarantee holds against analysts, and against the collector only if it runs apart and %s", trust)
-	text.line("Guarantee", "ε = %g is for adding or removing one report. Changing one device's value costs ε = %.4g at δ = %s", f.Epsilon, f.ChangeEpsilon, fmt.Sprintf("%.4g", f.ChangeDelta))
+	text.line("Guarantee", "ε = %g is for adding or removing one report. Changing one device's value costs ε = %.4g at δ = %s. Both assume %s",
+		f.Epsilon, f.ChangeEpsilon, fmt.Sprintf("%.4g", f.ChangeDelta), f.Assumes)
 	text.line("Spending", "at most ε = %.4g a day", f.DailyEpsilon)
 	text.line("Report", "%d bytes sealed, %d for each device and window", f.ReportBytes, f.Reports)
 	if f.Devices > 0 && f.Devices < f.UsuallyFrom {

@@ -112,9 +112,9 @@ func (crowdModel) estimate(h *histogram.Histogram, sources []*source, options hi
 }
 
 func (crowdModel) guarantee(g *histogram.Guarantee, sources []*source) {
-	g.MinCrowd, g.Assumes = math.MaxInt, assumedOfAnalysts
+	g.MinCrowd, g.Assumes = math.MaxInt, crowd.HonestSenders+", and that analysts and operators do not collude"
 	if g.Apart {
-		g.Assumes = assumedOfShufflers
+		g.Assumes = crowd.HonestSenders + ", and that the shufflers and the collector do not collude"
 	}
 	for _, s := range sources {
 		g.Epsilon, g.Delta, g.MinCrowd = max(g.Epsilon, s.Crowd.Epsilon), max(g.Delta, s.Crowd.Delta), min(g.MinCrowd, s.Crowd.MinCrowd)

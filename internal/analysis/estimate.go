@@ -46,9 +46,8 @@ func modelOf(v *config.Version) privacyModel {
 
 // What the central guarantees assume, by whom they hold against.
 const (
-	assumedOfAnalysts  = "honest, distinct senders, and that analysts and operators do not collude"
-	assumedOfEdge      = "honest, distinct senders, and that edge and collector do not collude"
-	assumedOfShufflers = "honest, distinct senders, and that the shufflers and the collector do not collude"
+	assumedOfAnalysts = "honest, distinct senders, and that analysts and operators do not collude"
+	assumedOfEdge     = "honest, distinct senders, and that edge and collector do not collude"
 )
 
 // source is one version's publishable parts, over all windows.

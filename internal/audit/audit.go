@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/crowd"
 )
 
 // Report is one page for a privacy review.
@@ -123,7 +124,8 @@ func describe(v *config.Version, now time.Time) Metric {
 	if v.IsCrowd() {
 		m.Unchanging, m.Year = v.Cost()*float64(windows), v.Cost()*float64(windows)
 		m.WithoutNoise += " The value itself, which the shufflers drop unless many devices sent it."
-		m.Reveals = fmt.Sprintf("Its ε is central, with δ = %g for adding or removing one report, and holds only while the shufflers are honest.", v.Crowd.Delta)
+		m.Reveals = fmt.Sprintf("Its ε is central, with δ = %g for adding or removing one report, and holds only while the shufflers are honest. It assumes %s.",
+			v.Crowd.Delta, crowd.HonestSenders)
 		if v.Crowd.PublicLabel {
 			m.Reveals += " The edge can learn each sender's value."
 		}

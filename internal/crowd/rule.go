@@ -21,6 +21,11 @@ const (
 	MaxMeanDrop = 100_000
 )
 
+// HonestSenders is what a rule's guarantee assumes, and is printed wherever its δ is. The shufflers
+// cannot tell a forged report from a true one. So the drop may fall on forged reports alone, and leave
+// the true ones uncovered without the collector knowing.
+const HonestSenders = "honest, distinct senders (nobody forges reports with the device token)"
+
 // topWeight keeps every weight exact in a float64, and their sum within a uint64.
 const topWeight = 1 << 45
 

@@ -21,6 +21,8 @@ type CrowdForecast struct {
 	// Epsilon and Delta are for adding or removing one report, and these for changing one device's value.
 	ChangeEpsilon float64 `json:"change_epsilon"`
 	ChangeDelta   float64 `json:"change_delta"`
+	// Assumes is what both guarantees rest on, besides the operators.
+	Assumes string `json:"assumes"`
 	// A value with fewer than MinCrowd devices is never found. AlwaysFrom is zero if devices are sampled.
 	MinCrowd    int64 `json:"min_crowd"`
 	UsuallyFrom int64 `json:"usually_found_from"`
@@ -53,7 +55,7 @@ func ForecastCrowd(metric config.Metric, kem config.KEM) (CrowdForecast, error) 
 	usual, margin := rule.Estimate(rule.Floor, v.Crowd.Rate())
 	f := CrowdForecast{
 		Metric: name, Mechanism: v.MechanismName(), Epsilon: v.Crowd.Epsilon, Delta: v.Crowd.Delta, Devices: metric.Devices, PublicLabel: v.Crowd.PublicLabel,
-		ChangeEpsilon: v.Cost(), ChangeDelta: crowd.ChangeCost(v.Crowd.Delta, v.Crowd.Fragments),
+		ChangeEpsilon: v.Cost(), ChangeDelta: crowd.ChangeCost(v.Crowd.Delta, v.Crowd.Fragments), Assumes: crowd.HonestSenders,
 		MinCrowd: rule.Floor, UsuallyFrom: int64(math.Round(usual)), MeanDrop: rule.MeanDrop, CountMargin: margin,
 		Reports: v.Crowd.Encoder().Reports, ReportBytes: shape.Size, DailyEpsilon: v.Cost() * windowsPerDay(metric),
 	}
