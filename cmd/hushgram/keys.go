@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/render"
+	"github.com/hushgram/hushgram/internal/system"
 )
 
 func keysCommand() *cobra.Command {
@@ -22,9 +24,10 @@ func keysCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	list, rotate := listKeysCommand(), rotateKeysCommand()
-	list.Args, rotate.Args = arguments, arguments
-	cmd.AddCommand(list, rotate)
+	for _, sub := range []*cobra.Command{listKeysCommand(), rotateKeysCommand(), shufflerKeyCommand()} {
+		sub.Args = arguments
+		cmd.AddCommand(sub)
+	}
 	return cmd
 }
 
@@ -113,4 +116,26 @@ func awaitOffer(ctx context.Context, c collector, id uint8, noWait bool) (*confi
 			return nil, ctx.Err()
 		}
 	}
+}
+
+func shufflerKeyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "shuffler",
+		Short: "Make the second shuffler's key, and print the public key that apps pin",
+		Long: `Make the second shuffler's key, and print the public key that apps pin. Its operator
+runs this once, so that nobody has seen both shufflers' keys. It needs the project's
+shuffler folder, without the shuffler.key that "hushgram init" made.`,
+		Example: `  hushgram keys shuffler > second-shuffler.pub`,
+	}
+	project := addProjectFile(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		key, err := system.Home{Dir: project.folder()}.InitShuffler()
+		if err != nil {
+			return err
+		}
+		say("Made the key. Give this public key to the app, and put it in place of the project's %s.", system.DeviceSecondShuffler)
+		_, err = fmt.Println(key)
+		return err
+	}
+	return cmd
 }

@@ -1,11 +1,15 @@
 package system
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/keystore"
 )
 
 // DelayedEdits tells an operator of each crowd metric whose newest version is not yet in use.
@@ -21,4 +25,23 @@ func DelayedEdits(manifest *config.Manifest, now time.Time) (notices []string) {
 		}
 	}
 	return slices.Compact(notices)
+}
+
+// InitShuffler makes the second shuffler's key and its server's own token, so that whoever made
+// the project has seen neither. It returns the public key, and never replaces a secret key.
+func (h Home) InitShuffler() (config.ShufflerKey, error) {
+	if _, err := h.Secret(ShufflerRelayToken); err != nil {
+		return config.ShufflerKey{}, err
+	}
+	if h.hasAny(ShufflerKey) {
+		return config.ShufflerKey{}, fmt.Errorf("%s exists, and apps may pin it; if none does, remove it and run this again", h.Path(ShufflerKey))
+	}
+	if err := os.Remove(h.Path(ShufflerToken)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return config.ShufflerKey{}, err
+	}
+	if err := keystore.WriteSecret(h.Path(ShufflerToken), []byte(newToken()+"\n")); err != nil {
+		return config.ShufflerKey{}, err
+	}
+	key := keystore.GenerateShuffler()
+	return key.Public(), key.Save(h.Path(ShufflerKey))
 }
