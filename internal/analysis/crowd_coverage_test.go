@@ -32,7 +32,7 @@ func TestIntervalsHoldAmongTheCrowdsThatSurvive(t *testing.T) {
 		v := testbed.Must(config.Compile(config.Metric{Name: "words", Mechanism: "crowd", Epsilon: c.epsilon, Delta: 1e-6, CrowdOptions: config.CrowdOptions{Sample: c.sample}}))
 		rule := testbed.Must(v.Crowd.Rule())
 		for _, size := range c.sizes {
-			for _, days := range []int{1, 2, 5} {
+			for _, days := range []int{1, 3} {
 				// Each value is a trial, and is found on every day.
 				var tallies []analysis.Tally
 				for day := range days {

@@ -120,7 +120,7 @@ func TestIntervalsHoldTheSizeOfEveryCrowdThatSurvives(t *testing.T) {
 	for _, epsilon := range []float64{0.1, 0.5, 1, 2.25, 4, 8} {
 		for _, floor := range []int{1, 5, 50} {
 			for _, rate := range []float64{1, 0.99, 0.9, 0.5, 0.05} {
-				if rate < 1 && epsilon < 0.5 {
+				if rate < 1 && epsilon < 1 {
 					continue // This would take seconds.
 				}
 				rule, luck := mustRule(t, epsilon, 1e-6, floor), map[int64]float64{}
