@@ -5,7 +5,6 @@ import { type Device, openDevice } from "./device.js";
 import { HEARTBEAT, type Host, TIMEOUT } from "./host.js";
 import { readAll } from "./manifest.js";
 import type { AnyMetrics, Options } from "./options.js";
-import { fraction } from "./random.js";
 
 export type * from "./types.js";
 
@@ -51,10 +50,10 @@ function browserHost(name: string): Host {
     lock: async (work) => await navigator.locks.request(name, work),
 
     // Only localStorage can be written as a page closes. A worker has none.
-    leaveNote: (text) => localStorage.setItem(notePrefix + fraction(), text),
+    leaveNote: (key, text) => localStorage.setItem(notePrefix + key, text),
     async takeNotes() {
       const keys = Object.keys(globalThis.localStorage ?? {}).filter((key) => key.startsWith(notePrefix));
-      return keys.map((key) => {
+      return keys.sort().map((key) => {
         const text = localStorage.getItem(key) ?? "";
         localStorage.removeItem(key);
         return text;
@@ -79,12 +78,15 @@ function browserHost(name: string): Host {
     start({ work, leave }) {
       const timer = setInterval(work, HEARTBEAT);
       const listening = new AbortController();
-      const onHide = () => {
-        leave();
+      let ending = false;
+      const onChange = ({ type }: Event) => {
+        // A page can return from the browser's cache.
+        if (type !== "visibilitychange") ending = type === "pagehide";
+        leave(ending);
         work();
       };
-      for (const event of ["pagehide", "visibilitychange"]) {
-        globalThis.addEventListener?.(event, onHide, { signal: listening.signal });
+      for (const event of ["pagehide", "pageshow", "visibilitychange"]) {
+        globalThis.addEventListener?.(event, onChange, { signal: listening.signal });
       }
       return () => {
         clearInterval(timer);

@@ -21,6 +21,7 @@ import {
 import { submitDue } from "./machine/submit.js";
 import { type Manifest, openManifest } from "./manifest.js";
 import { type AnyMetrics, type Consent, findInvalid, type Options, withDefaults } from "./options.js";
+import { fraction } from "./random.js";
 import { type Status, statusOf } from "./status.js";
 import { readConsent, readState, writeConsent, writeJSON } from "./store.js";
 import { combine, type Dimensions, record, type Value } from "./values.js";
@@ -94,6 +95,9 @@ export function openDevice(options: Options, host: Host, background = true): Dev
   let consentId: string | undefined;
   let recording = false;
   let noteIsPlanned = false;
+  let notesLeft = 0;
+  /** The app's own handlers for the end of a page or process may run after ours, and no step follows them. */
+  let ending = false;
   let calls = Object.entries(app.observed).map(([metric, rule]): Call => ({ metric, rule, at: run.awake, ran: true }));
   /** The calls of `report` whose step has not finished. */
   const reporting = new Set<Call>();
@@ -140,7 +144,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       const [id, json, end] = note.split("\n");
       return id === consentId && end === "" ? JSON.parse(json as string) : [];
     });
-    const taken = [...notes.sort((a, b) => a.at - b.at), ...calls.splice(0)];
+    const taken = [...notes, ...calls.splice(0)];
     const s = newStep(consent, state);
     // A change of consent has erased what waited, and that is stored even if nothing else changes.
     const before = consent === "off" ? "" : JSON.stringify(state);
@@ -248,14 +252,19 @@ export function openDevice(options: Options, host: Host, background = true): Dev
     const left = [...calls, ...others];
     try {
       if (!recording || !left.length) return;
-      host.leaveNote(`${consentId}\n${JSON.stringify(left)}\n`);
+      // The names sort by time, and then by a count of fixed width. The random part keeps processes apart.
+      const name = `${host.now()}-${1e9 + notesLeft++}-${fraction()}`;
+      host.leaveNote(name, `${consentId}\n${JSON.stringify(left)}\n`);
       calls = [];
     } catch {
       // The storage is full, or this is a worker. The calls wait in memory for the next step.
     }
   }
 
-  const leave = () => leaveNote(reporting);
+  function leave(isEnding: boolean): void {
+    ending = isEnding;
+    leaveNote(reporting);
+  }
 
   /** Keeps observations through a kill. A step could not, since its time must not depend on them. */
   function leaveNoteSoon(): void {
@@ -290,6 +299,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       let result: number | Problem = closed ? "closed" : "no_consent";
       const valid = /^\w[\w-]{0,63}$/.test(metric);
       if (valid && !app.observed[metric]) reporting.add(call);
+      if (ending && !closed) leaveNote(reporting);
       const s = await step(async (current) => {
         const dated = { ...call, at: current.now };
         if (!valid) result = "unknown_metric";
@@ -316,7 +326,8 @@ export function openDevice(options: Options, host: Host, background = true): Dev
         calls.push(call);
       }
       combine(rule, call, record(value, by as Dimensions));
-      leaveNoteSoon();
+      if (ending) leaveNote();
+      else leaveNoteSoon();
     },
 
     async setConsent(consent) {
@@ -341,7 +352,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       if (closed) return;
       await linger();
       closed = true;
-      leave();
+      leaveNote(reporting);
       stop();
       stopNetwork();
     },

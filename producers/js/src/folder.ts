@@ -83,11 +83,11 @@ export function folderAt(dir: string): Pick<Host, "read" | "write" | "lock" | "l
       return work().finally(() => release(owner));
     },
 
-    leaveNote: (text) => writeFileSync(join(dir, NOTE + randomUUID()), text, { mode: 0o600 }),
+    leaveNote: (name, text) => writeFileSync(join(dir, NOTE + name), text, { mode: 0o600 }),
 
     async takeNotes() {
       const notes: string[] = [];
-      for (const name of (await fs.readdir(dir)).filter((file) => file.startsWith(NOTE))) {
+      for (const name of (await fs.readdir(dir)).filter((file) => file.startsWith(NOTE)).sort()) {
         const note = await fs.readFile(join(dir, name), "utf8");
         if (!note) continue; // Another process is about to write it.
         notes.push(note);

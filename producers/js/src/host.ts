@@ -20,8 +20,8 @@ export interface Host {
   /** Does the work while no other tab or process with the same storage does any. */
   lock<T>(work: () => Promise<T>): Promise<T>;
   /** Stores text without waiting, even as the page or process ends. It throws if it cannot. */
-  leaveNote(text: string): void;
-  /** Returns and removes what `leaveNote` stored in any tab or process. */
+  leaveNote(name: string, text: string): void;
+  /** Returns and removes what `leaveNote` stored in any tab or process, in the order of the names. */
   takeNotes(): Promise<string[]>;
 
   /** Sends a GET, or a POST if there is a body, with no cookie, referrer or redirect. */
@@ -33,8 +33,8 @@ export interface Host {
 export interface Hooks {
   /** Takes a step, and contacts the edge if that is due. */
   work(): void;
-  /** Stores the calls that no step has had yet. */
-  leave(): void;
+  /** Stores the calls that no step has had yet. While the page or process is `ending`, later calls are stored at once. */
+  leave(ending: boolean): void;
   /** Waits briefly for the edge, if a report is ready. */
   linger(): Promise<void>;
 }

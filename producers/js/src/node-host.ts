@@ -49,10 +49,11 @@ export function nodeHost(dir: string | undefined): Host {
       const timer = setInterval(work, HEARTBEAT).unref();
       // Node emits this once nothing else is left to do, so a program need not call close.
       process.once("beforeExit", linger);
-      process.on("exit", leave);
+      const onExit = () => leave(true);
+      process.on("exit", onExit);
       return () => {
         clearInterval(timer);
-        process.off("beforeExit", linger).off("exit", leave);
+        process.off("beforeExit", linger).off("exit", onExit);
       };
     },
   };

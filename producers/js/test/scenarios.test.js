@@ -103,7 +103,7 @@ class World {
       read: async (name) => this.records.get(name),
       write: async (name, content) => this.records.set(name, content),
       lock: (work) => work(),
-      leaveNote: (text) => this.notes.push(text),
+      leaveNote: (_name, text) => this.notes.push(text),
       takeNotes: async () => this.notes.splice(0),
       request: async (_url, _headers, body) => this.answer(body),
       start(given) {
@@ -140,7 +140,7 @@ class World {
       refresh: () => device.refresh(),
       close: () => device.close(),
       // Node calls this hook after an uncaught exception or process.exit, and a browser as a page closes.
-      crash: () => device.hooks.leave(),
+      crash: () => device.hooks.leave(true),
       set_consent: () => device.setConsent(to),
       set_ci: () => set({ variables: { ...this.variables, CI: to } }),
       set_do_not_track: () => set({ variables: { ...this.variables, DO_NOT_TRACK: to } }),

@@ -125,13 +125,17 @@ test("processes that share a folder give one report, even after one died with th
   assert.equal(await reportsOf("processes"), 1);
 });
 
-test("an observation outlasts process.exit", async () => {
+test("observations outlast process.exit, even those of an exit handler", async () => {
   const options = { dir: "exits", observed: { load: "sum" } };
-  const observe = 'const device = open(options); await device.status(); device.observe("load", 2); process.exit()';
+  const observe = `const device = open(options);
+    process.on("exit", () => device.observe("load", 1));
+    await device.status();
+    device.observe("load", 2);
+    process.exit()`;
   await avoidMidnight(); // Until a device has the manifest, it keeps the values of each day apart.
   await project.node(observe, options);
   await project.node(observe, options);
-  assert.equal(await project.node("console.log((await open(options).status()).records[0].value)", options), "4\n");
+  assert.equal(await project.node("console.log((await open(options).status()).records[0].value)", options), "6\n");
 });
 
 test("observations outlast a kill, in their order", async () => {
@@ -256,6 +260,8 @@ test("twenty tabs give one report, and an opt-out in one stops the others", need
 test("what a page records as it closes counts on the next visit", needsChromium, async () => {
   const options = { ...project.options, dir: "closing", observed: { load: "sum" } };
   const tab = await chromium.newTab();
+  // A tab that is hidden already gets no such event as it closes.
+  await tab.evaluate('addEventListener("visibilitychange", (event) => event.stopImmediatePropagation())');
   await openIn(tab, options);
   await tab.evaluate(`device.refresh().then(() => addEventListener("pagehide", () => {
     device.observe("load", 5);
