@@ -81,10 +81,7 @@ const trialRows = 10_000
 // filter, so whether it fails is the same for every query of the same columns.
 func (s *Statement) TryTables(ctx context.Context) error {
 	for _, source := range s.view.relation.scans {
-		used := slices.DeleteFunc(slices.Clone(source.cells), func(c cell) bool {
-			return !s.used[identifier(c.Name)] && indexOf(s.view.relation.named, c.Name) < 0
-		})
-		empty, err := s.view.db.emptyColumns(ctx, fmt.Sprintf("(FROM %s LIMIT %d)", source.from, trialRows), used)
+		empty, err := s.view.db.emptyColumns(ctx, fmt.Sprintf("(FROM %s LIMIT %d)", source.from, trialRows), s.usedCells(source))
 		if err == nil { // Only a column that starts without a value is read to its end.
 			empty, err = s.view.db.emptyColumns(ctx, source.from, empty)
 		}
@@ -114,4 +111,11 @@ func (db *Database) emptyColumns(ctx context.Context, from string, cells []cell)
 		}
 	}
 	return empty, nil
+}
+
+// usedCells lists the columns of a table that a statement or its view may read.
+func (s *Statement) usedCells(source scan) []cell {
+	return slices.DeleteFunc(slices.Clone(source.cells), func(c cell) bool {
+		return !s.used[identifier(c.Name)] && indexOf(s.view.relation.named, c.Name) < 0
+	})
 }

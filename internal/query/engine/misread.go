@@ -129,10 +129,3 @@ func misreadSQL(c cell, to spec.Type, dateFormat string) string {
 	}
 	return fmt.Sprintf("%[1]s IS NOT NULL AND %[1]s IS DISTINCT FROM %s", c.converted, first)
 }
-
-// usedCells lists the columns of a table that a statement or its view may read.
-func (s *Statement) usedCells(source scan) []cell {
-	return slices.DeleteFunc(slices.Clone(source.cells), func(c cell) bool {
-		return !s.used[identifier(c.Name)] && indexOf(s.view.relation.named, c.Name) < 0
-	})
-}
