@@ -5,7 +5,7 @@ const datasetHelp = `The fields of a data set file, of which name, budget and ta
 
   version: 1
   name: fleet                     # names the ledger, fleet.ledger
-  ledger: fleet.ledger            # or another path; paths start at this file's folder
+  ledger: fleet.ledger            # set it after a rename or a move; paths start at this file's folder
   budget: {epsilon: 10, delta: 1e-6}  # a delta of 0 allows only listed groups and Laplace noise
   synthetic: false                # true labels every answer as synthetic
   tables:
