@@ -70,14 +70,15 @@ func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
 	unlisted := slices.Concat(repeated, junk)
 	unlisted[5]++
 	publish := func(service system.Service) func(context.Context) {
-		conn := p.connect(p.URL(service), report.DeviceUser, system.DeviceToken, nats.SetCustomDialer(flooder), nats.Name(rand.Text()), nats.NoReconnect())
-		return func(context.Context) {
+		conn := p.connect(p.URL(service), report.DeviceUser, system.DeviceToken, nats.SetCustomDialer(flooder), nats.Name(rand.Text()),
+			nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.IgnoreAuthErrorAbort(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+		return func(ctx context.Context) {
 			for i := range 1000 {
 				// Each message claims to come from another connection.
 				_ = conn.PublishRequest(p.subject(), report.InboxPrefix(rand.Text())+".a", [][]byte{repeated, junk[:80]}[min(i%100, 1)])
 			}
 			_ = conn.Publish(p.subject(), unlisted)
-			_ = conn.Flush()
+			_ = conn.FlushWithContext(ctx)
 		}
 	}
 	for i, way := range []struct {

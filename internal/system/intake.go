@@ -17,7 +17,9 @@ func (s *System) startIntake() error {
 	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
 	edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
 	devices, devicesErr := s.connectEdge(ingress.NATSUser, EdgeRelayToken)
-	if err := cmp.Or(signerErr, edgeErr, devicesErr); err != nil {
+	// On the connection that stores reports, the stream's answers would wait behind a flood by MQTT.
+	imports, importsErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
+	if err := cmp.Or(signerErr, edgeErr, devicesErr, importsErr); err != nil {
 		return err
 	}
 	options := intake.Options{Edge: edge, Signer: signer, Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry("intake")}
@@ -40,12 +42,12 @@ func (s *System) startIntake() error {
 	if s.evictor != nil {
 		byNATS.Server = s.evictor
 	}
-	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, edge.NATS), s.followMQTT(byNATS)); err != nil {
+	if err := cmp.Or(byNATS.ServeDevices(s.ctx, devices.NATS), byNATS.ServeImports(s.ctx, imports.NATS), s.followMQTT(byNATS)); err != nil {
 		return err
 	}
 	// The gate starts next, and the devices that it admits must find the subscriptions.
 	if s.edge != nil {
-		if err := cmp.Or(devices.NATS.Flush(), edge.NATS.Flush()); err != nil {
+		if err := cmp.Or(devices.NATS.Flush(), imports.NATS.Flush()); err != nil {
 			return err
 		}
 	}

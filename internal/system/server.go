@@ -112,6 +112,9 @@ func (s *System) startGate() error {
 	if err := cmp.Or(gateErr, connErr); err != nil {
 		return err
 	}
+	if s.evictor != nil {
+		deviceGate.Bars = s.evictor.Bars
+	}
 	if err := deviceGate.Serve(conn.NATS, runtime.GOMAXPROCS(0), s.announceInbox); err != nil || s.edge == nil {
 		return err
 	}

@@ -18,9 +18,10 @@ import (
 const (
 	// maxUnreadBytes is for all devices together. NATS's own limit is as large, but for each connection.
 	maxUnreadBytes = 64 << 20
-	// The connections are listed this often, and also whenever intakes have had so many bytes for devices.
-	listingInterval = 500 * time.Millisecond
-	bytesPerListing = 16 << 20
+	// The connections are listed this often, and also whenever a worker lags or intakes have had so many bytes for devices.
+	listingInterval  = 500 * time.Millisecond
+	bytesPerListing  = 16 << 20
+	lagCheckInterval = 50 * time.Millisecond
 	// A client needs one subscription to its inbox.
 	maxAnswerCopies = 4
 
@@ -34,7 +35,7 @@ const (
 
 // Evictor keeps devices from filling an embedded server. NATS limits each connection alone, and takes
 // connections in order of arrival. An evictor disconnects the heaviest senders when the server nears
-// its limit of connections, holds too much that devices have not read, or grows under one sender's connections.
+// its limit of connections, holds too much that devices or workers have not read, or grows under one sender's connections.
 type Evictor struct {
 	current    func() *server.Server
 	maxDevices int
@@ -42,8 +43,14 @@ type Evictor struct {
 	behindProxy bool
 	liveBytes   func() int
 
-	mu   sync.Mutex
-	sent int
+	mu       sync.Mutex
+	sent     int
+	listedAt time.Time
+	// workers has the ids of the workers' connections.
+	workers []uint64
+	// unansweredBefore is what each connection had sent without an answer when no worker lagged, in bytes.
+	unansweredBefore map[uint64]int
+	barred           map[fair.Sender]bool
 	// baseline is the process's memory when no sender had more than the usual connections.
 	baseline int
 	// grownAt is when connections were last evicted for the memory that they took.
@@ -54,7 +61,10 @@ type Evictor struct {
 
 // NewEvictor takes a function that returns the running server, and that server's limit of connections.
 func NewEvictor(current func() *server.Server, maxConnections int, behindProxy bool) *Evictor {
-	return &Evictor{current: current, maxDevices: maxConnections - maxConnections/8, behindProxy: behindProxy, liveBytes: liveBytes, baseline: liveBytes()}
+	return &Evictor{
+		current: current, maxDevices: maxConnections - maxConnections/8, behindProxy: behindProxy, liveBytes: liveBytes,
+		baseline: liveBytes(), unansweredBefore: map[uint64]int{}, barred: map[fair.Sender]bool{},
+	}
 }
 
 // liveBytes is the heap that the last garbage collection kept, and the stacks.
@@ -66,9 +76,11 @@ func liveBytes() int {
 
 // Run works until the context ends.
 func (e *Evictor) Run(ctx context.Context) {
-	for bus.Sleep(ctx, listingInterval) {
+	for bus.Sleep(ctx, lagCheckInterval) {
 		e.mu.Lock()
-		e.evict()
+		if time.Since(e.listedAt) >= listingInterval || e.workerLags() {
+			e.evict()
+		}
 		e.mu.Unlock()
 	}
 }
@@ -92,17 +104,24 @@ func (e *Evictor) Multiplies(reply string) bool {
 }
 
 func (e *Evictor) evict() {
-	e.sent = 0
+	e.sent, e.listedAt = 0, time.Now()
 	edge := e.current()
 	listing, err := edge.Connz(&server.ConnzOptions{Username: true, Limit: math.MaxInt32, Sort: server.ByLast})
 	if err != nil {
 		return
 	}
-	// Workers are never evicted. A client has no account until it has signed in.
-	devices := slices.DeleteFunc(slices.Clone(listing.Conns), func(client *server.ConnInfo) bool {
-		return client.IP == "" || client.Account != "" && client.AuthorizedUser != report.DeviceUser
-	})
-	evicted := e.surplusIfGrown(devices)
+	var devices []*server.ConnInfo
+	lagging := false
+	e.workers = nil
+	for _, client := range listing.Conns {
+		// Workers are never evicted. A client has no account until it has signed in.
+		if client.IP == "" || client.Account != "" && client.AuthorizedUser != report.DeviceUser {
+			e.workers, lagging = append(e.workers, client.Cid), lagging || lags(client)
+		} else {
+			devices = append(devices, client)
+		}
+	}
+	evicted := append(e.surplusIfGrown(devices), e.flooders(devices, lagging)...)
 	connections, unread := fair.NewPool(e.maxDevices), fair.NewPool(maxUnreadBytes)
 	for _, client := range slices.Backward(devices) {
 		sender, evict := fair.SenderAt(client.IP), func() { evicted = append(evicted, client.Cid) }

@@ -1,6 +1,9 @@
 package gate
 
 import (
+	"bufio"
+	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"testing"
@@ -9,6 +12,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/hushgram/hushgram/internal/fair"
 	"github.com/hushgram/hushgram/internal/report"
 	"github.com/hushgram/hushgram/internal/testbed"
 )
@@ -22,7 +26,7 @@ func startEdge(t *testing.T) (*server.Server, func(user string, from *net.Dialer
 	}
 	account := server.NewAccount(devicesAccount)
 	edge := testbed.Must(server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, AuthTimeout: 60, Accounts: []*server.Account{account},
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, AuthTimeout: 60, WriteDeadline: time.Hour, Accounts: []*server.Account{account},
 		Users: []*server.User{{Username: report.DeviceUser, Password: "a", Account: account}, {Username: "relay", Password: "a", Account: account}},
 	}))
 	edge.Start()
@@ -54,6 +58,44 @@ func TestASenderUnderWhichTheProcessGrowsKeepsOnlyTheUsualConnections(t *testing
 	evictor.evict()
 	testbed.Eventually(t, "the surplus is gone", func() bool { return edge.NumClients() == usualConnections+1 })
 	testbed.Check(t, light.Flush())
+}
+
+func TestAFlooderIsKeptOutWhileAWorkerLags(t *testing.T) {
+	edge, connect := startEdge(t)
+	// An in-process connection has no buffer, so all that this worker does not read waits in the server.
+	worker := testbed.Must(edge.InProcessConn())
+	defer worker.Close()
+	heard := bufio.NewReader(worker)
+	testbed.Must(heard.ReadString('\n'))
+	testbed.Must(fmt.Fprint(worker, "CONNECT {\"user\":\"relay\",\"pass\":\"a\",\"verbose\":false}\r\nSUB reports 1\r\nPING\r\n"))
+	testbed.Must(heard.ReadString('\n'))
+	publish := func(conn *nats.Conn, subject string, mebibytes int) {
+		for range 2 * mebibytes {
+			testbed.Check(t, conn.Publish(subject, make([]byte, 512<<10)))
+		}
+		testbed.Check(t, conn.FlushTimeout(time.Minute))
+	}
+	evictor := NewEvictor(func() *server.Server { return edge }, 100, false)
+	light, flooder := connect(report.DeviceUser, new(net.Dialer)), connect(report.DeviceUser, heavy)
+	publish(light, "earlier", 20)
+	evictor.evict()
+
+	publish(light, "reports", 1)
+	publish(flooder, "reports", 20)
+	if !evictor.workerLags() {
+		t.Error("the worker does not seem to lag")
+	}
+	evictor.evict()
+	testbed.Eventually(t, "the flooder is disconnected", flooder.IsClosed)
+	testbed.Check(t, light.Flush())
+	if !evictor.Bars(fair.SenderAt("127.0.0.2")) || evictor.Bars(fair.SenderAt("127.0.0.1")) {
+		t.Error("the wrong sender is barred")
+	}
+	go func() { _, _ = io.Copy(io.Discard, heard) }()
+	testbed.Eventually(t, "the flooder may come back", func() bool {
+		evictor.evict()
+		return !evictor.Bars(fair.SenderAt("127.0.0.2"))
+	})
 }
 
 func TestNearTheLimitTheHeaviestSenderLosesItsConnections(t *testing.T) {

@@ -4,7 +4,9 @@ package gate
 
 import (
 	"crypto/subtle"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
@@ -25,10 +27,17 @@ const (
 	// The server waits only 5 s for an answer. Once this many callouts wait for one goroutine, the
 	// heaviest senders are refused unsigned, which is several times quicker than admitting them.
 	backlogCallouts, backlogPerSecond = 1024, 500
+	// A refusal looks like a wrong token, so a barred sender first waits this long for the bar to be lifted.
+	barredWait = 3 * time.Second
 )
+
+var errBarred = errors.New("the sender is barred")
 
 // Gate admits devices.
 type Gate struct {
+	// Bars, if set, names senders that must be refused for now.
+	Bars func(fair.Sender) bool
+
 	issuer      nkeys.KeyPair
 	deviceToken []byte
 	backlogged  *fair.Rate
@@ -61,9 +70,16 @@ func (g *Gate) Serve(conn *nats.Conn, workers int, announce func(inboxPrefix str
 	for range workers {
 		_, err := conn.QueueSubscribe(calloutSubject, User, func(callout *nats.Msg) {
 			waiting, _, _ := callout.Sub.Pending() // A closed subscription has no backlog.
-			// The server takes an empty answer, or none, for a refusal.
-			answer, _ := g.answer(string(callout.Data), waiting, announce)
-			_ = callout.Respond([]byte(answer))
+			answer, err := g.answer(string(callout.Data), waiting, announce)
+			if !errors.Is(err, errBarred) {
+				// The server takes an empty answer, or none, for a refusal.
+				_ = callout.Respond([]byte(answer))
+				return
+			}
+			time.AfterFunc(barredWait, func() {
+				answer, _ := g.answer(string(callout.Data), waiting, announce)
+				_ = callout.Respond([]byte(answer))
+			})
 		})
 		if err != nil {
 			return err
@@ -78,6 +94,9 @@ func (g *Gate) answer(callout string, waiting int, announce func(string, fair.Se
 		return "", err
 	}
 	sender := fair.SenderAt(request.ClientInformation.Host)
+	if g.Bars != nil && g.Bars(sender) {
+		return "", errBarred
+	}
 	if waiting > backlogCallouts && !g.backlogged.Allow(sender, 1) {
 		return "", nil
 	}

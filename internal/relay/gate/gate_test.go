@@ -2,6 +2,7 @@ package gate
 
 import (
 	"crypto/rand"
+	"errors"
 	"testing"
 	"testing/synctest"
 
@@ -25,13 +26,19 @@ func TestABackloggedGateRefusesOnlyTheHeaviestSender(t *testing.T) {
 			request.ConnectOptions = jwt.ConnectOptions{Username: report.DeviceUser, Password: "token", Name: rand.Text()}
 			callout := testbed.Must(request.Encode(server))
 			for range tries {
-				testbed.Must(g.answer(callout, waiting, func(string, fair.Sender) { count++ }))
+				if _, err := g.answer(callout, waiting, func(string, fair.Sender) { count++ }); !errors.Is(err, errBarred) {
+					testbed.Check(t, err)
+				}
 			}
 			return count
 		}
 		flooder, other := admitted("192.0.2.1", backlogCallouts+1, backlogPerSecond), admitted("192.0.2.2", backlogCallouts+1, 5)
 		if later := admitted("192.0.2.1", 0, 5); flooder == backlogPerSecond || other != 5 || later != 5 {
 			t.Errorf("admitted %d of the flooder's, %d of another's, and %d of the flooder's without a backlog", flooder, other, later)
+		}
+		g.Bars = func(sender fair.Sender) bool { return sender == fair.SenderAt("192.0.2.1") }
+		if admitted("192.0.2.1", 0, 1) != 0 || admitted("192.0.2.2", 0, 1) != 1 {
+			t.Error("the gate does not refuse just the barred sender")
 		}
 	})
 }
