@@ -52,13 +52,15 @@ func isValueHeading(cell string) bool { return sameName(cell, "value") || sameNa
 // addFirstColumn reads a table's values. hasHeading says that a word shows its first line to be a header.
 func (c *counter) addFirstColumn(r *Reader, hasHeading bool) error {
 	value := max(0, slices.IndexFunc(r.Header, func(name string) bool { return !numberingHeading.MatchString(name) }))
-	first := r.Header[value]
+	first, named := r.Header[value], slices.IndexFunc(r.Header, isValueHeading)
 	switch {
 	case len(r.sample) == 0 && filled(r.Header) > 1:
 		return errors.New("it is a single line of several cells; " + asJSON)
 	case slices.ContainsFunc(column(r.sample, value), func(cell string) bool { return isComment([]string{cell}) }):
 		return errors.New("a row that starts with # may be a comment or a value; remove it, or " + asJSON)
 	case isValueHeading(first):
+	case named > value && !allNumbers(column(r.sample, named)):
+		return fmt.Errorf("column %d is named value, but a list is read from the first column; move that column to the front, or rename it", named+1)
 	case filled(r.Header) == 1 || r.headerIsRow() && !hasHeading:
 		r.sample = slices.Insert(r.sample, 0, record{line: r.headerLine, cells: slices.Clone(r.Header)})
 		r.firstName = ""

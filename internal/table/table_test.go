@@ -136,6 +136,8 @@ func TestListsInOtherFormsGiveTheRightListOrAMessage(t *testing.T) {
 	for _, c := range [][3]string{
 		{"f.csv", "linux,1\nmac,2\n", right},
 		{"f.csv", "linux,Linux\nmac,Apple\n", "line 1 may be the header or the first value"},
+		{"f.csv", "note,value\nfree,linux\nApple,mac\n", "column 2 is named value"},
+		{"f.csv", "name,value\nlinux,1\nmac,2\n", right},
 		{"systems.csv", "system,maker\nlinux,many\nmac,Apple\n", right},
 		{"f.txt", "linux\t1\nmac\t2\n", "several values"},
 		{"f.json", "[\n  \"linux\",\n  \"mac\"\n]\n", right},
