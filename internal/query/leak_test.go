@@ -231,3 +231,23 @@ func TestAKeyOfMinusZeroIsPrintedOneWay(t *testing.T) {
 		t.Errorf("the groups are %q", got)
 	}
 }
+
+// DuckDB may compute a function once for a file's whole dictionary of values, and then one bad value fails for every row.
+func TestOneDevicesExtremeValueMakesNoOtherRowMissing(t *testing.T) {
+	for _, file := range []string{"f.parquet", "f.duckdb"} {
+		s := newSite(t, "tables: {events: {file: "+file+", device: id}}\n"+`views:
+  stored: {device: id, sql: "SELECT id, epoch(wait)::INTEGER AS os FROM events"}
+  computed: {device: id, sql: "SELECT id, epoch_us(day) AS os FROM events"}`, "")
+		s.sql(`ATTACH '@/f.duckdb'; CREATE TABLE f.events AS SELECT range AS id, to_months(CASE WHEN id = 5 THEN 2000000000 ELSE 0 END) AS wait,
+			CASE WHEN id = 5 THEN DATE '5877642-06-25 (BC)' ELSE DATE '1970-01-01' END AS day FROM range(5000); COPY f.events TO '@/f.parquet'`)
+		for _, view := range []string{"stored", "computed"} {
+			if got, _ := s.exact(view, countByOS); got != "0, 4999;" {
+				t.Errorf("%s of %s gave %q", view, file, got)
+			}
+		}
+		const byMonth = "group_by: day\nperiods: {day: {by: month}}\nmax_groups: 1\ncolumns: [{name: n, count: devices}]"
+		if got, _ := s.exact("events", byMonth); got != "1970-01-01, 4999;" {
+			t.Errorf("the months of %s are %q", file, got)
+		}
+	}
+}

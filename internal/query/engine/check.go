@@ -47,8 +47,8 @@ func (e *Engine) check(ctx context.Context, f *Finding) error {
 	if err := e.db.QueryRowContext(ctx, everything).Scan(&f.Rows, &checksum); err != nil {
 		return diagnose(ctx, err)
 	}
-	if r.unguarded != "" {
-		err := e.db.QueryRowContext(ctx, "SELECT max(hash(*COLUMNS(*))) FROM ("+r.unguarded+")").Scan(&checksum)
+	if r.strict != "" {
+		err := e.db.QueryRowContext(ctx, "SELECT max(hash(*COLUMNS(*))) FROM ("+r.strict+")").Scan(&checksum)
 		if err != nil {
 			f.Problems = append(f.Problems, fmt.Sprintf("an expression fails on some rows with %q, and counts as missing there; "+
 				"correct it, or write TRY_CAST or TRY(...) if that is meant", errorClass.FindString(err.Error())))

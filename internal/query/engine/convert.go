@@ -45,8 +45,8 @@ func storedValue(c Column, collated bool) string {
 		return "TRY(CAST(" + cell + " AS " + plain + "))"
 	case collated && plain == "VARCHAR":
 		return "decode(encode(" + cell + "))"
-	case plain == "INTERVAL":
-		return "TRY(make_timestamp(epoch_us(" + cell + ")) - TIMESTAMP '1970-01-01')"
+	case plain == "INTERVAL": // Without the list, one value too large for a timestamp would fail for all rows that share its dictionary.
+		return "list_transform([" + cell + "], lambda i: TRY(make_timestamp(epoch_us(i)) - TIMESTAMP '1970-01-01'))[1]"
 	case plain == "DOUBLE" || plain == "FLOAT":
 		return "(" + cell + " + 0)"
 	}

@@ -33,8 +33,8 @@ type relation struct {
 	columns     Columns
 	// statement is nil for a table.
 	statement *isolation.Statement
-	// unguarded is the text of a proved view, in which an expression can still fail.
-	unguarded string
+	// strict is the text of a proved view, in which an expression can still fail.
+	strict string
 	// omitted names the columns of a table that are left out for their type.
 	omitted []string
 	// doubtful is set when the names of columns may be the cells of a row.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,17 +105,17 @@ func (e *Engine) locate(err error) error {
 // fail. It returns the statement as DuckDB now reads it.
 func (e *Engine) replaceView(ctx context.Context, name string, rewritten isolation.Statement) (*isolation.Statement, error) {
 	r := e.defined[name]
-	guarded, probe, err := rewritten.Guard()
+	guarded, err := rewritten.Guard()
 	if err != nil {
 		return nil, err
 	}
-	var text, probeText string
-	for target, statement := range map[*string]isolation.Statement{&text: guarded, &probeText: probe, &r.unguarded: rewritten} {
-		if *target, err = e.print(ctx, statement); err != nil {
-			return nil, r.explain(err)
-		}
+	text, textErr := e.print(ctx, guarded.Safe)
+	probe, probeErr := e.print(ctx, guarded.Probe)
+	r.strict, err = e.print(ctx, guarded.Strict)
+	if err := cmp.Or(textErr, probeErr, err); err != nil {
+		return nil, r.explain(err)
 	}
-	if _, err := e.db.ExecContext(ctx, probeText); err != nil {
+	if _, err := e.db.ExecContext(ctx, probe); err != nil {
 		return nil, fmt.Errorf("a pattern or a width is not valid; correct it: %s", brief(err))
 	}
 	statement, err := e.parse(ctx, text)

@@ -170,6 +170,10 @@ SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::T
 		}
 	}
 	must(t, b.define("SELECT id, first(x), count(*) FROM a GROUP BY id;"))
+	// These would never end if the work grew exponentially with the depth of an expression.
+	for _, format := range []string{"SELECT id, 'a'%s AS y FROM a", "SELECT id, (SELECT a.x%s) AS y FROM a", "SELECT id, max(x)%s AS y FROM a GROUP BY id"} {
+		must(t, b.define(fmt.Sprintf(format, strings.Repeat(" || 'b'", 40))))
+	}
 }
 
 // In each of these views, DuckDB by itself would bind a name to a hidden column or an implicit alias.
@@ -252,7 +256,9 @@ SELECT id FROM a WHERE x::TEXT
 SELECT id FROM a WHERE DATE '2027-01-01' + k IN (SELECT to_timestamp(k) FROM p)
 SELECT id, lag(x, 1, 'none') OVER (PARTITION BY id) AS y FROM a
 SELECT id, x::HUGEINT AS y FROM a UNION ALL SELECT id, 0.5 FROM a`,
-		"could make it fail": `SELECT id, regexp_matches('a', x::TEXT) AS y FROM a
+		"is not safe on every row": `SELECT id, regexp_extract(x::TEXT, '\C') AS y FROM a
+SELECT id, strftime(to_timestamp(x), '%n and more') AS y FROM a
+SELECT id, regexp_matches('a', x::TEXT) AS y FROM a
 SELECT id, date_part(x::TEXT, DATE '2027-01-01') AS y FROM a
 SELECT id, date_part('timezone', DATE '2027-01-01' + x) AS y FROM a
 SELECT id, lpad('a', x, 'b') AS y FROM a
@@ -265,7 +271,7 @@ SELECT id, time_bucket(to_days(x), DATE '2027-01-01') AS y FROM a`,
 		"size of a range":            "FROM a, range(x)\nFROM a, range(1, 5, 0)",
 		"that is not negative":       "SELECT id, sum(x) OVER (PARTITION BY id ROWS k PRECEDING) AS y FROM a\nSELECT id, (SELECT k FROM p LIMIT (SELECT -1)) AS y FROM a",
 		"RANGE or GROUPS":            "SELECT id, avg(x) OVER (PARTITION BY id ORDER BY k RANGE 1 PRECEDING) AS y FROM a",
-		"split a character":          `SELECT id, regexp_extract(x::TEXT, '\C') AS y FROM a`,
+		"inequality of intervals":    "WITH c AS (SELECT id, to_timestamp(x) - to_timestamp(k) AS d FROM a) FROM c SEMI JOIN c o ON c.id = o.id AND c.d < o.d",
 		"only as IN":                 "FROM a WHERE x >= ANY (SELECT k FROM p)",
 		"computed constant":          "SELECT id, sum(0.1e0) AS y FROM a GROUP BY id, 0.1e0",
 		"lambdas":                    "SELECT id, x::TEXT::JSON -> 'f' AS y FROM a",
@@ -290,8 +296,8 @@ func TestACoalesceThatFailsOnSomeOfManyRowsIsSafe(t *testing.T) {
 	b := viewBenchOf(t, `CREATE TABLE all_a AS SELECT range AS id, CASE WHEN id % 100 = 0 THEN 'bad' ELSE id::TEXT END AS s, id::INTEGER AS n,
 		CASE WHEN id % 100 = 0 THEN DATE '9999-01-01' ELSE DATE '2027-01-01' END AS d, NULL::TIMESTAMP_NS AS t FROM range(5000);
 		CREATE TABLE all_b AS SELECT 1 AS id; CREATE TABLE p AS SELECT 1 AS k`)
-	must(t, b.define("SELECT id, TRY(coalesce(s::INTEGER, n)) AS x, coalesce(t, d, NULL) AS y FROM a"))
-	for query, want := range map[string]int{"SELECT count(y) FROM v": 4950, "SELECT count(x) FROM (" + b.defined["v"].unguarded + ")": 4950} {
+	must(t, b.define("SELECT id, TRY(coalesce(s::INTEGER, n)) AS x, TRY(s::INTEGER * 2) AS z, coalesce(t, d, NULL) AS y FROM a"))
+	for query, want := range map[string]int{"SELECT count(y) FROM v": 4950, "SELECT count(x + z) FROM (" + b.defined["v"].strict + ")": 4950} {
 		var got int
 		if err := b.db.QueryRow(query).Scan(&got); err != nil || got != want {
 			t.Errorf("%s gave %d, %v", query, got, err)

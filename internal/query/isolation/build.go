@@ -8,14 +8,17 @@ import (
 
 // Encode returns the tree as json_deserialize_sql takes it.
 func (s Statement) Encode() ([]byte, error) {
+	return json.Marshal(node{"error": false, "statements": []node{s.root}})
+}
+
+// castDoubles turns each constant such as 1e0 into a cast, since DuckDB would print it as 1.0, which is a DECIMAL.
+func (s Statement) castDoubles() {
 	s.root.walk(func(_ string, value any) {
 		e, _ := value.(map[string]any)
-		// DuckDB would print a constant such as 1e0 as 1.0, which is a DECIMAL.
 		if number, ok := node(e).child("value")["value"].(json.Number); ok && node(e).child("value").child("type").text("id") == "DOUBLE" {
 			node(e).replace(castText(number.String(), "DOUBLE"))
 		}
 	})
-	return json.Marshal(node{"error": false, "statements": []node{s.root}})
 }
 
 func constant(sqlType string, value any) node {

@@ -79,10 +79,6 @@ func (p *prover) checkClass(e node, s *scope) error {
 		if !operators[e.text("type")] {
 			return unsupported(e.text("type"))
 		}
-		if e.text("type") == "OPERATOR_TRY" { // A view also runs unguarded, for its owner. See tried for what TRY needs.
-			child := e.children("children")[0]
-			child.replace(operator("ARRAY_EXTRACT", call("list_value", child.unnamed()), positionConstant(1)))
-		}
 	case "CAST":
 		if len(e.child("cast_type").collect("catalog", "schema", "collation", "function_name", "table_name")) > 0 {
 			return errors.New("a cast to a type that is stored in a file, computed or collated is not supported; use one of DuckDB's own types")

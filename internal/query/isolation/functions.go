@@ -3,6 +3,7 @@ package isolation
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -23,7 +24,7 @@ const (
 	anyValue = '_'
 	// anyValues stands for any number of arguments.
 	anyValues = '*'
-	// literal is a pattern, a format or a path. DuckDB has other code for one that varies.
+	// literal is written out, as a path or a separator is. DuckDB has other code for one that varies.
 	literal = '='
 	// datePart is one of DateParts.
 	datePart = 'p'
@@ -31,6 +32,11 @@ const (
 	size = 'n'
 	// constantValue may be computed, but not from a row.
 	constantValue = 'c'
+	// pattern is a literal regular expression without \C, which can split a character.
+	// DuckDB treats such broken text differently by the rows beside it.
+	pattern = 'r'
+	// timeFormat is a literal that matches knownFormat.
+	timeFormat = 'f'
 	// probedText and probedTime are any value, in a function that TRY cannot shield
 	// from a bad constant. The call is tried on a sample before it meets a row.
 	probedText = 't'
@@ -38,6 +44,9 @@ const (
 )
 
 const maxSize = 10_000
+
+// knownFormat leaves out %n, after which strftime returns bytes that it never wrote.
+var knownFormat = regexp.MustCompile(`^[^%]*(%-?[aAbBcdfgGHIjmMpSuUVwWxXyYzZ%][^%]*)+$`)
 
 const dateFunctionNames = `year isoyear quarter month monthname week weekofyear yearweek day dayname dayofmonth dayofweek dayofyear weekday isodow
 	hour minute second epoch epoch_ms epoch_us last_day`
@@ -57,11 +66,12 @@ var Scalars = signatures(map[string]string{
 	"___":  "substr substring translate split_part make_date",
 	"*":    "greatest least concat concat_ws hash make_timestamp list_value struct_pack row",
 	"__=":  "replace",
+	"_f":   "strftime strptime try_strptime",
 	"_n_":  "lpad rpad",
-	"_=":   "strftime strptime try_strptime array_to_string struct_extract ->> json_extract json_extract_string json_array_length json_keys json_type",
+	"_=":   "array_to_string struct_extract ->> json_extract json_extract_string json_array_length json_keys json_type",
 	"_==":  "list_sort",
 	"p__":  datePartFunctionNames,
-	"t===": "regexp_matches regexp_full_match regexp_replace regexp_extract regexp_extract_all regexp_split_to_array string_split_regex",
+	"tr==": "regexp_matches regexp_full_match regexp_replace regexp_extract regexp_extract_all regexp_split_to_array string_split_regex",
 	"cd":   "time_bucket",
 })
 
@@ -150,10 +160,15 @@ func checkArguments(name, signature string, arguments []node) error {
 	for i, e := range arguments {
 		var want string
 		n, isInteger := integerLiteral(e)
+		text := e.child("value").text("value")
 		switch kind := signature[i]; {
 		case kind == literal && e.text("class") != "CONSTANT":
 			want = "text or a number that is written out"
-		case kind == datePart && !slices.Contains(DateParts, partName(e.child("value").text("value"))):
+		case kind == pattern && (e.text("class") != "CONSTANT" || strings.Contains(text, `\C`)):
+			want = `a pattern that is written out, without \C`
+		case kind == timeFormat && !knownFormat.MatchString(text):
+			want = "a format that is written out, such as '%Y-%m-%d', without %n"
+		case kind == datePart && !slices.Contains(DateParts, partName(text)):
 			want = "one of '" + strings.Join(DateParts, "', '") + "'"
 		case kind == size && (!isInteger || n < 1 || n > maxSize):
 			want = fmt.Sprint("a whole number from 1 to ", maxSize)
@@ -162,7 +177,7 @@ func checkArguments(name, signature string, arguments []node) error {
 		default:
 			continue
 		}
-		return fmt.Errorf("argument %d of %s could make it fail on some rows only; make it %s", i+1, name, want)
+		return fmt.Errorf("argument %d of %s is not safe on every row; make it %s", i+1, name, want)
 	}
 	return nil
 }

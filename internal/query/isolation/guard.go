@@ -16,6 +16,7 @@ import (
 //
 // which is NULL where f fails. A plain TRY(f(a, b)) would not do: DuckDB allows no
 // aggregate, window or subquery in it, and its optimizer moves parts of f out of it.
+// It may also apply f to a file's whole dictionary, where one bad value fails for every row.
 
 // Macros must be defined in the database before any view.
 //
@@ -54,21 +55,38 @@ type guard struct {
 	err error
 }
 
-// Guard returns a copy of a proved statement in which an operation that fails gives
-// NULL. The copy is safe only if its plan passes [CheckPlan], and if probe, which
-// reads no table, runs without an error.
-func (s Statement) Guard() (guarded, probe Statement, err error) {
-	encoded, err := s.Encode()
-	if err != nil {
-		return guarded, probe, err
+// Guarded holds the statements that [Statement.Guard] makes of a view.
+type Guarded struct {
+	// Safe gives NULL where an operation fails. It may run only if its plan passes [CheckPlan], and Probe succeeds.
+	Safe Statement
+	// Probe reads no table, and fails if a constant is bad.
+	Probe Statement
+	// Strict fails where an operation outside the view's own TRY does. It is for the data's owner alone.
+	Strict Statement
+}
+
+// Guard rewrites a proved statement so that no row can make it fail.
+func (s Statement) Guard() (Guarded, error) {
+	s.castDoubles()
+	// The proof's tree shares nodes, and a deep copy does not.
+	g, safe, strict := &guard{probes: []node{positionConstant(1)}}, s.root.deepCopy(), s.root.deepCopy()
+	g.clause(safe)
+	new(guard).onlyTry(map[string]any(strict))
+	probe := selectStatement(g.probes, node{"type": "EMPTY"}, nil)
+	return Guarded{Statement{root: safe}, Statement{root: probe}, Statement{root: strict}}, g.err
+}
+
+// onlyTry guards what the view itself encloses in TRY, which DuckDB's optimizer could take apart.
+func (g *guard) onlyTry(value any) {
+	items, _ := value.([]any)
+	if fields, ok := value.(map[string]any); ok && node(fields).text("type") == "OPERATOR_TRY" {
+		g.expression(fields)
+	} else if ok {
+		items = slices.Collect(maps.Values(fields))
 	}
-	guarded, err = Parse(string(encoded)) // The proof's tree shares nodes, and this one does not.
-	if err != nil {
-		return guarded, probe, err
+	for _, item := range items {
+		g.onlyTry(item)
 	}
-	g := &guard{probes: []node{positionConstant(1)}}
-	g.clause(guarded.root)
-	return guarded, Statement{root: selectStatement(g.probes, node{"type": "EMPTY"}, nil)}, g.err
 }
 
 func (g *guard) refuse(err error) { g.err = cmp.Or(g.err, err) }
@@ -202,9 +220,6 @@ func (g *guard) checkScalar(e node, name string) {
 	}
 	arguments := e.children("children")
 	g.refuse(checkArguments(name, signature, arguments))
-	if strings.HasPrefix(signature, string(probedText)) && len(arguments) > 1 && strings.Contains(arguments[1].child("value").text("value"), `\C`) {
-		g.refuse(errors.New(`\C in a pattern can split a character, and DuckDB treats such text differently by the rows beside it; use a dot`))
-	}
 	for i, kind := range signature {
 		if sample := samples[kind]; sample != nil && i < len(arguments) {
 			arguments[i] = sample
@@ -218,13 +233,15 @@ func (g *guard) checkScalar(e node, name string) {
 func (g *guard) try(e node, unsigned bool) {
 	var passed []node
 	for _, operand := range operands(e) {
-		constantOperand := isConstant(operand)
+		// The macro repeats its argument, so that is passed even if it is constant.
+		needsMacro := unsigned && operand.text("class") != "CONSTANT"
+		pass := needsMacro || !isConstant(operand)
 		g.expression(operand)
-		if !constantOperand {
+		if pass {
 			passed = append(passed, operand.unnamed())
 			operand.replace(field(columnReference(parameter), len(passed)))
 		}
-		if unsigned && operand.text("class") != "CONSTANT" {
+		if needsMacro {
 			operand.wrap("hushgram_unsigned")
 		}
 	}
@@ -240,12 +257,12 @@ func field(row node, position int) node {
 
 // tried builds the form at the top of this file.
 func tried(operation node, passed []node) node {
-	if len(passed) == 0 {
-		return operator("OPERATOR_TRY", operation)
-	}
 	// After an error, TRY takes one row at a time into room for one value, and a COALESCE
 	// directly below it would write past that. A function gives its arguments more room.
 	body := operator("OPERATOR_TRY", field(call("row", operation), 1))
+	if len(passed) == 0 {
+		return body
+	}
 	lambda := node{"class": "LAMBDA", "type": "LAMBDA", "syntax_type": "LAMBDA_KEYWORD", "lhs": map[string]any(columnReference(parameter)), "expr": map[string]any(body)}
 	return operator("ARRAY_EXTRACT", call("list_transform", call("list_value", call("row", passed...)), lambda), positionConstant(1))
 }

@@ -39,6 +39,9 @@ type place struct {
 func checkBelow(value any, at place) error {
 	items, _ := value.([]any)
 	if n, ok := value.(node); ok {
+		if !at.inTry && ordersIntervals(n) {
+			return errors.New("DuckDB cannot always join on an inequality of intervals; compare their epoch(...)")
+		}
 		for _, field := range slices.Sorted(maps.Keys(n)) {
 			items = append(items, n[field])
 		}
@@ -57,6 +60,13 @@ func checkBelow(value any, at place) error {
 		}
 	}
 	return nil
+}
+
+// ordersIntervals matches a comparison or a join's condition that tests intervals for more than equality.
+func ordersIntervals(n node) bool {
+	kind := cmp.Or(n.text("comparison"), n.text("type"))
+	isInterval := holds(typeOf(n.child("left")), "INTERVAL") || holds(typeOf(n.child("input")), "INTERVAL")
+	return isInterval && kind != "COMPARE_EQUAL" && kind != "COMPARE_NOT_DISTINCT_FROM"
 }
 
 // safeOutsideTry holds the functions that the guard and DuckDB itself add. DuckDB calls
