@@ -54,7 +54,7 @@ func (m Metric) compile() (*Version, error) {
 	if err := v.finish(string(stored), formatOf(stored)); err != nil {
 		return nil, err
 	}
-	shared, err := sharedVersions.get(func() (*Version, error) { return v, nil }, stored)
+	shared, err := sharedVersions.Get(func() (*Version, error) { return v, nil }, stored)
 	if err != nil {
 		return nil, err
 	}

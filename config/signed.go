@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"compress/flate"
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,8 @@ import (
 	"math"
 	"runtime"
 	"slices"
+
+	"github.com/klauspost/compress/flate"
 
 	"github.com/hushgram/hushgram/internal/formats"
 )
@@ -90,7 +91,7 @@ func openManifest(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest, 
 		return nil, ErrSignature
 	}
 	read := func() (*Manifest, error) { return verifyAndRead(signed, signer, skipTooNew) }
-	shared, err := sharedManifests.get(read, signer[:], fmt.Appendf(nil, "%5t", skipTooNew), signed)
+	shared, err := sharedManifests.Get(read, signer[:], fmt.Appendf(nil, "%5t", skipTooNew), signed)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hushgram/hushgram/internal/inuse"
+
 	"github.com/hushgram/hushgram/config"
 )
 
@@ -48,6 +50,8 @@ type ControlState struct {
 	Time time.Time
 
 	lastSequence uint64
+	// document keeps the shared copy of Signed in use.
+	document *Document
 }
 
 // Control caches the content of the control stream. It is safe for concurrent use.
@@ -106,14 +110,29 @@ func (c *Control) readManifest(ctx context.Context, state *ControlState) error {
 	if err != nil || document.Revision == state.Revision {
 		return err
 	}
-	document, err = c.documents.Complete(ctx, document)
+	whole, err := c.complete(ctx, document)
 	if err != nil {
 		return err
 	}
-	manifest, err := config.OpenManifest(document.Body, c.signer)
+	manifest, err := config.OpenManifest(whole.Body, c.signer)
 	if err != nil {
 		return fmt.Errorf("the core's manifest: %w", err)
 	}
-	state.Manifest, state.Signed, state.Revision = manifest, document.Body, document.Revision
+	state.Manifest, state.Signed, state.Revision, state.document = manifest, whole.Body, whole.Revision, whole
 	return nil
+}
+
+// largeManifests lets the workers of a process fetch and keep one copy of a manifest that is stored in chunks.
+var largeManifests inuse.Values[Document]
+
+func (c *Control) complete(ctx context.Context, document Document) (*Document, error) {
+	fetch := func() (*Document, error) {
+		whole, err := c.documents.Complete(ctx, document)
+		return &whole, err
+	}
+	if document.Unread() == 0 {
+		return fetch()
+	}
+	// The body names the chunks by a random id.
+	return largeManifests.Get(fetch, fmt.Appendf(nil, "%d %s", document.Revision, document.Body))
 }

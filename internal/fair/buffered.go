@@ -59,3 +59,20 @@ func (b *bufferedResponse) FlushError() error {
 
 // Unwrap is for [http.ResponseController].
 func (b *bufferedResponse) Unwrap() http.ResponseWriter { return b.ResponseWriter }
+
+// Stream ends the buffering of a response that is too large for it. For the rest of the request, the
+// [Guard] charges the client for the bytes that the handler keeps in order to write it.
+func Stream(w http.ResponseWriter, kept int) {
+	for inner := w; ; {
+		if e, guarded := inner.(*exchange); guarded {
+			// The limit keeps the largest response from evicting itself.
+			e.claim.Grow(min(kept, e.claim.pool.limit/3))
+		}
+		wrapper, wraps := inner.(interface{ Unwrap() http.ResponseWriter })
+		if !wraps {
+			break
+		}
+		inner = wrapper.Unwrap()
+	}
+	_ = http.NewResponseController(w).Flush() // The next write reports a failure.
+}

@@ -118,6 +118,24 @@ func TestStalledClientsHoldNoMoreThanThePool(t *testing.T) {
 	}
 }
 
+func TestAStreamIsChargedForWhatItsHandlerKeeps(t *testing.T) {
+	const pool = 30 << 20
+	var evicted atomic.Int64
+	handler := Buffered(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		Stream(w, pool/4+1)
+		<-r.Context().Done()
+		evicted.Add(1)
+	}), 1)
+	server := serve(t, Guard{Connections: NewPool(100), Memory: NewPool(pool)}, false, handler.ServeHTTP)
+	// Each answer begins while its handler still runs, and the fourth leaves no room for the others.
+	for range 4 {
+		response, err := server.Client().Get(server.URL)
+		testbed.Check(t, err)
+		defer response.Body.Close()
+	}
+	testbed.Eventually(t, "a stream is evicted", func() bool { return evicted.Load() > 0 })
+}
+
 // holdRequests answers each POST with its body, once the test lets it. A GET is told whether its context has ended.
 func holdRequests(t *testing.T, guard Guard) (server *httptest.Server, arrived <-chan context.Context, proceed chan<- struct{}) {
 	arrivals, proceeding := make(chan context.Context), make(chan struct{})

@@ -133,7 +133,8 @@ func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 		}
 		window, data := windowOf(&h.Frame), bytes.NewBufferString("event: histogram\ndata: ")
 		fs.cache.put(histogramKey(window), histogramEntry(h))
-		if err := writeExcerpt(data, h, selection{top: eventValues}); err != nil {
+		part, e := newExcerpt(h, selection{top: eventValues})
+		if err := e.write(data, part); err != nil {
 			return
 		}
 		f.publish(window, append(data.Bytes(), "\n\n"...))

@@ -48,8 +48,8 @@ func windowOf(h *histogram.Histogram) streams.Window {
 	return streams.Window{Metric: h.Metric, Start: h.WindowStart.Unix(), End: h.WindowEnd.Unix()}
 }
 
-// writeExcerpt writes the selected part of a histogram as JSON, without ever holding all of that.
-func writeExcerpt(w io.Writer, whole *packed.Histogram, keep selection) error {
+// newExcerpt gives the selected part of a histogram, and the fields to add to it.
+func newExcerpt(whole *packed.Histogram, keep selection) (*packed.Histogram, excerpt) {
 	e := excerpt{
 		Windows: max(keep.windows, 1), Group: keep.group, Listed: whole.Values.Len(),
 		GuaranteeText: whole.Frame.Guarantee.String(), Notes: render.Notes(whole),
@@ -69,6 +69,10 @@ func writeExcerpt(w io.Writer, whole *packed.Histogram, keep selection) error {
 	if keep.top > 0 || keep.groupValues != nil {
 		keepGroups(&part, cmp.Or(keep.top, len(part.GroupValues)), keep.groupValues)
 	}
+	return &part, e
+}
+
+func (e excerpt) write(w io.Writer, part *packed.Histogram) error {
 	return part.WriteJSON(w, packed.JSONOptions{Wrap: func(frame histogram.Histogram) any {
 		e.Histogram = frame
 		return e

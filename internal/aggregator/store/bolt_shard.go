@@ -233,19 +233,26 @@ func (s *boltShard) freeze() error {
 
 func (s *boltShard) read(mode Mode) (Sketch, error) {
 	// Pages are checked first, because a damaged page number could make the counters take gigabytes.
-	if err := s.verify(pageTag); err != nil {
+	offset := func(key []byte) int { return 4 * pageCounters * int(binary.BigEndian.Uint32(key[1:])) }
+	size := 0
+	_, err := s.walk(pageTag, func(key, page []byte) error {
+		size = offset(key) + len(page)
+		return nil
+	})
+	if err != nil {
 		return Sketch{}, err
 	}
 	sketch := s.totals
-	_, err := s.walk(sequenceTag, func(key, _ []byte) error {
+	_, err = s.walk(sequenceTag, func(key, _ []byte) error {
 		sketch.Sequences = append(sketch.Sequences, binary.BigEndian.Uint64(key[1:]))
 		return nil
 	})
 	if err != nil || mode == Sequences {
 		return sketch, err
 	}
+	sketch.counters = make([]byte, size)
 	_, err = s.walk(pageTag, func(key, page []byte) error {
-		sketch.counters = append(extend(sketch.counters, 4*pageCounters*int(binary.BigEndian.Uint32(key[1:]))), page...)
+		copy(sketch.counters[offset(key):], page)
 		return nil
 	})
 	return sketch, err

@@ -45,7 +45,7 @@ type bin struct {
 
 // newSample takes those of the indexed counts that are worth shrinking.
 func newSample(counts []float64, indices []int, n noise) sample {
-	s := sample{noise: n}
+	s := sample{noise: n, members: make([]member, 0, len(indices))}
 	places, highest := make([]int, int((highestScore-lowestScore)/binWidth)+1), 0.0
 	for _, i := range indices {
 		count := counts[i]
