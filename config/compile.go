@@ -54,6 +54,9 @@ func (m Metric) compile() (*Version, error) {
 	if err := v.finish(string(stored), formatOf(stored)); err != nil {
 		return nil, err
 	}
+	// The dictionary's text need be in memory only once.
+	values, _ := cutDictionary(stored, v.stored)
+	copy(v.Values, values)
 	shared, err := sharedVersions.Get(func() (*Version, error) { return v, nil }, stored)
 	if err != nil {
 		return nil, err

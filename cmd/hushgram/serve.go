@@ -92,14 +92,11 @@ func addLogLevel(cmd *cobra.Command) *zerolog.Level {
 	return level
 }
 
-// heapHeadroom is allocated and never touched. Workers keep little and allocate fast, so they would
-// otherwise collect garbage all the time; a higher GOGC would multiply a large heap too.
-const heapHeadroom = 48 << 20
-
 // run returns once a signal has come and the workers have finished their current work.
 func run(ctx context.Context, home system.Home, roles system.Roles, log zerolog.Logger) error {
 	clearDisabledListeners(&home.Settings)
 	defer runtime.KeepAlive(make([]byte, heapHeadroom))
+	paceGarbageCollection(ctx)
 	interrupt.AllowShutdown()
 	running, err := system.Start(ctx, home, roles, log)
 	if err != nil {
