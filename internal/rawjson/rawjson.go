@@ -99,8 +99,9 @@ func objectLength(data []byte) int {
 // what comes before the field, and what follows the list's opening bracket.
 func CutList(object []byte) (before, list []byte, found bool) {
 	before, list, found = bytes.Cut(object, []byte(`,"values":[`))
-	// The second test tells the object's own list from that of an object within it.
-	return before, list, found && json.Valid(slices.Concat(before, []byte(`,"values":[]}`)))
+	// What comes before closes with one brace only if the list is the object's own, and not that of an object within it.
+	var earlier struct{ Values json.RawMessage }
+	return before, list, found && json.Unmarshal(slices.Concat(before, []byte(`,"":0}`)), &earlier) == nil && earlier.Values == nil
 }
 
 // CutString reads the JSON string that data begins with. Unless it has escapes, the text is a part of data.
