@@ -196,9 +196,9 @@ func TestAnEvictedRequestThatHasArrivedKeepsItsAnswerAndItsConnection(t *testing
 		stacks := make([]byte, 1<<20)
 		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("(*exchange).Write"))
 	})
-	guard.Memory.limit = 0
-	guard.Memory.evictOverflow()
-	guard.Memory.limit = 1 << 20
+	claim := guard.Memory.heaviest[0].small.claims.Front().Value.(*Claim)
+	claim.remove()
+	claim.evict()
 	guard.Memory.mu.Unlock()
 	<-ctx.Done()
 	if got := <-answer; got != "report" {

@@ -81,7 +81,7 @@ func TestAFlooderIsKeptOutWhileAWorkerLags(t *testing.T) {
 	evictor.evict()
 
 	publish(light, "reports", 1)
-	publish(flooder, "reports", 20)
+	publish(flooder, "reports", 24)
 	if !evictor.workerLags() {
 		t.Error("the worker does not seem to lag")
 	}
