@@ -245,6 +245,56 @@ func TestPurgesAndCrashesAreNotDamage(t *testing.T) {
 	}
 }
 
+// A worker that can neither join its consumer nor make it again would never become ready.
+func TestAConsumerWithADamagedStateCanBeJoined(t *testing.T) {
+	changes := map[string]func([]byte) []byte{"intact": slices.Clone[[]byte]}
+	// A state with one unacknowledged message has 16 bytes.
+	for at := range 16 {
+		changes[fmt.Sprint("cut-", at)] = func(state []byte) []byte { return state[:at] }
+		changes[fmt.Sprint("zeroed-", at)] = func(state []byte) []byte { return append(state[:at], make([]byte, len(state)-at)...) }
+		changes[fmt.Sprint("flipped-", at)] = func(state []byte) []byte { return slices.Replace(state, at, at+1, state[at]^0x80) }
+	}
+	e := start(t, t.TempDir())
+	testbed.Check(t, e.conn.Store(t.Context(), []*nats.Msg{{Subject: "intake.reports.a.b.c"}}))
+	join := func(name string) (jetstream.Consumer, error) {
+		return e.conn.JetStream.CreateOrUpdateConsumer(t.Context(), bus.ReportsStream, jetstream.ConsumerConfig{Durable: name})
+	}
+	for name := range changes {
+		consumer := testbed.Must(join(name))
+		testbed.Must(consumer.Next())
+		// The server sends a message before it notes the delivery.
+		testbed.Eventually(t, "the state is written", func() bool {
+			state, _ := os.ReadFile(reportsFile(e.dir, "obs/"+name+"/o.dat"))
+			return len(state) >= 16
+		})
+	}
+	e.stop()
+	for name, change := range changes {
+		edit(t, reportsFile(e.dir, "obs/"+name+"/o.dat"), change)
+	}
+
+	var log strings.Builder
+	testbed.Check(t, Repair(t.Context(), e.dir, zerolog.New(&log)))
+	if strings.Contains(log.String(), "REPORTS-intact") || !strings.Contains(log.String(), "REPORTS-cut-3") {
+		t.Errorf("the repair logged %s", &log)
+	}
+	e = start(t, e.dir)
+	for name := range changes {
+		if _, err := join(name); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func FuzzConsumerState(f *testing.F) {
+	f.Add([]byte{22, 2, 0, 0, 1, 1, 1, 9, 1, 1, 0, 0})
+	f.Fuzz(func(t *testing.T, state []byte) {
+		if isConsumerState(state) && len(state) < 8 {
+			t.Fatalf("%x is too short for a state", state)
+		}
+	})
+}
+
 func FuzzBlock(f *testing.F) {
 	checksum := blockChecksum("S", 1)
 	intact := tombstone(7, time.Unix(1, 0), checksum)

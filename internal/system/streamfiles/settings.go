@@ -1,9 +1,12 @@
 package streamfiles
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -86,8 +89,7 @@ func (s *stream) repairConsumers() error {
 		if err != nil {
 			return err
 		}
-		// The state has no checksum, so only its first byte can be checked.
-		if intact && (len(state) == 0 || state[0] == consumerMagic) {
+		if intact && (len(state) == 0 || isConsumerState(state)) {
 			continue
 		}
 		if _, err := s.keep(filepath.Base(dir), append(settings, state...), "a consumer is damaged, so it starts again; no message is lost"); err != nil {
@@ -100,4 +102,29 @@ func (s *stream) repairConsumers() error {
 	return nil
 }
 
-const consumerMagic = 22
+// consumerHeader is the magic byte and the format version of a consumer's state.
+const consumerHeader = "\x16\x02"
+
+// isConsumerState reports whether NATS can load a state. There is no checksum, so only the layout can
+// be checked. A wrong sequence may skip a batch, but that is replayed before its window becomes final.
+func isConsumerState(state []byte) bool {
+	rest, valid := bytes.CutPrefix(state, []byte(consumerHeader))
+	next := func() uint64 {
+		number, size := binary.Uvarint(rest)
+		valid = valid && size > 0
+		rest = rest[max(size, 0):]
+		return number
+	}
+	// The acknowledged and the delivered position each have a consumer's and a stream's sequence.
+	_, acknowledged, _, delivered := next(), next(), next(), next()
+	pending := next()
+	if pending > 0 {
+		next() // The time that those below count from.
+	}
+	for ; valid && pending > 0; pending-- {
+		offset, _, _ := next(), next(), next()
+		valid = valid && acknowledged+offset > 0
+	}
+	redelivered := next()
+	return valid && max(acknowledged, delivered) <= math.MaxInt64 && redelivered <= uint64(len(rest))
+}
