@@ -33,6 +33,9 @@ type Estimate struct {
 func Refine(u Unbiased, total float64, exhaustive bool) []Estimate {
 	total = max(total, 0)
 	estimates, slope := u.intervals(total, exhaustive)
+	// Intervals allow for the most noise that a sum of windows can have. Shrinking
+	// assumes the least, or it would take a rare value that is clearly there for noise.
+	certain := 1 - u.Repeated
 	nulls := make([]float64, len(u.Counts))
 	for i := range nulls {
 		nulls[i] = u.nullVariance(i)
@@ -41,8 +44,9 @@ func Refine(u Unbiased, total float64, exhaustive bool) []Estimate {
 			// leaves what independent noise of this variance would.
 			nulls[i] = max(0, nulls[i]-2*entry(u.Covariances, i))
 		}
+		nulls[i] *= certain
 	}
-	for i, best := range shrink.Counts(shrink.Problem{Counts: u.Counts, Nulls: nulls, Slope: slope, Total: total, Exhaustive: exhaustive}) {
+	for i, best := range shrink.Counts(shrink.Problem{Counts: u.Counts, Nulls: nulls, Slope: certain * slope, Total: total, Exhaustive: exhaustive}) {
 		e := &estimates[i]
 		e.Estimate, e.Low, e.High = best, min(e.Low, best), max(e.High, best)
 	}

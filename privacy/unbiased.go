@@ -21,6 +21,9 @@ type Unbiased struct {
 	// Lasting is the standard deviation of the part of the noise that returns
 	// in every window: memoized answers and hash collisions. Nil means none.
 	Lasting []float64
+	// Repeated is the part of the variances, from 0 to 1, that allows for lasting
+	// noise in a sum of windows. If devices or their values change, it is absent.
+	Repeated float64
 	// Step is how far one report can move a count.
 	Step float64
 	// Collision is how far one hash collision can move a count.
@@ -103,7 +106,7 @@ func (m *Mechanism) repeatMemoized(u *Unbiased, windows int, assumed []float64) 
 	if !m.Longitudinal() || windows <= 1 {
 		return
 	}
-	repeats, n := float64(windows), float64(u.Reports)
+	repeats, n, least := float64(windows), float64(u.Reports), u.leastVariance()
 	for i, lasting := range u.Lasting {
 		u.Variances[i] += (repeats - 1) * lasting * lasting
 		u.NullVariances[i] += (repeats - 1) * min(lasting*lasting, m.permanent.Variance(0, n))
@@ -113,6 +116,24 @@ func (m *Mechanism) repeatMemoized(u *Unbiased, windows int, assumed []float64) 
 		u.Covariances[i] += (repeats - 1) * m.permanent.Covariance(count, n)
 	}
 	u.Step *= repeats
+	u.setLeastVariance(least)
+}
+
+// leastVariance is the sum of the variances if no noise repeats.
+func (u Unbiased) leastVariance() float64 {
+	var sum float64
+	for _, variance := range u.Variances {
+		sum += variance
+	}
+	return sum * (1 - u.Repeated)
+}
+
+// setLeastVariance sets Repeated, once the variances have changed.
+func (u *Unbiased) setLeastVariance(least float64) {
+	u.Repeated = 0
+	if most := u.leastVariance(); most > least {
+		u.Repeated = 1 - least/most
+	}
 }
 
 // NullVariance is the variance of the count of a value that none of the reports
@@ -161,6 +182,7 @@ func (u Unbiased) LinearVariance(weights []float64) float64 {
 // Lasting noise does not average out, so it is added as if the same devices
 // held the same values throughout, which is the worst case.
 func (u *Unbiased) Add(other Unbiased, places []int) {
+	least := u.leastVariance()
 	for i, count := range other.Counts {
 		to := i
 		if places != nil {
@@ -170,6 +192,7 @@ func (u *Unbiased) Add(other Unbiased, places []int) {
 			continue
 		}
 		repeated := 2 * u.Lasting[to] * entry(other.Lasting, i)
+		least += other.Variances[i] * (1 - other.Repeated)
 		u.Counts[to] += count
 		u.Variances[to] += other.Variances[i] + repeated
 		u.NullVariances[to] += other.nullVariance(i) + repeated
@@ -180,6 +203,7 @@ func (u *Unbiased) Add(other Unbiased, places []int) {
 		}
 		u.Lasting[to] += entry(other.Lasting, i)
 	}
+	u.setLeastVariance(least)
 	u.Step = max(u.Step, other.Step)
 	u.Collision += other.Collision
 	u.Reports += other.Reports

@@ -91,6 +91,26 @@ func TestSharesInGroupsCoverAndAreNotShrunk(t *testing.T) {
 	}
 }
 
+// The interval of a range allows for memoized noise that repeats in every window. That must not
+// pull a rate toward the values that nobody holds, when the reports show it clearly.
+func TestARareValueKeepsItsShareOverARange(t *testing.T) {
+	const windows, epsilon = 30, 2
+	v := compile(config.Metric{Values: strings.Split("abcdefgh", ""), Epsilon: epsilon, EpsilonInf: epsilon + 1, Mechanism: "l-grr"})
+	// Each counter is what is expected of 1,980 devices with a and 20 with b, so there is no chance in the test.
+	part, odds := Part{Version: v}, math.Exp(epsilon)
+	for _, holders := range []float64{1980, 20, 0, 0, 0, 0, 0, 0, 0} {
+		counter := int64(math.Round((2000 + holders*(odds-1)) / (odds + 8)))
+		part.Counters, part.Reports = append(part.Counters, counter), part.Reports+counter
+	}
+	var tallies []Tally
+	for day := range windows {
+		tallies = append(tallies, window(day, part))
+	}
+	if b := must(Estimate(tallies, histogram.Options{})).Values[1]; math.Abs(b.Estimate/b.Unbiased-1) > 0.15 || math.Abs(b.Share.Estimate-0.01) > 0.002 {
+		t.Errorf("a rate of 1%% reads %+v", b)
+	}
+}
+
 func TestEveryFigureStaysWithinItsBase(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var parts []Part

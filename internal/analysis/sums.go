@@ -19,7 +19,7 @@ type term struct {
 // only if all sums have the same total weight and share no cell.
 func combine(u privacy.Unbiased, sums [][]term) privacy.Unbiased {
 	out := privacy.NewUnbiased(len(sums))
-	out.Reports, out.Provisional = u.Reports, u.Provisional
+	out.Reports, out.Provisional, out.Repeated = u.Reports, u.Provisional, u.Repeated
 	var variances, nulls, covariances, weights []float64
 	for i, terms := range sums {
 		variances, nulls, covariances, weights = variances[:0], nulls[:0], covariances[:0], weights[:0]
