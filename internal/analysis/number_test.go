@@ -113,7 +113,6 @@ func TestMeanOfRealDrives(t *testing.T) {
 	file := must(os.Open(filepath.Join(folder, "drives.csv")))
 	defer file.Close()
 	rows := must(csv.NewReader(file).ReadAll())
-	v := compile(config.Metric{Buckets: &config.Buckets{Scale: "exponential", Min: 1, Max: 8192, Count: 13}, Epsilon: 2})
 	column, drives := slices.Index(rows[0], "power_on_days"), fleet{}
 	var days []float64
 	for _, row := range rows[1:] {
@@ -123,17 +122,20 @@ func TestMeanOfRealDrives(t *testing.T) {
 		}
 	}
 	truth, _ := meanAndError(days)
-	d, misses := drives.on(v), 0
-	var means []float64
-	for range trials {
-		s := estimate(d.trial()).Summary.Mean
-		means, misses = append(means, s.Estimate), misses+one(truth < s.Low || truth > s.High)
-	}
-	mean, standardError := meanAndError(means)
-	t.Logf("true mean %.0f, estimated %.0f ± %.0f", truth, mean, standardError)
-	// Buckets whose middles overstate this mean by 8% may leave it 2% off.
-	if math.Abs(mean-truth) > 0.02*truth+sigmas*standardError || misses > mostMisses {
-		t.Errorf("the mean is biased, or its interval missed too often (%d times)", misses)
+	buckets := &config.Buckets{Scale: "exponential", Min: 1, Max: 8192, Count: 13}
+	for _, epsilon := range []float64{1, 2} {
+		d, misses := drives.on(compile(config.Metric{Buckets: buckets, Epsilon: epsilon})), 0
+		var means []float64
+		for range trials {
+			s := estimate(d.trial()).Summary.Mean
+			means, misses = append(means, s.Estimate), misses+one(truth < s.Low || truth > s.High)
+		}
+		mean, standardError := meanAndError(means)
+		t.Logf("at ε = %v: true mean %.0f, estimated %.0f ± %.0f", epsilon, truth, mean, standardError)
+		// Buckets whose middles overstate this mean by 8% may leave it 2% off.
+		if math.Abs(mean-truth) > 0.02*truth+sigmas*standardError || misses > mostMisses {
+			t.Errorf("the mean is biased, or its interval missed too often (%d times)", misses)
+		}
 	}
 }
 

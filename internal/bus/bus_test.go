@@ -20,7 +20,7 @@ import (
 
 const serverBytes = 300 << 20
 
-func connect(t *testing.T, sizing bus.Sizing) *bus.Conn {
+func startServer(t *testing.T) *server.Server {
 	embedded, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, JetStreamMaxStore: serverBytes, StoreDir: t.TempDir()})
 	testbed.Check(t, err)
 	embedded.Start()
@@ -29,7 +29,11 @@ func connect(t *testing.T, sizing bus.Sizing) *bus.Conn {
 		embedded.WaitForShutdown()
 	})
 	testbed.Eventually(t, "NATS is ready", func() bool { return embedded.ReadyForConnections(time.Second) })
-	conn, err := bus.Connect(bus.Endpoint{InProcess: embedded, Log: zerolog.Nop()})
+	return embedded
+}
+
+func connect(t *testing.T, sizing bus.Sizing) *bus.Conn {
+	conn, err := bus.Connect(bus.Endpoint{InProcess: startServer(t), Log: zerolog.Nop()})
 	testbed.Check(t, err)
 	t.Cleanup(conn.Close)
 	testbed.Check(t, conn.SetUpEdge(t.Context(), sizing))
