@@ -110,10 +110,15 @@ tasks:
         cmd: cd producers/python && GOOS={{.ITEM.OS}} GOARCH={{.ITEM.ARCH}} HUSHGRAM_VERSION={{.NUMBER}} "{{.PYTHON}}" -m hatchling build -t wheel -d ../../dist
       - cd producers/js && {{.USE_NODE}} && rm -rf dist && npm run --silent build
       # The version is set in a copy, so that the checkout stays unchanged.
-      - mkdir dist/npm && cp -R LICENSE producers/js/package.json producers/js/dist dist/npm/ && cp docs/javascript.md dist/npm/README.md
+      - mkdir dist/npm && cp -R LICENSE producers/js/README.md producers/js/package.json producers/js/dist dist/npm/
       - cd dist/npm && {{.USE_NODE}} && npm pkg set version={{.NUMBER}} && npm pkg delete scripts devDependencies && npm pack --silent --pack-destination ..
       - rm -r dist/npm
       - cd dist && { sha256sum hushgram* || shasum -a 256 hushgram*; } > SHA256SUMS
+
+  release-check:
+    desc: Install this machine's archives, the npm tarball and the wheel from dist/ in empty folders, and run their main jobs
+    deps: [js-tools]
+    cmds: ['{{.USE_NODE}} && go -C deploy/e2e test ./packages -count 1 -args -dist "{{.ROOT_DIR}}/dist"']
 
   archive:
     internal: true
@@ -122,5 +127,7 @@ tasks:
     cmds:
       - CGO_ENABLED={{.CGO}} GOOS={{.OS}} GOARCH={{.ARCH}} {{.BUILD}} -o dist/{{.NAME}}/ ./cmd/{{.PROGRAM}}
       - cp -R README.md CHANGELOG.md LICENSE docs dist/{{.NAME}}/
+      # The docs link to these samples.
+      - mkdir dist/{{.NAME}}/deploy && cd deploy && cp -R compose grafana kubernetes nats redis ../dist/{{.NAME}}/deploy/
       - tar -czf dist/{{.NAME}}.tar.gz -C dist {{.NAME}}
       - rm -r dist/{{.NAME}}

@@ -45,6 +45,7 @@ class Program(BuildHookInterface[BuilderConfig]):
         self._go("build", "-buildvcs=false", "-trimpath", "-ldflags", flags, "-o", program, "./cmd/hushgram-device")
 
         build_data["force_include"][program] = f"hushgram/{name}"
+        build_data["force_include"][str(self._checkout / "LICENSE")] = "hushgram/LICENSE"
         build_data["pure_python"] = False
         if platform in PLATFORMS:
             build_data["tag"] = f"py3-none-{PLATFORMS[platform]}"
@@ -54,6 +55,10 @@ class Program(BuildHookInterface[BuilderConfig]):
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._folder.cleanup()
 
+    @property
+    def _checkout(self) -> Path:
+        return Path(self.root).parents[1]
+
     def _go(self, *arguments: str) -> str:
         environment = {**os.environ, "CGO_ENABLED": "0"}
-        return subprocess.check_output(["go", *arguments], cwd=Path(self.root).parents[1], env=environment, text=True)
+        return subprocess.check_output(["go", *arguments], cwd=self._checkout, env=environment, text=True)
