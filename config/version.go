@@ -123,18 +123,21 @@ func (v *Version) MemoKey() Fingerprint {
 
 // CounterKey covers the name, the domain and the randomizer only, so the counters of versions that share it add up.
 func (v *Version) CounterKey() Fingerprint {
-	v.counterKey.once.Do(func() { v.counterKey.key = v.computeCounterKey() })
+	v.counterKey.once.Do(func() { v.counterKey.key = v.counterKeyWith(v.Privacy) })
 	return v.counterKey.key
 }
 
-func (v *Version) computeCounterKey() Fingerprint {
+// FreshCounterKey also leaves out whether devices memoize, which does not show in one window's counters.
+func (v *Version) FreshCounterKey() Fingerprint { return v.counterKeyWith(v.Privacy.Fresh()) }
+
+func (v *Version) counterKeyWith(randomizer privacy.Params) Fingerprint {
 	// Every field was checked and encoded once before, so this cannot fail.
 	data, _ := json.Marshal(struct {
 		Name    string         `json:"name"`
 		Type    string         `json:"type"`
 		Domain  Domain         `json:"domain"`
 		Privacy privacy.Params `json:"privacy"`
-	}{v.Name, v.Type, v.Domain, v.Privacy})
+	}{v.Name, v.Type, v.Domain, randomizer})
 	return fingerprint(memoLabel, data)
 }
 

@@ -291,3 +291,24 @@ func TestRevealsGivesTheLossOfAReportAfterOthers(t *testing.T) {
 		t.Errorf("the loss is %g, and the text is %q", loss, m.Reveals())
 	}
 }
+
+func TestOneMemoizedReportHasTheRatesOfAFreshOne(t *testing.T) {
+	for _, c := range memoizedCases {
+		c.spec.Memoize = true
+		params, err := Resolve(c.spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		memoizing := build(params)
+		fresh, err := New(params.Fresh())
+		if err != nil || fresh.Longitudinal() || !memoizing.Longitudinal() || fresh.Counters() != memoizing.Counters() {
+			t.Fatalf("%+v became %+v (%v)", params, params.Fresh(), err)
+		}
+		if a, b := memoizing.rates(), fresh.rates(); math.Abs(a.Other-b.Other) > 1e-9 || math.Abs(a.Gap()-b.Gap()) > 1e-9 {
+			t.Errorf("%s has the rates %+v, and %+v with fresh noise", params.Mechanism, a, b)
+		}
+	}
+	if hashed := (Params{Mechanism: loloha, Epsilon: 1, EpsilonInf: 2}); hashed.Fresh() != hashed {
+		t.Error("loloha has no fresh form with the same counters")
+	}
+}

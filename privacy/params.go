@@ -84,6 +84,18 @@ func (p Params) Format() int {
 // life. [Resolve] checks that the fleet is large enough to hide it, if it knows Devices.
 func (p Params) NeedsDevices() bool { return p.Mechanism == loloha || p.Mechanism == dbitflip }
 
+// Fresh returns the mechanism without memoized answers whose reports have the same distribution
+// as one report of p, or p if there is none.
+func (p Params) Fresh() Params {
+	if p.Mechanism == lgrr {
+		p.Mechanism = grr
+	}
+	if p.addsSecondRound() {
+		p.EpsilonInf = 0
+	}
+	return p
+}
+
 func (p Params) addsSecondRound() bool {
 	return p.EpsilonInf != 0 && !slices.Contains(longitudinal, p.Mechanism)
 }

@@ -2,6 +2,7 @@ package aggregator
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/hushgram/hushgram/config"
@@ -23,6 +24,11 @@ type mergeKey struct {
 // part with no count.
 func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part {
 	var parts []analysis.Part
+	counterKey := (*config.Version).CounterKey
+	if slices.ContainsFunc(received, isTooSmall) {
+		// Joining fresh and memoized noise widens the intervals of long ranges, so it is done only to save reports.
+		counterKey = (*config.Version).FreshCounterKey
+	}
 	groups := map[mergeKey][]finalCount{}
 	for _, part := range received {
 		if len(part.Found) > 0 {
@@ -30,7 +36,7 @@ func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part 
 			parts = append(parts, part)
 		} else if part.Reports > 0 {
 			// Versions with one domain and one randomizer have counters that add up.
-			key := mergeKey{counters: part.Version.CounterKey()}
+			key := mergeKey{counters: counterKey(part.Version)}
 			if part.Version.PublicGroups() > 1 {
 				key.minBatch = part.Version.MinBatch
 			}
@@ -47,9 +53,12 @@ func publishable(received []analysis.Part, live analysis.Tally) []analysis.Part 
 	return parts
 }
 
-// combine adds up versions that count alike, under the newest. An analyst can subtract the live
-// updates, so a version with fewer reports than its min_batch is kept only if all that the final
-// result adds reaches that number.
+func isTooSmall(part analysis.Part) bool {
+	return part.Reports > 0 && part.Reports < int64(part.Version.MinBatch)
+}
+
+// combine adds up versions that count alike. An analyst can subtract the live updates, so a version
+// with fewer reports than its min_batch is kept only if all that the final result adds reaches that number.
 func combine(group []finalCount) []analysis.Part {
 	var withheld []analysis.Part
 	var step int64
@@ -71,9 +80,13 @@ func combine(group []finalCount) []analysis.Part {
 		return withheld
 	}
 
-	newest := len(group) - 1
-	sum := group[newest].whole
-	for _, count := range group[:newest] {
+	// The sum takes the newest of the versions whose noise repeats most, so that intervals over ranges still cover.
+	epsilonInf := func(count finalCount) float64 { return cmp.Or(count.whole.Version.Privacy.EpsilonInf, math.Inf(1)) }
+	slices.Reverse(group)
+	slices.SortStableFunc(group, func(a, b finalCount) int { return cmp.Compare(epsilonInf(a), epsilonInf(b)) })
+	sum := group[0].whole
+	sum.MixedEpsilonInf = epsilonInf(group[0]) != epsilonInf(group[len(group)-1])
+	for _, count := range group[1:] {
 		addPart(&sum, count.whole)
 	}
 	sum.SmallestStep = cmp.Or(step, sum.Reports)

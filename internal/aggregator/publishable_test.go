@@ -7,6 +7,8 @@ import (
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/analysis"
+	"github.com/hushgram/hushgram/internal/testbed"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // Each version's reports go to a counter of their own, so a result shows which versions it holds.
@@ -62,6 +64,27 @@ func TestAFinalTallyAddsEnoughReportsOrNoneAndMarksWhatItLeavesOut(t *testing.T)
 		if added < needed || marked != (leftOut > 0) || unpublished >= 10 && leftOut > 0 {
 			t.Fatalf("sent %v, shown %v: counted %v, marked %v", sent, shown, counted, marked)
 		}
+	}
+}
+
+func TestASmallVersionJoinsOneThatDiffersOnlyByMemoizing(t *testing.T) {
+	partWith := func(mechanism string, reports int64) analysis.Part {
+		version := testbed.Must(config.Compile(config.Metric{Name: "m", Values: []string{"a", "b", "c"}, Epsilon: 2, Mechanism: mechanism}))
+		return analysis.Part{Version: version, Reports: reports, Counters: []int64{reports, 0, 0, 0}}
+	}
+	for _, test := range []struct {
+		older, newer string
+		sizes        [2]int64
+	}{{"grr", "auto", [2]int64{60, 60}}, {"grr", "auto", [2]int64{150, 1}}, {"auto", "grr", [2]int64{1, 150}}} {
+		tally := analysis.Tally{Metric: "m", Final: true}
+		tally.Parts = publishable([]analysis.Part{partWith(test.older, test.sizes[0]), partWith(test.newer, test.sizes[1])}, analysis.Tally{})
+		h := testbed.Must(analysis.Estimate([]analysis.Tally{tally}, histogram.Options{}))
+		if h.Reports != test.sizes[0]+test.sizes[1] || h.Withheld != 0 || h.Guarantee.EpsilonInf != 0 || !tally.Parts[0].Version.Longitudinal() {
+			t.Errorf("%+v gave %+v, with the guarantee %+v", test, h, h.Guarantee)
+		}
+	}
+	if parts := publishable([]analysis.Part{partWith("grr", 100), partWith("auto", 100)}, analysis.Tally{}); len(parts) != 2 {
+		t.Errorf("versions that are large enough became %+v", parts)
 	}
 }
 

@@ -50,6 +50,7 @@ func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
 		}
 		for _, p := range s.parts {
 			step, pool = min(step, p.SmallestStep, p.Reports), min(pool, p.SmallestPool, p.Reports)
+			longitudinal = longitudinal && !p.MixedEpsilonInf
 		}
 	}
 	if !longitudinal {

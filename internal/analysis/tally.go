@@ -61,6 +61,8 @@ type Part struct {
 	Apart bool `json:"apart,omitempty"`
 	// GroupsWithheld says that some public groups were left out, being too small even together.
 	GroupsWithheld bool `json:"groups_withheld,omitempty"`
+	// MixedEpsilonInf says that some reports had a larger ε∞ than Version, or fresh noise.
+	MixedEpsilonInf bool `json:"mixed_epsilon_inf,omitempty"`
 	// Checkpoint belongs to a live update. Releases that held nothing back wrote none.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 
