@@ -3,7 +3,6 @@
 # Usage: install.sh FOLDER, where FOLDER receives Node if the machine's own is missing or too old.
 set -eu
 node_dir=$1
-node_version=20.20.2
 PATH=$node_dir/bin:$PATH
 
 has() { command -v "$1" >/dev/null; }
@@ -35,25 +34,16 @@ from_system() {
   fi
 }
 
+# Debian 12 and Ubuntu 24.04 have only Node 18.
 node_from_conda() {
   for conda in micromamba mamba conda; do
     if has $conda; then
       rm -rf "$node_dir"
-      $conda create -y -q -p "$node_dir" --override-channels -c conda-forge "nodejs=${node_version%%.*}"
+      $conda create -y -q -p "$node_dir" --override-channels -c conda-forge nodejs=20
       return
     fi
   done
   return 1
-}
-
-# Debian 12 and Ubuntu 24.04 have only Node 18, so the last resort is the Node project's own build.
-node_from_makers() {
-  has curl || return 1
-  system=$(uname -sm | sed 's/Linux/linux/; s/Darwin/darwin/; s/x86_64/x64/; s/aarch64/arm64/; s/ /-/')
-  rm -rf "$node_dir" && mkdir -p "$node_dir" &&
-    curl -fsSL -o "$node_dir/node.tar.gz" "${NODEJS_ORG_MIRROR:-https://nodejs.org/dist}/v$node_version/node-v$node_version-$system.tar.gz" &&
-    tar -xzf "$node_dir/node.tar.gz" -C "$node_dir" --strip-components 1 &&
-    rm "$node_dir/node.tar.gz"
 }
 
 # A failed install is not fatal here, since the checks at the end name all that is still missing.
@@ -62,7 +52,6 @@ has_redis || from_system 'redis-server (>= 5:7)' redis redis || true
 has_python || from_system python3-venv python3 python || true
 has_node || node_from_conda || true
 has_node || from_system 'nodejs (>= 20.12), npm' 'nodejs npm' node || true
-has_node || node_from_makers || true
 
 missing=
 has_compilers || missing="$missing\n  C and C++ compilers (on macOS, run xcode-select --install)"

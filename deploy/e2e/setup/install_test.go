@@ -17,7 +17,7 @@ import (
 type programs map[string]string
 
 var complete = programs{
-	"cc": "true", "c++": "true", "python3": "true", "npm": "true", "id": "echo 0", "uname": "echo Linux x86_64",
+	"cc": "true", "c++": "true", "python3": "true", "npm": "true", "id": "echo 0",
 	"node": "echo v20.12.0", "redis-server": "echo Redis server v=7.0.15 sha=0",
 }
 
@@ -37,17 +37,17 @@ func (p programs) write(t *testing.T) (dir string) {
 }
 
 // install runs the script on a machine that differs from the complete one by these programs. Its
-// PATH has no real package manager and no real curl.
+// PATH has no real package manager.
 func install(t *testing.T, changes programs) (output string, err error) {
 	machine := maps.Clone(complete)
 	maps.Copy(machine, changes)
 	bin := machine.write(t)
-	for _, name := range []string{"cp", "env", "grep", "gzip", "mkdir", "rm", "sed", "tar"} {
+	for _, name := range []string{"cp", "env", "grep", "mkdir", "rm"} {
 		testbed.Check(t, os.Symlink(testbed.Program(t, name), filepath.Join(bin, name)))
 	}
 	node := filepath.Join(t.TempDir(), "node")
 	script := exec.CommandContext(t.Context(), "/bin/sh", "install.sh", node)
-	script.Env = []string{"PATH=" + bin, "BIN=" + bin, "NODE_DIR=" + node, "COMPLETE=" + complete.write(t), "WORK=" + t.TempDir()}
+	script.Env = []string{"PATH=" + bin, "BIN=" + bin, "NODE_DIR=" + node, "COMPLETE=" + complete.write(t)}
 	printed, err := script.CombinedOutput()
 	return string(printed), err
 }
@@ -67,10 +67,6 @@ func TestInstallsOnlyWhatIsMissing(t *testing.T) {
 		"Node from conda": {programs{
 			"node": oldNode, "apt-get": installs(""), "conda": `mkdir -p "$NODE_DIR/bin"; BIN=$NODE_DIR/bin; ` + installs("node"),
 		}, "conda-forge nodejs=20\n"},
-		"Node from its makers": {programs{
-			"node": oldNode, "apt-get": "false",
-			"curl": `echo "$4"; mkdir -p "$WORK/top/bin"; cp "$COMPLETE/node" "$WORK/top/bin"; tar -czf "$3" -C "$WORK" top`,
-		}, "-linux-x64.tar.gz\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			output, err := install(t, machine.programs)
@@ -82,7 +78,7 @@ func TestInstallsOnlyWhatIsMissing(t *testing.T) {
 }
 
 func TestNamesAllThatCannotBeInstalled(t *testing.T) {
-	output, err := install(t, programs{"node": "echo v18.20.4", "redis-server": "", "apt-get": "false", "curl": "false"})
+	output, err := install(t, programs{"node": "echo v18.20.4", "redis-server": "", "apt-get": "false"})
 	if want := "run this again:\n  Redis 7 or later\n  Node 20.12 or later, with npm\n"; err == nil || !strings.HasSuffix(output, want) {
 		t.Errorf("got %v and %q, want a failure that ends in %q", err, output, want)
 	}
