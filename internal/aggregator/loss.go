@@ -13,7 +13,7 @@ import (
 // knownDamage lists the recorded losses that may have taken some of a window's reports.
 func (a *Aggregator) knownDamage(metricWindow bus.MetricWindow, snapshot coreSnapshot) (causes []string) {
 	if a.affects(snapshot.batches.Losses, metricWindow) {
-		causes = append(causes, "the core's stream of batches was damaged")
+		causes = append(causes, "the core's stream of batches was damaged, or restored from a back-up")
 	}
 	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
 		causes = append(causes, "the edge's stream of reports was damaged")

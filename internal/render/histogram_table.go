@@ -264,7 +264,7 @@ func Notes(whole *packed.Histogram) (notes []string) {
 		notes = append(notes, "A report can hold several flags, so shares can sum past 100%.")
 	} else if whole.Values.Keep(func(r packed.Row) bool { return r.Figures.OutOf > 0 }).Len() > 0 {
 		notes = append(notes, "Some values are listed by only some versions. Their shares are of those versions' reports, "+
-			"so shares can sum past 100%. The other versions count them in (other).")
+			"so shares can sum past 100%. The other versions count them in (other) or, if closed, as the default.")
 	}
 	if h.MeanLifetimeLoss != nil {
 		notes = append(notes, fmt.Sprintf("The mean lifetime loss so far is ε = %.3g.", *h.MeanLifetimeLoss))
