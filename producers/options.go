@@ -92,7 +92,7 @@ type Caps struct {
 	// two of its runs can fall within 24 hours.
 	Daily float64
 	// Lifetime bounds what a metric's memoized answers ever reveal about a value that does not change.
-	// Each set of answers costs its ε∞ once, and an edit of the metric's values or ε draws a new set.
+	// Each set of answers costs its ε∞ once, and an edit of the metric's values, default or ε draws a new set.
 	// Reports with fresh noise do not count, unless [Options.Longitudinal] names the metric.
 	Lifetime float64
 	// Delta bounds the δ of one report of a crowd metric, which is about the chance that ε does not hold.

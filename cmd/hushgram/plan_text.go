@@ -94,7 +94,7 @@ func (f *localPlan) describe() string {
 		threeDigits(f.Odds), strconv.FormatFloat(math.Ceil(1e4*f.Odds/(1+f.Odds))/100, 'f', -1, 64))
 	line("Spending", "at most ε = %.4g a day toward the device's cap", f.DailyEpsilon)
 	if f.EpsilonInf > 0 {
-		line("Over time", "at most ε = %g for a value that never changes, and that again after each edit of the metric's values or ε; at most %s in a year for one that changes",
+		line("Over time", "at most ε = %g for a value that never changes, and that again after each edit of the metric's values, default or ε; at most %s in a year for one that changes",
 			f.EpsilonInf, numfmt.RoundUp(f.YearEpsilon))
 	} else {
 		line("Over time", "noise is fresh, so linked reports add up, to at most ε = %s in a year", numfmt.RoundUp(f.YearEpsilon))

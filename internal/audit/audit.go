@@ -133,7 +133,7 @@ func describe(v *config.Version, now time.Time) Metric {
 	}
 	m.Unchanging, m.Year = v.Mechanism.UnchangingEpsilon(max(windows, 2)), v.Mechanism.HistoryEpsilon(windows)
 	if v.Longitudinal() {
-		m.Reveals = v.Mechanism.Reveals() + " Each edit of the metric's values or ε draws new answers, which adds the ε of an unchanging value again."
+		m.Reveals = v.Mechanism.Reveals() + " Each edit of the metric's values, default or ε draws new answers, which adds the ε of an unchanging value again."
 	} else {
 		m.Unchanging = m.Year
 		m.Reveals = "Noise is fresh in every window, so whoever can link enough reports of one device learns an unchanging value."

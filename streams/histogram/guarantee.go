@@ -76,7 +76,7 @@ func (g *Guarantee) String() string {
 	sentences := []string{fmt.Sprintf("Whoever sees it, one report alone shifts the odds between any two values by at most %s to 1 (local ε = %g).",
 		numfmt.RoundUp(math.Exp(g.Epsilon)), g.Epsilon)}
 	if g.EpsilonInf > 0 {
-		sentences = append(sentences, fmt.Sprintf("All of a device's reports of an unchanging value stay within ε = %g. Each edit of the metric's values or ε adds that again.",
+		sentences = append(sentences, fmt.Sprintf("All of a device's reports of an unchanging value stay within ε = %g. Each edit of the metric's values, default or ε adds that again.",
 			g.EpsilonInf))
 	} else {
 		sentences = append(sentences, "Each further report of a device adds to that.")
