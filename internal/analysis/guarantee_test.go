@@ -44,3 +44,15 @@ func TestACrowdStatesWhatChangingAValueCosts(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatSeveralVersionsRevealIsSaidOnce(t *testing.T) {
+	version := func(values ...string) Part {
+		return fleet{"a": 200}.on(compile(config.Metric{Values: values, Epsilon: 2})).report()
+	}
+	reveals := estimate(version("a", "b"), version("a", "b", "c")).Guarantee.Reveals
+	for _, phrase := range []string{"Whoever can link", "one of 3", "one of 4"} {
+		if strings.Count(reveals, phrase) != 1 {
+			t.Errorf("want %q once in %q", phrase, reveals)
+		}
+	}
+}

@@ -45,8 +45,11 @@ func (localModel) guarantee(g *histogram.Guarantee, sources []*source) {
 	for _, s := range sources {
 		g.Epsilon, g.EpsilonInf = max(g.Epsilon, s.Epsilon()), max(g.EpsilonInf, s.Privacy.EpsilonInf)
 		longitudinal = longitudinal && s.Mechanism.Longitudinal()
-		if reveals := s.Mechanism.Reveals(); !strings.Contains(g.Reveals, reveals) {
-			g.Reveals = strings.TrimSpace(g.Reveals + " " + reveals)
+		// Versions share most sentences, and differ in those that give a figure.
+		for sentence := range strings.SplitAfterSeq(s.Mechanism.Reveals(), ". ") {
+			if !strings.Contains(g.Reveals, strings.TrimSpace(sentence)) {
+				g.Reveals = strings.TrimSpace(g.Reveals + " " + sentence)
+			}
 		}
 		for _, p := range s.parts {
 			step, pool = min(step, p.SmallestStep, p.Reports), min(pool, p.SmallestPool, p.Reports)
