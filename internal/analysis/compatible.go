@@ -45,8 +45,10 @@ type selection struct {
 func (j *selection) spoiledBy(s *source) bool {
 	reports := float64(s.reports)
 	if bucketed(s.Version) {
-		lost := float64(len(j.edges)-len(j.sharedEdges(s.Version))) / float64(len(j.edges)-1)
-		if lost > bucketsPerReport*reports/(j.reports+reports) {
+		shared := len(j.sharedEdges(s.Version))
+		lost := float64(len(j.edges)-shared) / float64(len(j.edges)-1)
+		// A single bucket says nothing, however many reports it holds.
+		if lost > bucketsPerReport*reports/(j.reports+reports) || lost > 0 && shared <= 2 {
 			return true
 		}
 	}

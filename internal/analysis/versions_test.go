@@ -33,6 +33,15 @@ func TestASmallVersionDoesNotSpoilTheResult(t *testing.T) {
 	}
 }
 
+func TestVersionsOfLikeSizeAreNotJoinedIntoOneBucket(t *testing.T) {
+	inBuckets := func(buckets int) *config.Version {
+		return compile(config.Metric{Buckets: &config.Buckets{Max: 70, Count: buckets}, Epsilon: 4})
+	}
+	if h := estimate(fleet{"15": 900}.on(inBuckets(10)).report(), fleet{"15": 1000}.on(inBuckets(7)).report()); len(h.Values) != 9 || h.OmittedReports() != 900 {
+		t.Errorf("got %d buckets, and omitted %v", len(h.Values), h.Omitted)
+	}
+}
+
 func TestASumSaysWhatAnyWindowLacks(t *testing.T) {
 	v := compile(config.Metric{Values: []string{"a"}, Epsilon: 2})
 	short := window(0, fleet{"a": 100}.on(v).report())
