@@ -200,6 +200,9 @@ func statisticText(s histogram.Statistic) string {
 	case s.AtMost:
 		interval = "at most " + number(s.High)
 	}
+	if (s.AtLeast || s.AtMost) && s.Low < s.High {
+		return interval + "; about " + number(s.Estimate) + " if numbers are cut to the buckets"
+	}
 	if s.Coarse {
 		return interval
 	}
@@ -265,6 +268,9 @@ func Notes(whole *packed.Histogram) (notes []string) {
 	} else if whole.Values.Keep(func(r packed.Row) bool { return r.Figures.OutOf > 0 }).Len() > 0 {
 		notes = append(notes, "Some values are listed by only some versions. Their shares are of those versions' reports, "+
 			"so shares can sum past 100%. The other versions count them in (other) or, if closed, as the default.")
+	}
+	if h.Type == config.TypeMean {
+		notes = append(notes, "A number outside the metric's range counts as the nearer end.")
 	}
 	if h.MeanLifetimeLoss != nil {
 		notes = append(notes, fmt.Sprintf("The mean lifetime loss so far is ε = %.3g.", *h.MeanLifetimeLoss))

@@ -158,6 +158,8 @@ func TestStatisticsSayWhatIsKnown(t *testing.T) {
 		"at most 0":      {AtMost: true, Coarse: true},
 		"at least 4,096": {Low: 4096, High: 4096, AtLeast: true, Coarse: true},
 		"unknown":        {AtLeast: true, AtMost: true},
+
+		"at most 1,200; about 641 if numbers are cut to the buckets": {Estimate: 641, Low: 400, High: 1200, AtMost: true, Coarse: true},
 	} {
 		if got := statisticText(s); got != want {
 			t.Errorf("%+v reads %q, want %q", s, got, want)
