@@ -64,6 +64,10 @@ type Options struct {
 	// UsageMetrics reports the ready-made metrics, which need `usage_metrics: true` in hushgram.yaml: active and new
 	// devices, retention and crashes. Only a crash needs a call: Observe("crashed", Bool(true)).
 	UsageMetrics bool
+	// FirstUse is when the app was first used on this device, if it knows, so that an existing user does not count as new.
+	// It applies only if it is before the device's first run with consent, and after 1970. A device that
+	// first reports after the week of its first use joins no retention cohort.
+	FirstUse time.Time
 	// Longitudinal names the metrics that must memoize their answers. Any other version of them is
 	// refused, and their earlier reports with fresh noise count against [Caps.Lifetime].
 	Longitudinal []string
@@ -151,7 +155,7 @@ func (o *Options) app(signer config.SignerKey, pin *policy.Pin) *machine.App {
 	return &machine.App{
 		Signer: signer.String(), Caps: policy.Caps(o.Caps), Pin: pin, Observed: maps.Clone(o.Observed), Longitudinal: o.Longitudinal,
 		Crowds: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels, SecondShuffler: !o.Crowds.keys.Second.IsZero(),
-		PublicDimensions: maps.Clone(o.PublicDimensions), UsageMetrics: o.UsageMetrics,
+		PublicDimensions: maps.Clone(o.PublicDimensions), UsageMetrics: o.UsageMetrics, FirstUse: o.FirstUse,
 		ObliviousHTTP: strings.HasPrefix(strings.ToLower(o.Edge.URL), "ohttp+"),
 		Outbox:        o.Outbox, MayLinger: o.Linger >= 0, Sealer: o.Crowds.sealer,
 	}

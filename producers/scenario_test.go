@@ -40,7 +40,8 @@ type scenarioOptions struct {
 	Bundled *bool
 	AllowCI *bool `yaml:"allow_ci"`
 	// If a scenario starts with UsageMetrics, its manifest lists the ready-made metrics too.
-	UsageMetrics *bool `yaml:"usage_metrics"`
+	UsageMetrics *bool   `yaml:"usage_metrics"`
+	FirstUse     *string `yaml:"first_use"`
 	Pin          map[string]any
 	Caps         *struct{ Report, Daily, Lifetime, Delta number }
 	Observed     map[string]string
@@ -237,6 +238,9 @@ func (r *runner) setOptions(o scenarioOptions) {
 	}
 	if o.UsageMetrics != nil {
 		r.options.UsageMetrics = *o.UsageMetrics
+	}
+	if o.FirstUse != nil {
+		must(r.t, r.options.FirstUse.UnmarshalText([]byte(*o.FirstUse)))
 	}
 	if o.AllowCI != nil {
 		r.options.AllowCI = *o.AllowCI

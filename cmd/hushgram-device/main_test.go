@@ -96,6 +96,7 @@ func TestAFaultyLineIsExplainedWithoutItsValue(t *testing.T) {
 		{[]string{`{"call":"open","protocol":2}`}, "protocol 2"},
 		{[]string{localLine(t, `,"capz":{}`)}, `unknown field "capz"`},
 		{[]string{localLine(t, `,"observed":{"m":"mean"}`)}, "use latest, any, sum or max"},
+		{[]string{localLine(t, `,"first_use":"secret"`)}, "first_use is not a time"},
 		{[]string{localLine(t, ""), `{"call":"report","value":secret}`}, "not a JSON object"},
 		{[]string{localLine(t, ""), `{"call":"report","by":"secret"}`}, "the field by"},
 		{[]string{localLine(t, ""), `{"call":"send"}`}, `no call "send"`},
@@ -118,9 +119,23 @@ func TestAnOptOutOutranksTheOptionOnTheNextRun(t *testing.T) {
 	}
 }
 
+func TestTheFirstUseIsATimeOrADate(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                           "0001-01-01 00:00:00",
+		"2026-05-17T09:30:00+02:00":  "2026-05-17 07:30:00",
+		"2026-05-17T09:30:00.123456": "2026-05-17 17:30:00",
+		"2026-05-17":                 "2026-05-18 07:59:59",
+	} {
+		got, err := parseFirstUse(text, time.FixedZone("", -8*3600))
+		if err != nil || got.UTC().Format(time.DateTime) != want {
+			t.Errorf("%q gave %v, want %s: %v", text, got.UTC(), want, err)
+		}
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"id":1,"call":"report","metric":"m","value":["a"],"by":{"a":"b"}}`))
-	f.Add([]byte(`{"call":"open","options":{"observed":{"m":"sum"},"manifest":"AA==","pin":{}}}`))
+	f.Add([]byte(`{"call":"open","options":{"observed":{"m":"sum"},"manifest":"AA==","pin":{},"first_use":"2026-05-17"}}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		r, _ := parseRequest(line)
 		_, _ = parseOptions(r.Options, nil)

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hushgram/hushgram/producers"
 )
@@ -26,6 +28,7 @@ type options struct {
 	Pin              json.RawMessage   `json:"pin"`
 	Observed         map[string]string `json:"observed"`
 	UsageMetrics     bool              `json:"usage_metrics"`
+	FirstUse         string            `json:"first_use"`
 	Longitudinal     []string          `json:"longitudinal"`
 	PublicDimensions map[string]string `json:"public_dimensions"`
 	Crowds           crowds            `json:"crowds"`
@@ -53,6 +56,10 @@ func parseOptions(data json.RawMessage, signInToken func(context.Context) (strin
 	if err := decodeStrictly(data, &o); err != nil {
 		return producers.Options{}, fmt.Errorf("options: %w; see docs/pipe.md", err)
 	}
+	firstUse, err := parseFirstUse(o.FirstUse, time.Local)
+	if err != nil {
+		return producers.Options{}, err
+	}
 	parsed := producers.Options{
 		Dir: o.Dir, Signer: o.Signer, Manifest: o.Manifest,
 		Edge:    producers.Edge{URL: o.URL, Token: o.Token, CAFile: o.CAFile, AllowPlaintext: o.AllowPlaintext, GatewayKeys: o.GatewayKeys},
@@ -62,7 +69,7 @@ func parseOptions(data json.RawMessage, signInToken func(context.Context) (strin
 			Metrics: o.Crowds.Metrics, PublicLabels: o.Crowds.PublicLabels,
 			FirstShuffler: o.Crowds.FirstShuffler, SecondShuffler: o.Crowds.SecondShuffler,
 		},
-		Outbox: o.Outbox,
+		Outbox: o.Outbox, FirstUse: firstUse,
 	}
 	for metric, name := range o.Observed {
 		rule, known := rules[name]
@@ -75,4 +82,21 @@ func parseOptions(data json.RawMessage, signInToken func(context.Context) (strin
 		parsed.Passes = producers.PassesFrom(o.Issuer, signInToken)
 	}
 	return parsed, nil
+}
+
+// parseFirstUse reads a time, which is local unless it has an offset. A date alone stands for the
+// end of that day: its start may fall on an earlier day in UTC, and a new user would then not count as new.
+func parseFirstUse(text string, local *time.Location) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if len(text) == len(time.DateOnly) {
+		text += "T23:59:59"
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05"} {
+		if parsed, err := time.ParseInLocation(layout, text, local); err == nil {
+			return parsed, nil
+		}
+	}
+	return time.Time{}, errors.New("options: first_use is not a time or a date; write it as 2026-05-17T09:30:00Z or 2026-05-17")
 }

@@ -38,6 +38,7 @@ type App struct {
 	SecondShuffler, ObliviousHTTP      bool
 	Outbox                             int
 	UsageMetrics                       bool
+	FirstUse                           time.Time
 	MayLinger                          bool
 	// Sealer returns the HPKE encryption for one version and window. It is supplied because it uses system randomness.
 	Sealer func(*config.Version, config.Window, config.PublicKey) (SealFunc, error)

@@ -40,6 +40,11 @@ export interface Options<Metrics extends AnyMetrics = AnyMetrics> {
   observed?: { [Name in keyof Metrics]?: Rule };
   /** Reports the ready-made metrics: active devices, retention and `crashed`. */
   usageMetrics?: boolean;
+  /**
+   * When the app was first used on this device, if it knows, so that an existing user does not count as new.
+   * It applies only if it is a valid date after 1970, and before the device's first run with consent.
+   */
+  firstUse?: Date;
   caps?: Partial<Caps>;
   pin?: Pin;
   /** The metrics that must have memoized answers. */

@@ -73,6 +73,7 @@ class World {
       bundled: (bundled) => ({ manifest: bundled ? new Uint8Array(this.firstManifest) : undefined }),
       caps: (caps) => ({ caps: Object.fromEntries(Object.entries(caps).map(([name, cap]) => [name, Number(cap)])) }),
       linger: (linger) => ({ linger: duration(linger) }),
+      first_use: (time) => ({ firstUse: new Date(time) }),
       allow_ci: same("allowCI"),
       public_dimensions: same("publicDimensions"),
       usage_metrics: same("usageMetrics"),

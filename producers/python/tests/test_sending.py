@@ -2,7 +2,9 @@ import os
 import re
 import subprocess
 import sys
+from datetime import date, datetime, timezone
 
+import pytest
 from conftest import ROOT, eventually
 
 
@@ -48,3 +50,15 @@ def test_flush_check_and_status_tell_what_happened(server, tmp_path):
         status = device.status()
         assert [record["outcome"] for record in status["records"]] == ["acknowledged"]
         assert (status["spent_today"], status["problem"]) == (2, "")
+
+
+@pytest.mark.parametrize(
+    "first_use", [date(2020, 5, 17), datetime(2020, 5, 17), datetime.fromtimestamp(1e9, timezone.utc)]
+)
+def test_an_existing_user_is_not_new(local, first_use):
+    import hushgram
+
+    # Without an edge the values wait, so the status shows them.
+    with hushgram.Device(**{**local, "consent": "on"}, usage_metrics=True, first_use=first_use) as device:
+        values = {record["metric"]: record.get("value") for record in device.status()["records"]}
+    assert (values["active_daily"], values["retention"]) == ("returning", "earlier")

@@ -177,14 +177,19 @@ export function addUsage(s: Step): void {
   const today = dayOf(now) * DAY;
   // A device that reported before the app asked for these metrics is not new.
   const [earliest = state.accounts.length ? 0 : today, lastDay = 0] = state.usageDays;
-  if (!s.app.usageMetrics || today === lastDay || doubtClock(s)) return;
-  const firstDay = Math.min(earliest, today);
+  if (!s.app.usageMetrics || doubtClock(s)) return;
+  const stored = Math.min(earliest, today);
+  // A date in 1970 comes from a missing value or an unset clock.
+  const given = +new Date(s.app.firstUse ?? 0);
+  const firstUse = given >= Date.UTC(1971) ? Math.min(given + state.offset, stored) : stored;
+  // A device that was not counted in a cohort's first week would inflate its retention, so it joins none.
+  const firstDay = firstUse < windowAt("week", stored).start ? 0 : stored;
   const units = { active_daily: DAY, active_weekly: "week", active_monthly: "month", retention: "week" };
   for (const [metric, unit] of Object.entries(units)) {
     const period = (day: number) => windowAt(unit, day).number;
-    const age = period(today) - period(firstDay);
-    const cohort = age < RETENTION_WEEKS ? `cohort-${period(firstDay) % RETENTION_WEEKS}` : "earlier";
-    const text = metric === "retention" ? cohort : age ? "returning" : "new";
+    const cohort =
+      period(today) - period(firstDay) < RETENTION_WEEKS ? `cohort-${period(firstDay) % RETENTION_WEEKS}` : "earlier";
+    const text = metric === "retention" ? cohort : period(firstUse) < period(today) ? "returning" : "new";
     if (period(today) !== period(lastDay)) addUnheardReport(s, { metric, text, at: now });
   }
   state.usageDays = [firstDay, today];

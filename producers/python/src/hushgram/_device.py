@@ -12,6 +12,7 @@ from hushgram._link import Link, encode_line
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from datetime import date
 
     from hushgram.types import Answer, Caps, Consent, Crowds, Rule, Status, Value
 
@@ -41,6 +42,7 @@ class Device:
         consent: Consent | None = None,
         observed: Mapping[str, Rule] | None = None,
         usage_metrics: bool = False,
+        first_use: date | None = None,
         public_dimensions: Mapping[str, str] | None = None,
         pin: Mapping[str, object] | None = None,
         caps: Caps | None = None,
@@ -59,6 +61,7 @@ class Device:
 
         `dir` is a lasting folder for its state. `url` is the edge's, and `token` and `signer` are the contents of the
         two files in the project's `device` folder. `program` names another hushgram-device than the bundled one.
+        `first_use` is the `datetime` or `date` of the app's first use, so that an existing user does not count as new.
         docs/pipe.md describes the other options.
         """
         self._forced_off = False
@@ -77,6 +80,7 @@ class Device:
                 "observed": dict(observed or {}),
                 "public_dimensions": dict(public_dimensions or {}),
                 "usage_metrics": usage_metrics,
+                "first_use": first_use and first_use.isoformat(),
                 "caps": caps,
                 "longitudinal": longitudinal,
                 "crowds": crowds,
