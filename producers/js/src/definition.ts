@@ -1,8 +1,9 @@
 // A metric's definition, its windows, and the way from a value to an item. docs/wire.md has the rules.
 
-import { shortHash, utf8 } from "./bytes.js";
+import { shortHash } from "./bytes.js";
 import { check, type Item, integer, type Mechanism, newMechanism, PARAMS, type Params } from "./mechanisms.js";
 import { pause } from "./pause.js";
+import { cut, normalize } from "./text.js";
 import { type Dimensions, parseNumber, type Recorded, words } from "./values.js";
 
 export const DAY = 86_400_000;
@@ -55,7 +56,7 @@ const countGroups = (dimensions: Dimension[]) => dimensions.reduce((n, { values 
 
 export const groupOf = (dimensions: Dimension[], by: Dimensions = {}): number =>
   dimensions.reduce((group, { name, values }) => {
-    const place = values.indexOf(String(by[name] ?? "").normalize());
+    const place = values.indexOf(normalize(String(by[name] ?? "")));
     return group * (values.length + 1) + (place < 0 ? values.length : place);
   }, 0);
 
@@ -118,23 +119,6 @@ export const windowOf = (d: Definition, time: number): Window => windowAt(d.cale
 export const needsDefault = (d: Definition): boolean =>
   !d.default && (d.type === "mean" || (d.type !== "boolean" && !!d.closed));
 
-// These have combining class 0 and NFC_Quick_Check=Maybe, or the highest class, which the test below cannot see.
-const JOINERS =
-  /[\u0345\u09be\u09d7\u0b3e\u0b56\u0b57\u0bbe\u0bd7\u0cc2\u0cd5\u0cd6\u0d3e\u0d57\u0dcf\u0ddf\u102e\u1161-\u1175\u11a8-\u11c2\u1b35\u{11127}\u{1133e}\u{11357}\u{114b0}\u{114ba}\u{114bd}\u{115af}\u{11930}]/u;
-
-/** Cuts text to a number of bytes, without separating a letter from its accents. */
-function cut(text: string, maxBytes: number): string {
-  let kept = "";
-  let prefix = "";
-  for (const c of text) {
-    // Normalizing moves a combining character in front of U+0345.
-    if (!JOINERS.test(c) && `\u0345${c}`.normalize("NFD")[0] === "\u0345") kept = prefix;
-    prefix += c;
-    if (utf8(prefix).length > maxBytes) return kept;
-  }
-  return text;
-}
-
 /** Returns a value's place among the cells of one group, or undefined if the default must stand in. */
 function placeOf({ type, values = [], edges = [], closed }: Definition, text: string): number | undefined {
   if (type === "boolean") {
@@ -149,8 +133,8 @@ function placeOf({ type, values = [], edges = [], closed }: Definition, text: st
 
 /** Every value has an item, because a device that sent nothing for some values would reveal them. */
 export function itemOf(d: Definition, value: Recorded, standIn: number): Item {
-  const fallback = d.default?.normalize();
-  const text = value.text?.normalize() ?? fallback;
+  const fallback = d.default && normalize(d.default);
+  const text = value.text === undefined ? fallback : normalize(value.text);
   const group = groupOf(dimensionsOf(d, false), value.by);
   const anyCell = Math.floor(standIn * (d.privacy.values ?? 0));
   if (d.type === "string") return { index: 0, text: cut(text ?? "", Math.min(d.max_bytes ?? 0, 1024)) };
