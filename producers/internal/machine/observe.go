@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// likelyWindows stand in for a metric's window until the manifest gives it. Observations are kept apart
+// by the shortest, and combined within the longer ones only when there are too many.
+var likelyWindows = []time.Duration{15 * time.Minute, time.Hour, 6 * time.Hour, day}
+
 // Observation is what one metric observed over a short time, combined by its rule.
 type Observation struct {
 	Metric string
@@ -37,29 +41,58 @@ func (s *step) addObservations() {
 		s.noteRunning(metric, s.app.Observed[metric], s.now)
 	}
 	for _, o := range s.Observations {
-		if p := s.observedIn(o.Metric, at(o)); p != nil {
+		if p := s.observedIn(o.Metric, at(o), likelyWindows); p != nil {
 			p.add(o.Value.validUTF8(), p.Last)
 		}
 	}
 }
 
-// observedIn finds a metric's pending value for the window at a time. Values without a window are kept apart by UTC day.
-func (s *step) observedIn(metric string, at time.Time) (found *Pending) {
+// observedIn finds a metric's pending value for the window at a time. Failing that, it finds the value
+// without a window that shares the shortest of the given periods with that time.
+func (s *step) observedIn(metric string, at time.Time, periods []time.Duration) *Pending {
+	var windowless []*Pending
 	for i := range s.Pending {
 		switch p := &s.Pending[i]; {
 		case !p.Observed || p.Metric != metric:
 		case p.covers(at):
 			return p
-		case p.Due.IsZero() && sameDay(p.At, at):
-			found = p
+		case p.Due.IsZero():
+			windowless = append(windowless, p)
 		}
 	}
-	return found
+	for _, period := range periods {
+		for _, p := range slices.Backward(windowless) {
+			if samePeriod(period, p.At, at) {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+// combineWindowless makes room by combining the oldest two of a metric's observed values that have
+// no window and share the shortest period. It reports whether there were two.
+func (s *step) combineWindowless(metric string) bool {
+	for _, period := range likelyWindows {
+		var earlier *Pending
+		for i := range s.Pending {
+			switch p := &s.Pending[i]; {
+			case !p.Observed || p.Metric != metric || !p.Due.IsZero():
+			case earlier != nil && samePeriod(period, earlier.At, p.Last):
+				earlier.add(p.Value, p.Last)
+				s.forgetPending(p.ID)
+				return true
+			default:
+				earlier = p
+			}
+		}
+	}
+	return false
 }
 
 // noteRunning makes sure that a metric has a pending value for the window at a time.
 func (s *step) noteRunning(metric string, rule Rule, at time.Time) {
-	if p := s.observedIn(metric, at); p != nil {
+	if p := s.observedIn(metric, at, likelyWindows[:1]); p != nil {
 		p.add(Value{}, at)
 		return
 	}

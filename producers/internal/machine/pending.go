@@ -88,7 +88,7 @@ func (e Check) apply(s *step) error {
 func (s *step) keepLocally(metric string, rule Rule, value Value) uint64 {
 	for i := range s.Pending {
 		if p := &s.Pending[i]; p.Metric == metric {
-			if !sameDay(p.At, s.now) {
+			if !samePeriod(day, p.At, s.now) {
 				p.Value = Value{}
 			}
 			p.At, p.Last, p.Rule = s.now, s.now, rule
@@ -101,7 +101,9 @@ func (s *step) keepLocally(metric string, rule Rule, value Value) uint64 {
 	return p.ID
 }
 
-func sameDay(a, b time.Time) bool { return a.Truncate(day).Equal(b.Truncate(day)) }
+func samePeriod(length time.Duration, a, b time.Time) bool {
+	return a.Truncate(length).Equal(b.Truncate(length))
+}
 
 // schedule gives a value its window and the time to submit it. Otherwise it returns errWait, or why the value cannot be sent.
 func (s *step) schedule(p *Pending) error {
@@ -131,7 +133,7 @@ func (s *step) assignWindows() {
 		}
 		if err != nil {
 			s.giveUp(p, err)
-		} else if kept := s.observedIn(p.Metric, p.At); p.Observed && kept != nil && !kept.Due.IsZero() {
+		} else if kept := s.observedIn(p.Metric, p.At, nil); p.Observed && kept != nil && !kept.Due.IsZero() {
 			kept.add(p.Value, p.Last)
 			s.forgetPending(p.ID)
 		} else {
@@ -140,7 +142,7 @@ func (s *step) assignWindows() {
 	}
 }
 
-// addPending appends a value, and drops the oldest if there are then too many.
+// addPending appends a value, and if there are then too many, combines two or drops the oldest.
 func (s *step) addPending(p Pending) {
 	p.Doubted = s.clockIsBehind() || s.offsetIsUnchecked()
 	p.Public = s.app.PublicDimensions
@@ -152,7 +154,9 @@ func (s *step) addPending(p Pending) {
 		}
 		full = s.Pending
 	}
-	s.removePending(full[0], Dropped, ErrOutboxFull)
+	if !s.combineWindowless(p.Metric) {
+		s.removePending(full[0], Dropped, ErrOutboxFull)
+	}
 }
 
 // removePending moves a value that will not be sent to the history.

@@ -11,6 +11,11 @@ import { covers, dayOf, finish, forget, HOUR, MINUTE, reasonOf, SLACK, within } 
 const MAX_PER_METRIC = 8;
 const MAX_PENDING = 2000;
 const RETENTION_WEEKS = 13;
+/**
+ * These stand in for a metric's window until the manifest gives it. Observations are kept apart
+ * by the shortest, and combined within the longer ones only when there are too many.
+ */
+const LIKELY_WINDOWS = [15 * MINUTE, HOUR, 6 * HOUR, DAY];
 
 /** A call of `observe` or `report` that no step has had yet. `at` is a reading of the device's clock. */
 export interface Call extends Recorded {
@@ -77,7 +82,7 @@ function add(s: Step, p: Pending): number {
   pending.push(Object.assign(p, { id: ++s.state.lastId, doubted: isDoubted(s), publicValues: s.app.publicDimensions }));
   const same = pending.filter(({ metric }) => metric === p.metric);
   const oldest = same.length > MAX_PER_METRIC ? same[0] : pending.length > MAX_PENDING && pending[0];
-  if (oldest) finish(s, oldest, "dropped", "outbox_full");
+  if (oldest && !combineWindowless(s, p.metric)) finish(s, oldest, "dropped", "outbox_full");
   return p.id;
 }
 
@@ -101,10 +106,35 @@ export function keepLocally(s: Step, call: Call): number {
   return kept.id;
 }
 
-/** Finds a metric's observed value for the window at a time. Values without a window are kept apart by UTC day. */
-function observedAt({ state }: Step, metric: string, at: number): Pending | undefined {
-  const all = state.pending.filter((p) => p.rule && p.metric === metric);
-  return all.find((p) => covers(p, at)) ?? all.findLast((p) => !p.due && dayOf(p.at) === dayOf(at));
+const samePeriod = (length: number, a: number, b: number) => Math.floor(a / length) === Math.floor(b / length);
+const observedOf = ({ state }: Step, metric: string) => state.pending.filter((p) => p.rule && p.metric === metric);
+
+/** Finds a metric's observed value for the window at a time, or else one without a window that shares the shortest period. */
+function observedAt(s: Step, metric: string, at: number, periods: number[]): Pending | undefined {
+  const all = observedOf(s, metric);
+  const windowless = periods.map((period) => all.findLast((p) => !p.due && samePeriod(period, p.at, at)));
+  return all.find((p) => covers(p, at)) ?? windowless.find(Boolean);
+}
+
+/** Makes room by combining the oldest two of a metric's values that have no window and share the shortest period. */
+function combineWindowless(s: Step, metric: string): boolean {
+  const windowless = observedOf(s, metric).filter(({ due }) => !due);
+  for (const period of LIKELY_WINDOWS) {
+    for (const [i, p] of windowless.entries()) {
+      const earlier = windowless[i - 1];
+      if (earlier && samePeriod(period, earlier.at, p.last)) {
+        absorb(s, earlier, p);
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+function absorb(s: Step, kept: Pending, later: Pending): void {
+  combine(kept.rule, kept, later);
+  extend(kept, later.last);
+  forget(s.state, later.id);
 }
 
 function extend(p: Pending, at: number): void {
@@ -117,13 +147,11 @@ export function assignWindows(s: Step): void {
   for (const p of s.state.pending.filter(({ due }) => !due)) {
     const placed = { ...p };
     const v = schedule(s, placed);
-    const kept = p.rule && observedAt(s, p.metric, p.at);
+    const kept = p.rule && observedAt(s, p.metric, p.at, []);
     if (isRefusal(v)) {
       giveUp(s, p, v);
     } else if (v && kept?.due) {
-      combine(kept.rule, kept, p);
-      extend(kept, p.last);
-      forget(s.state, p.id);
+      absorb(s, kept, p);
     } else if (v) {
       Object.assign(p, placed);
     }
@@ -144,7 +172,7 @@ function addUnheardReport(s: Step, call: Call): void {
 
 /** Makes sure that a metric has a value for the window at a time. */
 function noteRunning(s: Step, { metric, rule, at }: Call): void {
-  const found = observedAt(s, metric, at);
+  const found = observedAt(s, metric, at, LIKELY_WINDOWS.slice(0, 1));
   if (found) {
     extend(found, at);
     return;
@@ -165,7 +193,7 @@ export function addCalls(s: Step, calls: Call[]): void {
   for (const call of dated) if (call.ran) noteRunning(s, call);
   for (const [metric, rule] of Object.entries(s.app.observed)) noteRunning(s, { metric, rule, at: s.now });
   for (const call of dated) {
-    const p = observedAt(s, call.metric, call.at);
+    const p = observedAt(s, call.metric, call.at, LIKELY_WINDOWS);
     if (!call.rule) addUnheardReport(s, call);
     else if (p) combine(p.rule, p, call);
   }
