@@ -346,5 +346,5 @@ test("no task takes the main thread for 5 ms with a dictionary of 10,000 values"
 test("the bundle keeps to the size in the docs", (t) => {
   const size = gzipSync(readFileSync(join(PACKAGE, "dist/hushgram.min.js")), { level: 9 }).length;
   t.diagnostic(`${size} bytes`);
-  assert.ok(size <= 18 * 1024);
+  assert.ok(size <= 18_000);
 });
