@@ -48,7 +48,8 @@ export function describe(s, unit) {
     : s.at_most
       ? `at most ${format(s.high)}`
       : `${format(s.low)} to ${format(s.high)}`;
-  if ((s.at_least || s.at_most) && s.low < s.high) return { figure: interval, interval: `about ${format(s.estimate)} if cut to the buckets` };
+  if ((s.at_least || s.at_most) && s.low < s.high)
+    return { figure: interval, interval: `about ${format(s.estimate)} if cut to the buckets` };
   return s.coarse ? { figure: interval, interval: "only a range is known" } : { figure: format(s.estimate), interval };
 }
 
