@@ -225,6 +225,24 @@ func TestEqualValuesInAFileAreReadAlike(t *testing.T) {
 	}
 }
 
+// With a collation, min would pick a or A by the order of a join, which one device with many rows can reverse.
+func TestACollationInsideAStoredColumnNeverReachesAView(t *testing.T) {
+	s := newSite(t, `tables: {events: {file: f.duckdb, device: id, types: {printed: text}}}
+views:
+  field: {device: id, sql: "SELECT id, md5(min(s.f)) AS os FROM events GROUP BY id"}
+  item: {device: id, sql: "SELECT id, md5(min(l[1])) AS os FROM events GROUP BY id"}
+  others: {device: id, sql: "SELECT id, concat(name = 'a', printed = '[a]', plain.f) AS os FROM events"}`, "")
+	s.sql(`ATTACH '@/f.duckdb'; CREATE TABLE f.events AS SELECT range AS id, 'A' COLLATE nocase AS name, {f: name} AS s, [name] AS l, l AS printed, {f: '!'} AS plain FROM range(2)`)
+	for _, view := range []string{"field", "item"} {
+		if _, err := s.prepare(view, countByOS); !strings.Contains(fmt.Sprint(err), "has a type that a view cannot use") {
+			t.Errorf("%s gave %v", view, err)
+		}
+	}
+	if got, _ := s.exact("others", countByOS); got != "falsefalse!, 2;" {
+		t.Errorf("the other columns gave %q", got)
+	}
+}
+
 func TestAKeyOfMinusZeroIsPrintedOneWay(t *testing.T) {
 	s := newSite(t, eventsTable+"views: {v: {device: id, sql: 'SELECT id, x * 0 AS os FROM events'}}", "id,os,x\na,,-1\nb,,-2\nc,,3\n")
 	if got, _ := s.exact("v", countByOS); got != "0, 3;" {

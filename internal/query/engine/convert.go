@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -22,12 +24,32 @@ var (
 	arraySize = regexp.MustCompile(`\[\d+\]`)
 	// rareType matches a type that a view may not use, unless it is the name of a field.
 	rareType   = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
+	collation  = regexp.MustCompile(`"collation":"[^"]`)
 	quotedName = regexp.MustCompile(`"[^"]*"`)
 )
 
 // isUsable says whether a view can read a stored column, after [storedValue].
 func isUsable(stored string) bool {
 	return stored == "INTERVAL" || !rareType.MatchString(quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name"))
+}
+
+// nestedCollations names the columns with a collation inside a list, a struct or a map, where [storedValue]
+// cannot drop it. Other devices' rows would decide which of two equal spellings a view picks. Only a plan shows it.
+func (db *Database) nestedCollations(ctx context.Context, from string, columns Columns) (names []string, err error) {
+	var types []any
+	query := "SELECT json_serialize_plan(" + Literal("FROM "+from) + ") ->> '$.plans[0].expressions[*].return_type'"
+	if err := db.QueryRowContext(ctx, query).Scan(&types); err != nil {
+		return nil, err
+	}
+	if len(types) != len(columns) {
+		return nil, errors.New("the plan does not list the table's columns")
+	}
+	for i, c := range columns {
+		if c.stored != "VARCHAR" && collation.MatchString(fmt.Sprint(types[i])) {
+			names = append(names, c.Name)
+		}
+	}
+	return names, nil
 }
 
 // storedValue is SQL for a column of a Parquet or DuckDB file, in a form that does not depend on other rows:

@@ -140,10 +140,17 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from 
 	if err != nil { // DuckDB's message may quote a part of the file.
 		return source, at.Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
 	}
+	var keepsCollation []string
+	if collated {
+		keepsCollation, err = e.db.nestedCollations(ctx, from, columns)
+		if err != nil {
+			return source, at.Wrap(redact(ctx, err))
+		}
+	}
 	types, err := e.declaredTypes(name, columns)
 	for i := 0; i < len(types) && err == nil; i++ {
 		c := cell{Column: columns[i], raw: storedValue(columns[i], collated)}
-		if types[i] == "" && !isUsable(c.stored) {
+		if types[i] == "" && (!isUsable(c.stored) || slices.Contains(keepsCollation, c.Name)) {
 			r.omitted = append(r.omitted, c.Name)
 			continue
 		}

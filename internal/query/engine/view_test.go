@@ -132,7 +132,9 @@ SELECT id, extract(epoch FROM max(d)) AS s FROM (SELECT id, to_timestamp(x) - la
 SELECT id, time_bucket(INTERVAL 2 SECOND, to_timestamp(x)) AS t, lpad(x::TEXT, 3, '0') AS n, regexp_extract(x::TEXT, '([1-3])', 1) AS r FROM a WHERE x NOT IN (2, 9)
 SELECT id, (SELECT count(*) FROM b WHERE b.id = a.id AND b.x > a.x) AS n, (SELECT y FROM p WHERE p.k = a.x) AS y FROM a
 SELECT a.id, b.x, y FROM a LEFT JOIN b ON a.id = b.id AND b.x BETWEEN a.k AND a.x + 2 JOIN p ON a.x BETWEEN p.k AND p.y
-SELECT id, (WITH c AS (FROM p WHERE p.k = a.k) SELECT max(y) + x FROM c) AS m FROM a
+WITH c AS (FROM p) SELECT id, (SELECT max(y) + x FROM c WHERE c.k = a.k) AS m FROM a
+SELECT id, lag(k) OVER w AS before, lead(k) OVER w AS after FROM a FULL JOIN b USING (id, k) WINDOW w AS (PARTITION BY id ORDER BY k)
+SELECT id, row_number() OVER (PARTITION BY id ORDER BY x) AS up, row_number() OVER (PARTITION BY id ORDER BY -x) AS down FROM a GROUP BY id, x
 SELECT id, "a""b", "select", u FROM a t(id, "a""b", "select"), unnest([1]) u
 SELECT id, x * 1e0 / 3 AS d, x * 0.1e0 AS e, 'it''s' AS "a ""b", - -x AS n FROM a
 SELECT id, count(*) AS n FROM a FULL JOIN b USING (id) GROUP BY id
@@ -207,7 +209,6 @@ SELECT coalesce(id, id, id) AS id, max((SELECT length(i::TEXT) - 2)) AS m FROM @
 SELECT coalesce(a.id, a.id) AS id, max((SELECT length(i::TEXT) - 2)) AS m FROM @ LEFT JOIN b ON a.id = b.id AND b.x > 9 GROUP BY 1, b.id
 SELECT id, (SELECT (SELECT i::TEXT)) AS m FROM @
 SELECT id, (SELECT max(j) FROM @, unnest([i::TEXT]) u(j) WHERE a.id = b.id) AS m FROM b
-SELECT id, (WITH c AS MATERIALIZED (SELECT i::TEXT AS j) SELECT max(j) FROM c) AS m FROM @
 SELECT id, (SELECT i::TEXT UNION SELECT i::TEXT) AS m FROM @ FULL JOIN b USING (id)
 SELECT a.id FROM b JOIN @ ON a.id = b.id AND (SELECT length(i::TEXT) - 2) = a.x
 SELECT id, (SELECT (SELECT j::TEXT) FROM (SELECT i AS j)) AS m FROM @
@@ -257,6 +258,7 @@ SELECT id FROM a WHERE DATE '2027-01-01' + k IN (SELECT to_timestamp(k) FROM p)
 SELECT id, lag(x, 1, 'none') OVER (PARTITION BY id) AS y FROM a
 SELECT id, x::HUGEINT AS y FROM a UNION ALL SELECT id, 0.5 FROM a`,
 		"is not safe on every row": `SELECT id, regexp_extract(x::TEXT, '\C') AS y FROM a
+SELECT id, regexp_extract_all(x || 'éa', '\B.?') AS y FROM a
 SELECT id, strftime(to_timestamp(x), '%n and more') AS y FROM a
 SELECT id, regexp_matches('a', x::TEXT) AS y FROM a
 SELECT id, date_part(x::TEXT, DATE '2027-01-01') AS y FROM a
@@ -278,6 +280,27 @@ SELECT id, time_bucket(to_days(x), DATE '2027-01-01') AS y FROM a`,
 		"safe on any value":          "SELECT id, repeat('a', x) AS y FROM a\nSELECT id, signbit(x) AS y FROM a\nSELECT id, hushgram_unsigned(x) AS y FROM a\nSELECT id, list_transform([x], v -> v) AS y FROM a",
 		"fails on a row that is not": "FROM a, json_each(x::TEXT)",
 		"unnest only lists":          "SELECT id, unnest({f: k}) AS f FROM a",
+	} {
+		b.requireRefusal(views, want)
+	}
+}
+
+// Without its refusal, the first view of each kind fails on, or gives a device other rows beside, some other device.
+func TestViewsThatDuckDBRunsDifferentlyBesideOtherDevicesAreRefused(t *testing.T) {
+	b := newViewBench(t)
+	for want, views := range map[string]string{
+		"WITH c is inside": `SELECT id, z FROM a, LATERAL (WITH c AS (FROM b WHERE b.id = a.id) SELECT y FROM p WHERE k NOT IN (SELECT nullif(x, 8) FROM c)) t(z)
+FROM a WHERE EXISTS (FROM (WITH c AS MATERIALIZED (SELECT a.x) FROM c))
+SELECT id, (SELECT 1 UNION (WITH c AS (SELECT a.x) FROM c)) AS y FROM a`,
+		"identical rows": `SELECT id, row_number() OVER (PARTITION BY id ORDER BY k) AS r, row_number() OVER (PARTITION BY id ORDER BY k DESC) AS s FROM a, (SELECT 1 AS z FROM range(30))
+SELECT id, lag(x) OVER (PARTITION BY id) AS r FROM a QUALIFY count(*) OVER (PARTITION BY id, k ROWS 1 PRECEDING) = 1
+SELECT id, lag(x) OVER w AS r, lead(x) OVER w AS s FROM a WINDOW w AS (PARTITION BY id ORDER BY (SELECT a.k))
+SELECT id, lag(x) OVER (PARTITION BY id ORDER BY coalesce(k, 1)) AS r, lag(x) OVER (PARTITION BY id ORDER BY coalesce(k, 2)) AS s FROM a`,
+		"move it into OVER": `SELECT id, percent_rank(ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING) AS y FROM a
+SELECT id, ntile(3 ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING) AS y FROM a
+SELECT id, lag(x ORDER BY x) OVER (PARTITION BY id ROWS BETWEEN 1 PRECEDING AND 3 PRECEDING) AS y FROM a`,
+		"a computed MAP": `SELECT id, {"1": s, "01": s}::MAP(INTEGER, INTEGER) AS y FROM (SELECT id, CASE WHEN x = 9 THEN 'bad' ELSE '1' END AS s FROM a)
+SELECT id, [{f: x}]::MAP(TEXT, TINYINT)[] AS y FROM a`,
 	} {
 		b.requireRefusal(views, want)
 	}
@@ -417,9 +440,6 @@ func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
 		"SELECT id, sum(x) OVER (PARTITION BY id ORDER BY k ROWS UNBOUNDED PRECEDING) AS x FROM a":                  "1 3 6",
 		"SELECT id, rank() OVER (PARTITION BY id ORDER BY k ROWS UNBOUNDED PRECEDING) AS x FROM a":                  "1 1 3",
 		"SELECT id, last_value(nullif(x, 2) IGNORE NULLS) OVER (PARTITION BY id ORDER BY x) AS x FROM a":            "1 1 3",
-		"SELECT id, rank(ORDER BY x) OVER (PARTITION BY id ROWS UNBOUNDED PRECEDING) AS x FROM a":                   "1 2 3",
-		"SELECT id, rank(ORDER BY k) OVER (PARTITION BY id ROWS UNBOUNDED PRECEDING) AS x FROM a":                   "1 1 3",
-		"SELECT id, cume_dist(ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS 1 PRECEDING) AS x FROM a":           "1.0 1.0 1.0",
 		"SELECT id, nth_value(x, 2) OVER (PARTITION BY id) AS x FROM a":                                             "2 2 2",
 		"SELECT id, sum(DISTINCT k) OVER (PARTITION BY id) AS x FROM a":                                             "3 3 3",
 		"SELECT id, string_agg(DISTINCT k::TEXT, '-') AS x FROM a GROUP BY id":                                      "1-2",

@@ -32,8 +32,8 @@ const (
 	size = 'n'
 	// constantValue may be computed, but not from a row.
 	constantValue = 'c'
-	// pattern is a literal regular expression without \C, which can split a character.
-	// DuckDB treats such broken text differently by the rows beside it.
+	// pattern is a literal regular expression without \B or \C, which can split a character.
+	// DuckDB fails on such broken text, or treats it differently by the rows beside it.
 	pattern = 'r'
 	// timeFormat is a literal that matches knownFormat.
 	timeFormat = 'f'
@@ -164,8 +164,8 @@ func checkArguments(name, signature string, arguments []node) error {
 		switch kind := signature[i]; {
 		case kind == literal && e.text("class") != "CONSTANT":
 			want = "text or a number that is written out"
-		case kind == pattern && (e.text("class") != "CONSTANT" || strings.Contains(text, `\C`)):
-			want = `a pattern that is written out, without \C`
+		case kind == pattern && (e.text("class") != "CONSTANT" || strings.Contains(text, `\B`) || strings.Contains(text, `\C`)):
+			want = `a pattern that is written out, without \B or \C`
 		case kind == timeFormat && !knownFormat.MatchString(text):
 			want = "a format that is written out, such as '%Y-%m-%d', without %n"
 		case kind == datePart && !slices.Contains(DateParts, partName(text)):

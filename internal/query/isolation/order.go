@@ -2,6 +2,7 @@ package isolation
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -43,8 +44,11 @@ func orderAggregate(call node) {
 func orderWindow(w node, s *scope) error {
 	name := fold(w.text("function_name"))
 	hasOwnOrder := len(w.list("arg_orders")) > 0
-	if ranks[name] && !hasOwnOrder {
-		return nil // Ties share a rank. Only a call such as rank(ORDER BY x) uses the frame.
+	if hasOwnOrder && (ranks[name] || countsRows[name]) { // DuckDB fails or crashes where such a call has an empty frame.
+		return fmt.Errorf("ORDER BY inside the brackets of %s can fail on some rows only; move it into OVER (...)", name)
+	}
+	if ranks[name] {
+		return nil // Ties share a rank.
 	}
 	if exclusion := w.text("exclude_clause"); exclusion != "NO_OTHER" && exclusion != "CURRENT_ROW" {
 		return errors.New("EXCLUDE GROUP and EXCLUDE TIES are not supported in a window; use a RANGE or GROUPS frame")
@@ -55,8 +59,11 @@ func orderWindow(w node, s *scope) error {
 			return err
 		}
 		sortBy(w, "orders", keys)
-		if hasOwnOrder && !ranks[name] {
+		if hasOwnOrder {
 			sortBy(w, "arg_orders", keys)
+		}
+		if err := s.requireOneSort(w); err != nil {
+			return err
 		}
 	}
 	if dependsOnOrder[name] {
@@ -66,6 +73,32 @@ func orderWindow(w node, s *scope) error {
 		sortBy(w, "arg_orders", nonConstantArguments(w))
 	}
 	return nil
+}
+
+// requireOneSort makes all windows of a SELECT that count rows share one sort. No key can order two
+// identical rows, so other devices' rows would decide whether a second sort keeps or swaps them.
+func (s *scope) requireOneSort(w node) error {
+	first := s.countingWindow
+	if first == nil || len(s.query.list("group_expressions")) > 0 { // No two groups are identical.
+		s.countingWindow = w
+		return nil
+	}
+	sameOrder := func(a, b node) bool {
+		return a.text("type") == b.text("type") && a.text("null_order") == b.text("null_order") && s.sameColumn(a.child("expression"), b.child("expression"))
+	}
+	if slices.EqualFunc(first.children("partitions"), w.children("partitions"), s.sameColumn) && slices.EqualFunc(first.children("orders"), w.children("orders"), sameOrder) {
+		return nil
+	}
+	return errors.New("two windows that count rows, as row_number, lag and ROWS do, can put identical rows in different orders; " +
+		"give both the same plain columns in PARTITION BY and ORDER BY, or move one to a SELECT of its own")
+}
+
+// sameColumn says whether two keys are one column of the FROM clause, or one COALESCE of such columns.
+func (s *scope) sameColumn(a, b node) bool {
+	if a.text("type") == "OPERATOR_COALESCE" && b.text("type") == "OPERATOR_COALESCE" {
+		return slices.EqualFunc(a.children("children"), b.children("children"), s.sameColumn)
+	}
+	return sameReference(a, b) && s.column(a).reference != nil
 }
 
 // rowKeys lists expressions that differ between any two different rows of a window.

@@ -90,7 +90,12 @@ func checkBound(e node, at place) error {
 		}
 		inside.stored, err = e.text("name") == "list_sort", checkUnit(e) // It sorts the lists of many rows together.
 	case "BOUND_OPERATOR":
-		inside.inTry = at.inTry || e.text("type") == "OPERATOR_TRY"
+		isTry := e.text("type") == "OPERATOR_TRY"
+		inside.inTry = at.inTry || isTry
+		// TRY checks a map's keys for repeats only after some row, perhaps another device's, has failed.
+		if isTry && holds(typeOf(e), "MAP") {
+			err = errors.New("a computed MAP could be missing or not by other devices' rows; read a stored map with m[key], map_keys or map_values, and JSON with ->> or json_keys")
+		}
 	case "BOUND_CASE":
 		if isUnsigned(e) {
 			return checkBound(e.child("else_expr"), inside)

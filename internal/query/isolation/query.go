@@ -53,6 +53,10 @@ func (p *prover) query(n node, env environment) (relation, error) {
 func (p *prover) with(clause node, env environment) (environment, error) {
 	for _, entry := range clause.children("map") {
 		name, definition := entry.text("key"), entry.child("value")
+		// DuckDB can forget that such a WITH depends on the outer row, and then reads its rows for all devices at once.
+		if env.outer != nil {
+			return env, fmt.Errorf("WITH %s is inside an expression or a join, where it could mix devices' rows; move it to the start of the view, or write it as a subquery in FROM", name)
+		}
 		if _, taken := env.ctes[fold(name)]; taken || containsName(p.Names, name) {
 			return env, fmt.Errorf("WITH %s hides a table, a view or another WITH of that name; rename it", name)
 		}

@@ -33,6 +33,8 @@ type scope struct {
 	inLambda bool
 	// shadowed holds names that hide columns: a lambda's parameters, or aliases in HAVING.
 	shadowed []string
+	// countingWindow is a window of the SELECT whose result depends on the places of rows.
+	countingWindow node
 }
 
 // inner is the environment of a subquery.
