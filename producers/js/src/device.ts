@@ -94,6 +94,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
   /** The consent under which the calls were made. It is unknown until the device has opened. */
   let consentId: string | undefined;
   let recording = false;
+  let contactIsPlanned = false;
   let noteIsPlanned = false;
   let notesLeft = 0;
   /** The app's own handlers for the end of a page or process may run after ours, and no step follows them. */
@@ -181,35 +182,36 @@ export function openDevice(options: Options, host: Host, background = true): Dev
     return { ...answer, problem: answer.problem ?? problem, settled: [...settled, ...(answer.settled ?? [])] };
   }
 
-  const contactEdge = (choose: Tasks, always?: boolean): Promise<Problem | undefined> =>
-    oneContactAtATime(async () => {
-      let s = await step();
-      const edge: Edge = { host, app, signal: network.signal, locked: (work) => inOrder(() => host.lock(work)) };
-      const active = () => s.consent === "on" && !closed && !edge.signal.aborted;
-      let problem: Problem | undefined;
-      const [fetch, send] = choose(s);
-      // The fetch goes first, because its answer has the edge's time, which may show that reports are misdated.
-      if (active() && (fetch || (send && restsOnClock(s, 0)))) {
-        const answer = await fetchManifest(edge);
-        s = await step(async (current) => {
-          if (edge.signal.aborted) return;
-          problem = await fetched(current, answer);
-          if (answer.signed && current.manifest === answer.manifest) await host.write("manifest", answer.signed);
-        });
-        // A failed fetch is a problem only if the caller asked for it or something is waiting for it.
-        if (!always && !s.fetchNeeded) problem = undefined;
-      }
-      while (active() && choose(s)[1]) {
-        const answer = await sendBatch(edge, s);
-        s = await step((current) => (edge.signal.aborted ? undefined : sent(current, answer)));
-        if (answer.problem) return answer.problem;
-      }
-      const { pending, outbox } = s.state;
-      const reported = pending.some((p) => !p.rule);
-      if (s.consent === "off") return s.notReady;
-      if (always) return problem;
-      return problem ?? (reported ? (s.notReady ?? s.overBudget) : outbox.length ? s.notReady : undefined);
-    });
+  async function exchange(choose: Tasks, always?: boolean): Promise<Problem | undefined> {
+    let s = await step();
+    const edge: Edge = { host, app, signal: network.signal, locked: (work) => inOrder(() => host.lock(work)) };
+    const active = () => s.consent === "on" && !closed && !edge.signal.aborted;
+    let problem: Problem | undefined;
+    const [fetch, send] = choose(s);
+    // The fetch goes first, because its answer has the edge's time, which may show that reports are misdated.
+    if (active() && (fetch || (send && restsOnClock(s, 0)))) {
+      const answer = await fetchManifest(edge);
+      s = await step(async (current) => {
+        if (edge.signal.aborted) return;
+        problem = await fetched(current, answer);
+        if (answer.signed && current.manifest === answer.manifest) await host.write("manifest", answer.signed);
+      });
+      // A failed fetch is a problem only if the caller asked for it or something is waiting for it.
+      if (!always && !s.fetchNeeded) problem = undefined;
+    }
+    while (active() && choose(s)[1]) {
+      const answer = await sendBatch(edge, s);
+      s = await step((current) => (edge.signal.aborted ? undefined : sent(current, answer)));
+      if (answer.problem) return answer.problem;
+    }
+    const { pending, outbox } = s.state;
+    const reported = pending.some((p) => !p.rule);
+    if (s.consent === "off") return s.notReady;
+    if (always) return problem;
+    return problem ?? (reported ? (s.notReady ?? s.overBudget) : outbox.length ? s.notReady : undefined);
+  }
+
+  const contactEdge = (choose: Tasks, always?: boolean) => oneContactAtATime(() => exchange(choose, always));
 
   async function linger(): Promise<void> {
     const s = await step();
@@ -239,12 +241,19 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       }
     });
 
+  /** Contacts the edge if a step shows that this is due. One waiting contact serves all the steps before it starts. */
+  function deliver(s: Step): void {
+    if (!background || contactIsPlanned || s.consent !== "on" || !dueTasks(s).includes(true)) return;
+    contactIsPlanned = true;
+    void oneContactAtATime(() => {
+      contactIsPlanned = false;
+      return exchange(dueTasks);
+    });
+  }
+
   function work(): void {
     // The step does not wait for a silent edge, as the contact may.
-    if (!background) return;
-    void step().then((s) => {
-      if (s.consent === "on" && dueTasks(s).includes(true)) void contactEdge(dueTasks);
-    });
+    if (background) void step().then(deliver);
   }
 
   /** Moves the observations, and any other calls that are given, to a note for the next step of any process. */
@@ -309,7 +318,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
       });
       reporting.delete(call);
       const entry = statusOf(s).records.find(({ id }) => id === result);
-      if (entry) work();
+      if (entry) deliver(s);
       const cause = (s.consent === "off" && s.notReady) || (result as Problem);
       return entry ?? { id: 0, metric, at: s.now, outcome: "refused", cause };
     },
