@@ -218,14 +218,25 @@ func (s *send) deliver(ctx context.Context, device *producers.Device) (record pr
 	}
 }
 
-// refresh tries again for a moment if the value would otherwise be lost, as when `serve` has only just been started.
+// refresh fetches the manifest. If the value would be lost without one, as when `serve` is still
+// starting, it tries until ctx ends.
 func (s *send) refresh(ctx context.Context, device *producers.Device) error {
-	for pause := 100 * time.Millisecond; ; pause *= 2 {
-		err := device.Refresh(ctx)
-		if err == nil || pause > time.Second || s.via != "" || ctx.Err() != nil || errors.Is(err, transport.ErrUnauthorized) ||
-			!errors.Is(device.Check(s.metric, producers.Written(s.value)), producers.ErrNoManifest) {
-			return err
+	const pause, quietTries = 100 * time.Millisecond, 10
+	err := device.Refresh(ctx)
+	if s.via != "" || errors.Is(err, transport.ErrUnauthorized) || errors.Is(err, config.ErrSignature) {
+		return err
+	}
+	for tries := 1; err != nil && errors.Is(device.Check(s.metric, producers.Written(s.value)), producers.ErrNoManifest); tries++ {
+		if tries == quietTries {
+			say("Waiting up to %s for the edge: %v", s.timeout, err)
 		}
 		time.Sleep(pause)
+		latest := device.Refresh(ctx)
+		// The earlier error names the cause, where this one may only say that time is up.
+		if latest != nil && ctx.Err() != nil {
+			break
+		}
+		err = latest
 	}
+	return err
 }

@@ -1,6 +1,10 @@
 package system
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/internal/aggregator"
@@ -56,7 +60,11 @@ func (h Home) Connect(endpoint bus.Endpoint, token File) (*bus.Conn, error) {
 			return nil, err
 		}
 	}
-	return bus.Connect(endpoint)
+	conn, err := bus.Connect(endpoint)
+	if errors.Is(err, nats.ErrNoServers) {
+		return nil, fmt.Errorf("%w. On one machine, `hushgram serve` starts it", err)
+	}
+	return conn, err
 }
 
 func (h Home) sizing() bus.Sizing {
