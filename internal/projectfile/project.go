@@ -86,6 +86,13 @@ func load(path string, readList listReader) (*Project, error) {
 		if err != nil {
 			return nil, err
 		}
+		if file.UsageMetrics && entry.ValuesFile == "" {
+			m = usage.Complete(m)
+			// A written ε of 0 must be refused, and not taken for one that was left out.
+			if src.lines[metricField(i)+".epsilon"] != 0 {
+				m.Epsilon = entry.Metric.Epsilon
+			}
+		}
 		// Any number of metrics can name one large file, so the total is checked as it grows.
 		listed += listBytes(m)
 		if listed > config.MaxManifestBytes {

@@ -168,3 +168,34 @@ func TestACrowdsEncoderSurvivesTheFileAndTheManifest(t *testing.T) {
 		t.Errorf("got %q at rate %v for ε = %v", got, encoder.Rate, v.Cost())
 	}
 }
+
+func TestAnEntryAmendsAReadyMadeMetric(t *testing.T) {
+	load := func(content string) (map[string]*config.Version, error) {
+		versions, err := loadVersions(testbed.WriteFile(t, t.TempDir(), "hushgram.yaml", content))
+		byName := map[string]*config.Version{}
+		for _, v := range versions {
+			byName[v.Name] = v
+		}
+		return byName, err
+	}
+	const on = "usage_metrics: true\n"
+	readyMade := testbed.Must(load(on))
+	for name, ready := range readyMade {
+		all := testbed.Must(load(on + "metrics: [{name: " + name + ", owner: growth, expires: 2999-01-01}]"))
+		if v := all[name]; len(all) != len(readyMade) || v.Fingerprint != ready.Fingerprint || v.Review.Owner != "growth" || v.Review.Purpose != ready.Review.Purpose {
+			t.Errorf("an owner made %s into %+v", name, v)
+		}
+		v := testbed.Must(load(on + "metrics: [{name: " + name + ", epsilon: 1}]"))[name]
+		if v.Cost() != 1 || v.Type != ready.Type || v.Window != ready.Window || !slices.Equal(v.Values, ready.Values) {
+			t.Errorf("an ε of 1 made %s into %+v", name, v)
+		}
+	}
+	if own := testbed.Must(load(on + "metrics: [{name: retention, values: [a, b], epsilon: 1}]"))["retention"]; !slices.Equal(own.Values, []string{"a", "b"}) || own.Window != 24*time.Hour {
+		t.Errorf("a project's own metric became %+v", own)
+	}
+	for _, content := range []string{on + "metrics: [{name: retention, epsilon: 0}]", on + "metrics: [{name: other, epsilon: 1}]", "metrics: [{name: retention, epsilon: 1}]"} {
+		if _, err := load(content); err == nil {
+			t.Errorf("%q was accepted", content)
+		}
+	}
+}

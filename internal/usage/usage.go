@@ -3,7 +3,9 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -83,6 +85,24 @@ func Metrics() []config.Metric {
 			Type: config.TypeBoolean, Epsilon: 2,
 		},
 	}
+}
+
+// Complete fills in a metric that has a ready-made one's name and no type or values of its own, so
+// that a project can add an owner or change ε without repeating the rest. It returns any other unchanged.
+func Complete(m config.Metric) config.Metric {
+	all := Metrics()
+	i := slices.IndexFunc(all, func(ready config.Metric) bool { return ready.Name == m.Name })
+	if i < 0 || m.Type != "" || len(m.Values) > 0 || m.Buckets != nil || m.Mechanism == config.MechanismCrowd {
+		return m
+	}
+	ready := all[i]
+	m.Type, m.Values, m.Closed = ready.Type, ready.Values, ready.Closed
+	m.Description, m.Purpose = cmp.Or(m.Description, ready.Description), cmp.Or(m.Purpose, ready.Purpose)
+	m.Default, m.Epsilon = cmp.Or(m.Default, ready.Default), cmp.Or(m.Epsilon, ready.Epsilon)
+	if m.Window == 0 {
+		m.Window, m.Calendar = ready.Window, ready.Calendar
+	}
+	return m
 }
 
 // ShownFrom gives the start of a range that has none: two weeks back for the daily metrics, and a cohort's life for the others.
