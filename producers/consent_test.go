@@ -31,6 +31,9 @@ func TestWithoutConsentNothingIsCreatedOrSent(t *testing.T) {
 				if d.Consent() != Off || w.status(d).Consent != Off {
 					t.Error("consent is not off")
 				}
+				if problem := fmt.Sprint(w.status(d).Problem); strings.Contains(problem, "AllowCI") != (name == "in CI") {
+					t.Errorf("the problem is %s", problem)
+				}
 			})
 			if _, err := os.Stat(w.options.Dir); !errors.Is(err, fs.ErrNotExist) || w.Requests() != 0 {
 				t.Errorf("%d requests; the folder: %v", w.Requests(), err)

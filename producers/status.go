@@ -175,6 +175,9 @@ func records(s *machine.State, consent Consent, notReady, overBudget error) (all
 // manifest, undeclared metrics, and observed metrics whose latest value was refused.
 func (d *Device) appMistakes(all []Record) error {
 	errs := []error{d.bundleErr}
+	if d.offInCI {
+		errs = append(errs, machine.Errorf(ErrNoConsent, "the device is off because CI is set; set Options.AllowCI to report from there"))
+	}
 	d.undeclaredMu.Lock()
 	defer d.undeclaredMu.Unlock()
 	for _, metric := range slices.Sorted(maps.Keys(d.undeclared)) {

@@ -87,6 +87,7 @@ export function openDevice(options: Options, host: Host, background = true): Dev
   const invalid = findInvalid(app);
   const mistakes = new Set<Problem>();
   const offInCI = host.automated && !app.allowCI;
+  if (offInCI) mistakes.add("no_consent: the device is off in CI and in automated browsers; set the option allowCI");
   let fault: Problem | undefined = invalid ? `not_allowed: the option ${invalid} is not valid` : undefined;
   let closed = false;
   let manifest: Manifest | undefined;

@@ -308,6 +308,8 @@ test(
         cause,
       );
       assert.ok(!requests.some((url) => url.startsWith(project.options.url)));
+      const problems = await tab.evaluate("device.status().then((status) => status.problems.join())");
+      assert.equal(problems.includes("allowCI"), options.allowCI === false);
     }
   },
 );
