@@ -69,7 +69,7 @@ func whyNoWindow(metric *config.Version) string {
 	case metric.Release == config.ReleaseFinal:
 		when = "A window gets one when it is final"
 	}
-	return metric.Name + " has no such window with a histogram. " + when
+	return metric.Name + " has no result in this range. " + when
 }
 
 func finalWindows(ctx context.Context, analyst *streams.Client, windows []streams.Window) (final []streams.Window, _ error) {

@@ -20,7 +20,7 @@ func (s *send) refused(cause error) error {
 	case errors.Is(cause, producers.ErrOverCap), errors.Is(cause, producers.ErrOverBudget):
 		hint = "\nThe caps are --report-cap, --daily-cap, --lifetime-cap and --delta-cap"
 	case errors.Is(cause, producers.ErrNotAllowed) && !s.allowPublicLabel && !s.longitudinal && s.pinFile == "":
-		hint = "\nTo send the true value all the same, pass --allow-crowd, --allow-public-label for a public label, or --allow-public-dimension NAME"
+		hint = "\nTo allow it, pass --allow-public-dimension NAME for a dimension, --allow-crowd for a crowd, or --allow-public-label for a public label"
 	case errors.Is(cause, producers.ErrUnknownMetric):
 		hint = "\n`hushgram metrics` lists those that are published"
 	}

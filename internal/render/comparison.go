@@ -82,6 +82,9 @@ func ComparisonNotes(c *histogram.Comparison) []string {
 			notes = append(notes, fmt.Sprintf("Windows, versions or public groups left out of %s for too few reports: %d.", name, s.Withheld))
 		}
 	}
+	if !c.Final && (c.A.Unknown || c.B.Unknown) {
+		notes = append(notes, "A public group appears once twice min_batch of its reports have been counted, or when the window is final.")
+	}
 	if c.Difference.Coarse && !c.A.Unknown && !c.B.Unknown {
 		notes = append(notes, "The buckets limit this answer, or the quantile lies in a noisy tail. The share of some buckets, or a metric of type mean, can show a smaller difference.")
 	}

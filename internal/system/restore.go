@@ -145,7 +145,7 @@ func requireEmpty(ctx context.Context, core *bus.Conn) error {
 	for _, stream := range backedUpStreams {
 		_, err := core.Stream(stream).Next(ctx, ">", 0)
 		if err == nil {
-			return errors.New("the core is in use, and a restore never replaces data; stop the core and the aggregators, " +
+			return errors.New("the core already holds data, and a restore never replaces data; stop the core and the aggregators, " +
 				"move the core's folder (data/core) away, and restore before any aggregator starts")
 		}
 		if !errors.Is(err, bus.ErrNotFound) && !bus.IsMissingStream(err) {
