@@ -1,17 +1,12 @@
 package bus
 
 import (
-	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/hushgram/hushgram/internal/report"
 )
@@ -67,70 +62,6 @@ func ParseBundle(subject string) (report.Route, int, error) {
 		return report.Route{}, 0, ErrNewerBundle
 	}
 	return route, count, nil
-}
-
-const (
-	// An atomic batch costs one sync for all its messages, but NATS stages it in files of its own.
-	// Below this many messages, a sync for each is cheaper.
-	minAtomicMessages = 12
-	maxAtomicMessages = 1000
-)
-
-// StoreBundles writes bundles to the edge's stream with as few syncs as it can, and returns their
-// sequences. After an error, any of them may have been stored.
-func (c *Conn) StoreBundles(ctx context.Context, bundles []*nats.Msg) ([]uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	var sequences []uint64
-	for part := range slices.Chunk(bundles, maxAtomicMessages) {
-		store := c.storeAtomically
-		if len(part) < minAtomicMessages {
-			store = c.storeEach
-		}
-		stored, err := store(ctx, part)
-		if err != nil {
-			return nil, err
-		}
-		sequences = append(sequences, stored...)
-	}
-	return sequences, nil
-}
-
-// storeAtomically uses the atomic batch publish of NATS 2.12, in which only the last message is acknowledged.
-func (c *Conn) storeAtomically(ctx context.Context, messages []*nats.Msg) ([]uint64, error) {
-	id, last := []string{rand.Text()}, len(messages)-1
-	for i, message := range messages {
-		message.Header = nats.Header{"Nats-Batch-Id": id, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)}}
-	}
-	for _, message := range messages[:last] {
-		if err := c.NATS.PublishMsg(message); err != nil {
-			return nil, err
-		}
-	}
-	messages[last].Header.Set("Nats-Batch-Commit", "1")
-	reply, err := c.NATS.RequestMsgWithContext(ctx, messages[last])
-	if err != nil {
-		return nil, err
-	}
-	var ack struct {
-		Error    *jetstream.APIError
-		Sequence uint64 `json:"seq"`
-		Count    int
-	}
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
-		return nil, err
-	}
-	if ack.Error != nil {
-		return nil, ack.Error
-	}
-	if ack.Count != len(messages) {
-		return nil, errors.New("NATS did not store a group as a whole; upgrade it to v2.15 or later")
-	}
-	sequences := make([]uint64, len(messages))
-	for i := range sequences {
-		sequences[i] = ack.Sequence - uint64(last-i)
-	}
-	return sequences, nil
 }
 
 // IsFull reports whether a write failed because a stream, an account or a server has no room.

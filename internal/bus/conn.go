@@ -17,6 +17,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
+
+	"github.com/hushgram/hushgram/internal/combine"
 )
 
 // The NATS users. Each has its own token for a password.
@@ -60,6 +62,7 @@ type Conn struct {
 	lossPolls sync.Map
 	// lastFailure is nil if the latest Store succeeded.
 	lastFailure atomic.Pointer[failedStore]
+	smallWrites combine.Queue[[]*nats.Msg]
 }
 
 // Connect opens a connection to the endpoint.
@@ -111,7 +114,9 @@ func Connect(endpoint Endpoint) (*Conn, error) {
 		conn.Close()
 		return nil, err
 	}
-	return &Conn{NATS: conn, JetStream: js, api: api}, nil
+	c := &Conn{NATS: conn, JetStream: js, api: api}
+	c.smallWrites.Send, c.smallWrites.Pause = c.storeCombined, combinePause
+	return c, nil
 }
 
 // Close ends the connection.
@@ -120,6 +125,11 @@ func (c *Conn) Close() { c.NATS.Close() }
 // Store publishes messages to their streams, and returns once every one is acknowledged.
 func (c *Conn) Store(ctx context.Context, messages []*nats.Msg) error {
 	_, err := c.storeEach(ctx, messages)
+	return c.recordStore(err)
+}
+
+// recordStore keeps the outcome of a write for [Conn.Refusal], and returns it.
+func (c *Conn) recordStore(err error) error {
 	if err == nil {
 		c.lastFailure.Store(nil)
 	} else if !errors.Is(err, context.Canceled) {

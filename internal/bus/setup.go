@@ -58,7 +58,9 @@ func (c *Conn) SetUpCore(ctx context.Context, sizing Sizing) error {
 		Source:      keyPrefix(ResultsStream) + HistogramKey("*", "*"),
 		Destination: HistogramSubject("{{wildcard(1)}}"),
 	}
-	return c.setUp(ctx, documentStream(ControlStream, sizing), documentStream(StatusStream, sizing), results, queue(BatchesStream, BatchSubjects, sizing))
+	batches := queue(BatchesStream, BatchSubjects, sizing)
+	batches.AllowAtomicPublish = true
+	return c.setUp(ctx, documentStream(ControlStream, sizing), documentStream(StatusStream, sizing), results, batches)
 }
 
 func (c *Conn) setUp(ctx context.Context, streams ...jetstream.StreamConfig) error {

@@ -6,7 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/bus"
 )
 
 const (
@@ -22,8 +25,8 @@ const (
 // dispatch starts work on every pool that may be due. It waits for free slots until ctx
 // ends. The work itself runs under draining, which lasts longer.
 func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup, current snapshot) {
-	start := func(key string, work func() (delay time.Duration, err error)) {
-		if !r.jobs.begin(ctx, key) {
+	start := func(key string, slots int64, work func() (delay time.Duration, err error)) {
+		if !r.jobs.begin(ctx, key, slots) {
 			return
 		}
 		running.Go(func() {
@@ -32,7 +35,7 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 				r.log.Warn().Err(err).Msg("cannot forward a pool; will try again")
 				delay = max(delay, failureDelay)
 			}
-			r.jobs.end(key, delay)
+			r.jobs.end(key, slots, delay)
 		})
 	}
 
@@ -45,38 +48,44 @@ func (r *Relay) dispatch(ctx, draining context.Context, running *sync.WaitGroup,
 	wait := min(max(shortestWait, time.Duration(len(due))*waitPerPool), longestWait)
 	for _, pool := range due {
 		// A pool that has closed does not sit out the delay that it was given while open.
-		start(pool.subject+" "+strconv.FormatBool(pool.closed), func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
+		start(pool.subject+" "+strconv.FormatBool(pool.closed), pool.slots(), func() (time.Duration, error) { return r.forwardIfReady(draining, pool, current.StreamState, wait) })
 	}
 
 	if len(current.junk) > 0 {
-		start("junk", func() (time.Duration, error) { return 0, r.purgeJunk(draining, current.junk, current.Last) })
+		start("junk", largeJobSlots, func() (time.Duration, error) { return 0, r.purgeJunk(draining, current.junk, current.Last) })
 	}
+}
+
+// largeJobSlots is how many small pools may be forwarded in place of a large one. They take
+// little memory, and the more go at once, the more of them share each sync at the core.
+const largeJobSlots = 8
+
+func (p pool) slots() int64 {
+	if bus.IsSmall(int(p.waiting) * p.Size) {
+		return 1
+	}
+	return largeJobSlots
 }
 
 // jobSet limits how many jobs run at once, and allows only one for each key.
 type jobSet struct {
-	slots  chan struct{}
+	slots  *semaphore.Weighted
 	active *sync.Map
 }
 
-func newJobSet(size int) jobSet {
-	return jobSet{slots: make(chan struct{}, size), active: new(sync.Map)}
+func newJobSet(largeJobs int) jobSet {
+	return jobSet{slots: semaphore.NewWeighted(int64(largeJobs) * largeJobSlots), active: new(sync.Map)}
 }
 
-func (t jobSet) begin(ctx context.Context, key string) bool {
+func (t jobSet) begin(ctx context.Context, key string, slots int64) bool {
 	if _, active := t.active.LoadOrStore(key, true); active {
 		return false
 	}
-	select {
-	case t.slots <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return t.slots.Acquire(ctx, slots) == nil
 }
 
-// end frees the slot at once, and the key after a delay.
-func (t jobSet) end(key string, delay time.Duration) {
-	<-t.slots
+// end frees the slots at once, and the key after a delay.
+func (t jobSet) end(key string, slots int64, delay time.Duration) {
+	t.slots.Release(slots)
 	time.AfterFunc(delay, func() { t.active.Delete(key) })
 }

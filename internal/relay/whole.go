@@ -152,7 +152,7 @@ func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, reco
 }
 
 func storeBatches(ctx context.Context, core *bus.Conn, batches []*nats.Msg) error {
-	if err := core.Store(ctx, batches); err != nil {
+	if err := core.StoreBatches(ctx, batches); err != nil {
 		return fmt.Errorf("the core did not take the batches: %w", err)
 	}
 	return nil
