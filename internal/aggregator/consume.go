@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -20,6 +21,8 @@ const (
 	ackWait         = 15 * time.Second
 	redeliveryDelay = time.Second
 	drainGrace      = 10 * time.Second
+	// Several small batches are merged in place of a large one, so that their commits and acks share round trips.
+	smallBatch, largeBatch = 4 << 10, 64 << 10
 )
 
 // consumer joins the workers' consumer. One that exists keeps its settings, which an operator may have raised.
@@ -61,13 +64,16 @@ func (a *Aggregator) consume(ctx context.Context) error {
 	defer cancel()
 
 	var working errgroup.Group
-	working.SetLimit(concurrency)
+	room := semaphore.NewWeighted(int64(concurrency) * largeBatch)
 	for {
 		delivery, err := deliveries.Next(jetstream.NextContext(draining))
 		if err != nil {
 			return errors.Join(err, working.Wait())
 		}
+		weight := int64(min(max(len(delivery.Data()), smallBatch), largeBatch))
+		_ = room.Acquire(context.WithoutCancel(ctx), weight) // Only a context that ends makes it fail.
 		working.Go(func() error {
+			defer room.Release(weight)
 			if ctx.Err() != nil {
 				return delivery.Nak()
 			}

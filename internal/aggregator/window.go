@@ -1,7 +1,10 @@
 package aggregator
 
 import (
+	"slices"
+
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/aggregator/store"
@@ -39,19 +42,19 @@ func (w versionWindow) shards() []bus.Shard {
 	return shards
 }
 
-// sum adds up the shards, each as read returns it. It also returns the sequences of their batches.
+// Small shards are read at the same time, so that they share a round trip to the store.
+const (
+	maxShardsAtOnce   = 16
+	maxCountersAtOnce = 1 << 18
+)
+
+// sum adds up the shards, each as read returns it, which it may call concurrently. It also returns
+// the sequences of their batches.
 func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis.Part, []uint64, error) {
 	part := analysis.Part{Version: w.version, Counters: make([]int64, w.version.Counters()), Rejected: map[string]int64{}}
 	var sequences []uint64
 	var rejected int64
-	for _, shard := range w.shards() {
-		sketch, err := read(shard)
-		if err == nil {
-			err = sketch.AddTo(part.Counters)
-		}
-		if err != nil {
-			return analysis.Part{}, nil, err
-		}
+	add := func(sketch store.Sketch) error {
 		if sketch.Batches > 0 && (len(sequences) == 0 || sketch.SmallestPool < part.SmallestPool) {
 			part.SmallestPool = sketch.SmallestPool
 		}
@@ -60,6 +63,25 @@ func (w versionWindow) sum(read func(bus.Shard) (store.Sketch, error)) (analysis
 		for reason, reports := range sketch.Rejected {
 			part.Rejected[string(reason)] += reports
 			rejected += reports
+		}
+		return sketch.AddTo(part.Counters)
+	}
+	for shards := range slices.Chunk(w.shards(), min(1+maxCountersAtOnce/len(part.Counters), maxShardsAtOnce)) {
+		sketches := make([]store.Sketch, len(shards))
+		var reading errgroup.Group
+		for i, shard := range shards {
+			reading.Go(func() (err error) {
+				sketches[i], err = read(shard)
+				return err
+			})
+		}
+		if err := reading.Wait(); err != nil {
+			return analysis.Part{}, nil, err
+		}
+		for _, sketch := range sketches {
+			if err := add(sketch); err != nil {
+				return analysis.Part{}, nil, err
+			}
 		}
 	}
 	// The collector can tell rejected reports from the rest, and they may all have been in the smallest pool.

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/hushgram/hushgram/internal/bus"
+	"github.com/hushgram/hushgram/internal/combine"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -47,6 +48,43 @@ const sequenceLowBits = 16
 type redisStore struct {
 	client    redis.UniversalClient
 	namespace string
+	calls     combine.Queue[*scriptCall]
+}
+
+func newRedisStore(client redis.UniversalClient, namespace string) *redisStore {
+	s := &redisStore{client: client, namespace: namespace}
+	s.calls.Send = s.sendCalls
+	return s
+}
+
+type scriptCall struct {
+	script *redis.Script
+	keys   []string
+	args   []any
+	reply  *redis.Cmd
+}
+
+// run calls a script on a shard. Concurrent calls share a pipeline, since for a small batch
+// the round trip costs more than the script.
+func (s *redisStore) run(ctx context.Context, script *redis.Script, shard bus.Shard, args ...any) *redis.Cmd {
+	call := &scriptCall{script: script, keys: s.keys(shard), args: args}
+	if err := s.calls.Do(ctx, call); err != nil {
+		return redis.NewCmdResult(nil, err)
+	}
+	// A pipeline cannot load a script that the server lacks.
+	if redis.HasErrorPrefix(call.reply.Err(), "NOSCRIPT") {
+		return script.Eval(ctx, s.client, call.keys, args...)
+	}
+	return call.reply
+}
+
+func (s *redisStore) sendCalls(ctx context.Context, calls []*scriptCall) error {
+	pipeline := s.client.Pipeline()
+	for _, call := range calls {
+		call.reply = call.script.EvalSha(ctx, pipeline, call.keys, call.args...)
+	}
+	_, _ = pipeline.Exec(ctx) // Each reply has its own error.
+	return nil
 }
 
 // keys returns the shard's totals, ids, sequences and counters. They share a cluster slot.
@@ -75,7 +113,7 @@ func (s *redisStore) Commit(ctx context.Context, shard bus.Shard, commit Commit)
 	if commit.Replay {
 		script = replayScript
 	}
-	reply := script.Run(ctx, s.client, s.keys(shard), args...)
+	reply := s.run(ctx, script, shard, args...)
 	switch reply.Val() {
 	case "sealed": // This is how a frozen shard's state is stored.
 		return nil, ErrFrozen
@@ -116,7 +154,7 @@ func (s *redisStore) Progress(ctx context.Context, shards []bus.Shard) ([]Progre
 }
 
 func (s *redisStore) Read(ctx context.Context, shard bus.Shard, mode Mode) (Sketch, error) {
-	reply, err := readScript.Run(ctx, s.client, s.keys(shard), string(mode)).Slice()
+	reply, err := s.run(ctx, readScript, shard, string(mode)).Slice()
 	if err != nil {
 		return Sketch{}, fmt.Errorf("read from Redis: %w", err)
 	}

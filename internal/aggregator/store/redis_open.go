@@ -58,7 +58,7 @@ func OpenRedis(ctx context.Context, options RedisOptions) (Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
-	return &redisStore{client: client, namespace: options.Namespace}, nil
+	return newRedisStore(client, options.Namespace), nil
 }
 
 func newClient(options RedisOptions) (redis.UniversalClient, error) {

@@ -204,3 +204,27 @@ func TestTheEmbeddedStoreOpensAgainWhole(t *testing.T) {
 		t.Fatalf("duplicates %v (%v), count %d", duplicates, err, counters[4000])
 	}
 }
+
+func TestConcurrentCommitsEachGetTheirOwnAnswer(t *testing.T) {
+	eachStore(t, func(t *testing.T, s store.Store) {
+		const shards = 32
+		for index := 0; index < shards; index += 2 {
+			read(t, s, bus.Shard{Index: index}, store.Freeze)
+		}
+		var committing sync.WaitGroup
+		for index := range shards {
+			committing.Go(func() {
+				_, err := s.Commit(t.Context(), bus.Shard{Index: index}, commitOf(1, index))
+				if frozen := index%2 == 0; frozen && !errors.Is(err, store.ErrFrozen) || !frozen && err != nil {
+					t.Errorf("shard %d answered %v", index, err)
+				}
+			})
+		}
+		committing.Wait()
+		for index := range shards {
+			if _, counters := read(t, s, bus.Shard{Index: index}, store.Counters); counters[index] != int64(index%2) {
+				t.Errorf("shard %d counted %d", index, counters[index])
+			}
+		}
+	})
+}
