@@ -86,6 +86,9 @@ func (c *Client) AwaitFinal(ctx context.Context, window Window) (*histogram.Hist
 			if err != nil {
 				return nil, err
 			}
+			if top.Final && document.Unread() == 0 {
+				return top, nil
+			}
 			if top.Final {
 				return c.Histogram(ctx, window)
 			}
