@@ -142,6 +142,7 @@ SELECT coalesce(a.id, b.id) AS id FROM a FULL JOIN b ON a.id = b.id
 SELECT id, count(*) AS n FROM a FULL JOIN b USING (id) FULL JOIN a c USING (id) GROUP BY id
 SELECT b.id, y FROM p RIGHT JOIN b USING (k)
 SELECT a.id, b.x FROM a, b, p WHERE b.id = a.id AND a.k = p.k
+SELECT id, x * rate AS y FROM a JOIN (VALUES (1, 0.5), (2, -0.25), (3, 10.125)) rates(k, rate) USING (k)
 FROM a ANTI JOIN b USING (id) SEMI JOIN p USING (k)
 SELECT id, sum(x) FILTER (k = 1) AS s, list(x ORDER BY x) AS l FROM a GROUP BY ALL HAVING count(*) > 0 ORDER BY ALL
 WITH c(g, x) AS (SELECT id, x FROM a), d AS (SELECT g AS h, max(x) AS m FROM c GROUP BY h) SELECT h AS id, m FROM d GROUP BY 1, 2
@@ -256,6 +257,7 @@ SELECT id, x / 2 AS y FROM a UNION ALL SELECT id, 'text' FROM a`,
 SELECT id FROM a WHERE x::TEXT
 SELECT id FROM a WHERE DATE '2027-01-01' + k IN (SELECT to_timestamp(k) FROM p)
 SELECT id, lag(x, 1, 'none') OVER (PARTITION BY id) AS y FROM a
+SELECT id, round(x::DECIMAL(1, 0), -1) AS y FROM a UNION ALL SELECT id, 0.5 FROM a
 SELECT id, x::HUGEINT AS y FROM a UNION ALL SELECT id, 0.5 FROM a`,
 		"is not safe on every row": `SELECT id, regexp_extract(x::TEXT, '\C') AS y FROM a
 SELECT id, regexp_extract_all(x || 'éa', '\B.?') AS y FROM a

@@ -181,7 +181,7 @@ func checkCast(e node, at place) error {
 	if holds(from, "FLOAT", "DOUBLE") && holds(to, "VARCHAR") && !unsigned {
 		return errors.New("text can tell 0.0 from -0.0, and other devices' rows could decide which of the two is kept; convert each number by itself, with ::TEXT")
 	}
-	if n, ok := integerLiteral(child); at.inTry || castCannotFail(from, to) || ok && n >= 0 && n < 100 && integers[to.text("id")].digits > 0 {
+	if at.inTry || castCannotFail(from, to) || literalFits(child, to) {
 		return nil
 	}
 	return fmt.Errorf("DuckDB converts %s to %s in a join, a condition, a UNION or an aggregate, which could fail on some rows only; "+

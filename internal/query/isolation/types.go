@@ -51,8 +51,8 @@ func digitsOf(t node) (digits, scale int64) {
 // castCannotFail says whether every value of one type converts to another.
 func castCannotFail(from, to node) bool {
 	source, target := from.text("id"), to.text("id")
-	digits, scale := digitsOf(from)
-	targetDigits, targetScale := digitsOf(to)
+	digits, _ := digitsOf(from)
+	targetDigits, _ := digitsOf(to)
 	switch {
 	case source == "NULL" || reflect.DeepEqual(from, to):
 		return true
@@ -62,8 +62,26 @@ func castCannotFail(from, to node) bool {
 		return to.child("type_info").text("alias") == "" && (digits > 0 || source == "VARCHAR" || source == "UUID" || source == "DATE")
 	case target == "DOUBLE" || target == "FLOAT" || target == "BOOLEAN":
 		return digits > 0 || source == "FLOAT"
+	case source == "DECIMAL" && target == "DECIMAL": // A DECIMAL can exceed its type by a digit, as round(9999::DECIMAL(4, 0), -1) does.
+		return fitsDecimal(from, to, 1)
 	case target == "DECIMAL":
-		return digits > 0 && scale <= targetScale && digits-scale <= targetDigits-targetScale
+		return fitsDecimal(from, to, 0)
 	}
 	return integers[source].digits > 0 && digits < targetDigits && (integers[source].unsigned || !integers[target].unsigned)
+}
+
+// fitsDecimal says whether a DECIMAL has room for every digit of an exact number, and some to spare before the point.
+func fitsDecimal(from, to node, spare int64) bool {
+	digits, scale := digitsOf(from)
+	targetDigits, targetScale := digitsOf(to)
+	return digits > 0 && scale <= targetScale && digits-scale+spare <= targetDigits-targetScale
+}
+
+// literalFits says whether an expression is a number that is written out, and surely converts to a type.
+func literalFits(e, to node) bool {
+	if to.text("id") == "DECIMAL" {
+		return e.text("expression_class") == "BOUND_CONSTANT" && fitsDecimal(typeOf(e), to, 0)
+	}
+	n, ok := integerLiteral(e)
+	return ok && n >= 0 && n < 100 && integers[to.text("id")].digits > 0
 }
