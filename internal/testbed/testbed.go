@@ -4,11 +4,14 @@ package testbed
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -53,14 +56,25 @@ func Optional(t testing.TB, name string) string {
 	return path
 }
 
-// FreeAddress returns a loopback address that nothing listens on now.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	defer socket.Close()
-	return socket.Addr().String()
+var givenPorts sync.Map
+
+// FreePort returns a loopback port that nothing listens on now. It stays below the ports that Linux gives
+// out by itself, since another socket could otherwise take a server's port while the server restarts.
+func FreePort() string {
+	for {
+		port := strconv.Itoa(12000 + rand.IntN(20000))
+		if _, given := givenPorts.LoadOrStore(port, true); given {
+			continue
+		}
+		if socket, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			socket.Close()
+			return port
+		}
+	}
 }
+
+// FreeAddress returns the address of a [FreePort].
+func FreeAddress(testing.TB) string { return "127.0.0.1:" + FreePort() }
 
 // Listening reports whether an address takes connections.
 func Listening(address string) bool {

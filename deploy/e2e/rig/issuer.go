@@ -13,6 +13,7 @@ import (
 	"github.com/hushgram/hushgram/internal/pass/issuer"
 	"github.com/hushgram/hushgram/internal/pass/passtest"
 	"github.com/hushgram/hushgram/internal/pass/wallet"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // Issuer is `hushgram issuer` with a sign-in provider. Rigs that share one accept the same passes.
@@ -34,7 +35,7 @@ func StartIssuer(ctx context.Context) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := local(freePort())
+	address := local(testbed.FreePort())
 	i := &Issuer{url: "http://" + address, provider: passtest.NewProvider(), host: &Rig{Project: new(Project), Dir: dir, programs: built}}
 	i.host.onClose(i.provider.Close)
 	i.Process, err = i.host.startHushgram("issuer", "issuer", []string{

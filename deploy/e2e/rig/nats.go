@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // NATS is the stock servers of one side.
@@ -64,7 +66,7 @@ func (r *Rig) startNATS(ctx context.Context, side string, secrets func() (map[st
 	}
 	routes := make([]string, r.nodes())
 	for i := range routes {
-		routes[i] = local(freePort())
+		routes[i] = local(testbed.FreePort())
 	}
 	// The edge's certificate must not admit a server to the core.
 	routeDir := filepath.Join(r.Dir, side+"-routes")
@@ -76,7 +78,7 @@ func (r *Rig) startNATS(ctx context.Context, side string, secrets func() (map[st
 		if err != nil {
 			return nil, err
 		}
-		listen := local(freePort())
+		listen := local(testbed.FreePort())
 		front, err := r.front(listen)
 		if err != nil {
 			return nil, err

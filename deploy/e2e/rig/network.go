@@ -4,32 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
-	"strconv"
-	"sync"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 const loopback = "127.0.0.1"
-
-var givenPorts sync.Map
-
-// freePort stays below the ports that Linux gives to outgoing connections, one of which could
-// otherwise take a server's port while it restarts.
-func freePort() string {
-	for {
-		port := strconv.Itoa(12000 + rand.IntN(20000))
-		if _, given := givenPorts.LoadOrStore(port, true); given {
-			continue
-		}
-		if socket, err := net.Listen("tcp", local(port)); err == nil {
-			socket.Close()
-			return port
-		}
-	}
-}
 
 func local(port string) string { return net.JoinHostPort(loopback, port) }
 
@@ -55,7 +37,7 @@ func (p *Process) Get(ctx context.Context, path string) ([]byte, error) {
 
 // monitorAt gives the process a monitor, and returns its address.
 func (p *Process) monitorAt(readiness string) string {
-	address := local(freePort())
+	address := local(testbed.FreePort())
 	p.Monitor = "http://" + address
 	p.ready = func(ctx context.Context) error {
 		_, err := p.Get(ctx, readiness)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // Proxy passes TCP connections on to its servers in turn, and can cut them.
@@ -31,7 +33,7 @@ func (r *Rig) front(server string) (string, error) {
 }
 
 func (r *Rig) proxy(servers ...string) (string, error) {
-	socket, err := net.Listen("tcp", local(freePort()))
+	socket, err := net.Listen("tcp", local(testbed.FreePort()))
 	if err != nil {
 		return "", err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/keystore"
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // Topology is a way to run Redis.
@@ -120,7 +121,7 @@ func (r *Rig) startRedis(ctx context.Context) (*Redis, error) {
 
 	if r.options.Redis == Cluster {
 		for range 3 {
-			if err := add(&store.Servers, "cluster", nil, "--cluster-port", freePort()); err != nil {
+			if err := add(&store.Servers, "cluster", nil, "--cluster-port", testbed.FreePort()); err != nil {
 				return nil, err
 			}
 		}
@@ -161,7 +162,7 @@ func (r *Rig) startRedisServer(ctx context.Context, name, role, admin string, en
 	if err != nil {
 		return nil, err
 	}
-	server := &RedisServer{Process: process, port: freePort()}
+	server := &RedisServer{Process: process, port: testbed.FreePort()}
 	server.front = local(server.port)
 	if role == "single" {
 		server.front, err = r.front(server.front)

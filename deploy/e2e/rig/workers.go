@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/hushgram/hushgram/internal/system"
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // AddRelay starts a relay that has only the edge's folder. It does not wait for [Process.Ready].
@@ -28,7 +29,7 @@ func (r *Rig) AddRelay(env ...string) (*Process, error) {
 
 // AddHTTPSRelay starts a relay that also takes reports by HTTPS, in a rig with TLS, and returns its URL.
 func (r *Rig) AddHTTPSRelay(ctx context.Context) (string, error) {
-	address := local(freePort())
+	address := local(testbed.FreePort())
 	relay, err := r.AddRelay("HUSHGRAM_HTTP_LISTEN="+address,
 		"HUSHGRAM_TLS_CERT="+filepath.Join(r.tlsDir(), "tls.crt"), "HUSHGRAM_TLS_KEY="+filepath.Join(r.tlsDir(), "tls.key"))
 	if err != nil {
@@ -77,7 +78,7 @@ func (r *Rig) startWorkers(ctx context.Context) error {
 
 func (r *Rig) startServe(ctx context.Context) (err error) {
 	settings := &r.Home.Settings
-	settings.EdgeListen, settings.CoreListen = local(freePort()), local(freePort())
+	settings.EdgeListen, settings.CoreListen = local(testbed.FreePort()), local(testbed.FreePort())
 	env := slices.Concat([]string{
 		"HUSHGRAM_EDGE_LISTEN=" + settings.EdgeListen, "HUSHGRAM_CORE_LISTEN=" + settings.CoreListen,
 		"HUSHGRAM_HTTP_LISTEN=off", "HUSHGRAM_PAGE_LISTEN=off",
