@@ -371,7 +371,8 @@ SELECT id, sum(x) FILTER (k > 0) + max(sum(x)) OVER () AS m FROM a GROUP BY id`,
 		"GROUP BY combines": `SELECT max(id) AS id FROM a GROUP BY k
 SELECT max(id) AS id, k FROM a GROUP BY ALL
 SELECT b.id, sum(a.x) AS s FROM a LEFT JOIN b USING (id) GROUP BY b.id`,
-		"ROLLUP":   "SELECT id, sum(x) AS s FROM a GROUP BY ROLLUP (id)",
+		"ROLLUP": `SELECT id, sum(x) AS s FROM a GROUP BY ROLLUP (id)
+SELECT id, r, n FROM a, LATERAL (SELECT row_number() OVER () AS r, count(*) AS n FROM b WHERE b.id = a.id GROUP BY CUBE (nullif(b.k, 1), nullif(b.x, 1)))`,
 		"DISTINCT": "SELECT DISTINCT ON (k) * FROM a\nFROM (SELECT DISTINCT ON (id) k AS id, id AS d FROM a) t(k, id)",
 		"LIMIT":    "FROM (FROM a LIMIT 2)\nFROM a OFFSET 1\nFROM a UNION ALL FROM b LIMIT 50%",
 		"SAMPLE":   "FROM (FROM a USING SAMPLE 2)\nFROM a TABLESAMPLE 2",

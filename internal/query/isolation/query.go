@@ -115,14 +115,14 @@ func (s *scope) checkGroups(n node) error {
 	keys, sets := n.children("group_expressions"), n.list("group_sets")
 	var byDevice bool
 	switch handling := n.text("aggregate_handling"); {
+	case len(sets) > 1: // Even within one device, two of their rows can have the same keys, and a window could not order those.
+		return errors.New("ROLLUP, CUBE and GROUPING SETS cannot be proved to keep devices apart; use a plain GROUP BY with the device column")
 	case !s.private:
 		return nil
 	case handling == "FORCE_AGGREGATES":
 		byDevice = hasExactID(s.selected)
 	case handling != "STANDARD_HANDLING":
 		return unsupported(handling)
-	case len(sets) > 1:
-		return errors.New("ROLLUP, CUBE and GROUPING SETS can combine devices; use a plain GROUP BY with the device column")
 	default:
 		byDevice = len(keys)+len(sets) == 0 || slices.ContainsFunc(keys, s.keyIsDevice)
 	}
