@@ -140,7 +140,7 @@ for device in $(seq 10); do
 done`)
 	g.before("hushgram export temperature --last 30d --format", "await 22 temperature")
 	output, h := g.run(), g.result()
-	mustMatch(t, output, `Margin +±2\.[45]\d* points`, `at most ε = 2 for a value that never changes`, `^Warning: by default a device spends`, `^\./publish published`, `^mean `)
+	mustMatch(t, output, `Margin +±2\.35 points`, `at most ε = 2 for a value that never changes`, `^Warning: by default a device spends`, `^\./publish published`, `^mean `)
 	if h.Reports != 22 {
 		t.Errorf("got %d reports, want 22", h.Reports)
 	}
