@@ -112,6 +112,16 @@ func nearestSums(p *oracle.Piecewise, size, sum, squares float64) groupSums {
 	return groupSums{size, size * mean, squares, max(size*mean*mean, squares-size*p.MaxSpread())}
 }
 
+// Only keeps some groups, in the order given. Combining those costs no time for the others.
+func (e Means) Only(groups []int) Means {
+	kept := Means{Reports: e.Reports, mechanism: e.mechanism}
+	for _, group := range groups {
+		kept.Sizes, kept.Sums = append(kept.Sizes, e.Sizes[group]), append(kept.Sums, e.Sums[group])
+		kept.assumed = append(kept.assumed, e.assumed[group])
+	}
+	return kept
+}
+
 // Combine gives the total of sizeWeights[i]·Sizes[i] + sumWeights[i]·Sums[i] as an
 // [Unbiased] with one count, so that [Unbiased.Add] can add it up over windows.
 // Missing weights are zero.

@@ -103,7 +103,7 @@ func estimateFlags(h *histogram.Histogram, sources []*source, _ histogram.Option
 			all[group] = group
 		}
 		for flag := range w.flags {
-			overall.Add(w.holders(flag, all...), []int{flag})
+			setCount(&overall, flag, w.holders(flag, all...))
 		}
 		overall.Reports = w.Reports
 		flags.add(overall, w.flags)
@@ -124,14 +124,14 @@ func flagGroups(f *frame, windows []flagWindow, reports float64) (groups []histo
 		ownSizes, ownCells := privacy.NewUnbiased(len(pools)), privacy.NewUnbiased(len(pools)*len(w.flags))
 		var places []int
 		for i, pool := range pools {
-			ownSizes.Add(w.size(pool...), []int{i})
+			setCount(&ownSizes, i, w.size(pool...))
 			for flag, flagPlace := range w.flags {
 				place := groupPlaces[i]*width + flagPlace
 				if rates[place] == nil {
 					rates[place] = newRatioSum()
 				}
 				w.addRate(rates[place], flag, pool...)
-				ownCells.Add(w.holders(flag, pool...), []int{len(places)})
+				setCount(&ownCells, len(places), w.holders(flag, pool...))
 				places = append(places, place)
 			}
 		}

@@ -2,53 +2,50 @@ package analysis
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
 
-// placedMeans are one window's means, and the frame's group for each of its version's groups.
+// placedMeans are one window's means, and its version's groups by their place in the frame.
 type placedMeans struct {
 	privacy.Means
-	places []int
+	members members
 }
 
 type meanWindows []placedMeans
 
 func readMeans(f *frame, sources []*source) (windows meanWindows, _ error) {
 	for _, s := range sources {
-		places := f.groupPlaces(s.Version)
+		own := membersOf(f.groupPlaces(s.Version))
 		for _, sum := range s.merge() {
 			means, err := s.Mechanism.EstimateMeans(sum.counters, sum.reports)
 			if err != nil {
 				return nil, fmt.Errorf("version %v: %w", s.Fingerprint, err)
 			}
-			windows = append(windows, placedMeans{means, places})
+			windows = append(windows, placedMeans{means, own})
 		}
 	}
 	return windows, nil
 }
 
-// ratio is the mean of the frame's groups that keep accepts, as a fraction of the range: the sum
-// of their numbers over their size.
-func (windows meanWindows) ratio(keep func(group int) bool) ratio.Ratio {
+// ratio is the mean of some of the frame's groups, as a fraction of the range: the sum of their
+// numbers over their size.
+func (windows meanWindows) ratio(groups ...int) ratio.Ratio {
 	sum := newRatioSum()
 	for _, w := range windows {
-		plus, minus := make([]float64, len(w.places)), make([]float64, len(w.places))
-		for i, group := range w.places {
-			if keep(group) {
-				plus[i], minus[i] = 1, -1
-			}
-		}
-		part := w.Combine(nil, plus)
-		sum.add(part, w.Combine(plus, minus), w.Combine(plus, nil), part.Step/2)
+		own := w.members.of(groups...)
+		means, plus, minus := w.Only(own), slices.Repeat([]float64{1}, len(own)), slices.Repeat([]float64{-1}, len(own))
+		part := means.Combine(nil, plus)
+		sum.add(part, means.Combine(plus, minus), means.Combine(plus, nil), part.Step/2)
 	}
 	return sum.ratio()
 }
 
-func (windows meanWindows) summary(from, to float64, keep func(group int) bool) *histogram.Summary {
-	r := windows.ratio(keep)
+func (windows meanWindows) summary(from, to float64, groups ...int) *histogram.Summary {
+	r := windows.ratio(groups...)
 	low, high := r.Interval()
 	estimate := 0.5
 	if r.Whole > 0 {
@@ -67,7 +64,7 @@ func estimateMeans(h *histogram.Histogram, sources []*source, _ histogram.Option
 	if err != nil {
 		return err
 	}
-	h.Values, h.Summary = []histogram.Value{}, windows.summary(from, to, func(int) bool { return true })
+	h.Values, h.Summary = []histogram.Value{}, windows.summary(from, to, f.allGroups()...)
 	if len(f.axes) == 0 {
 		return nil
 	}
@@ -83,7 +80,7 @@ func estimateMeans(h *histogram.Histogram, sources []*source, _ histogram.Option
 	round(totals)
 	for group, size := range totals {
 		if sizes.outOf[group] > 0 {
-			summary := windows.summary(from, to, func(other int) bool { return other == group })
+			summary := windows.summary(from, to, group)
 			h.Groups = append(h.Groups, histogram.Group{Dimensions: f.groupName(group), Total: size, Values: []histogram.Value{}, Summary: summary})
 		}
 	}

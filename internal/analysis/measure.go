@@ -63,9 +63,7 @@ func (s *side) measure(asked figure, z float64, sampled bool) (err error) {
 		if err != nil {
 			return err
 		}
-		s.rate = func(groups ...int) ratio.Ratio {
-			return windows.ratio(func(group int) bool { return slices.Contains(groups, group) })
-		}
+		s.rate = windows.ratio
 		r := widen(s.rate(groups...), windows.innerSpread(groups))
 		s.measured = measureRatio(sources[0].Min, sources[0].Max, r, r, r)
 	default:
@@ -104,10 +102,8 @@ func repeatsOf(sources []*source) float64 {
 func (windows meanWindows) innerSpread(groups []int) float64 {
 	var inner, size float64
 	for _, w := range windows {
-		for own, place := range w.places {
-			if slices.Contains(groups, place) {
-				inner, size = inner+w.InnerSpread(own), size+w.Sizes[own]
-			}
+		for _, own := range w.members.of(groups...) {
+			inner, size = inner+w.InnerSpread(own), size+w.Sizes[own]
 		}
 	}
 	return inner / max(size, 1)

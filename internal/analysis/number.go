@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"math"
+	"slices"
 
 	"github.com/hushgram/hushgram/internal/analysis/ratio"
 	"github.com/hushgram/hushgram/privacy"
@@ -35,24 +36,57 @@ func (counts bucketCounts) average(buckets int, weight func(bucket int) float64)
 		sums.Add(combine(*c.Unbiased, [][]term{part, rest, whole}), nil)
 		slack = max(slack, c.slack)
 	}
+	return ratioAt(sums, 0, slack)
+}
+
+// ratioAt reads three counts in a row as a part, the rest and their whole.
+func ratioAt(sums privacy.Unbiased, first int, slack float64) ratio.Ratio {
 	return ratio.Ratio{
-		Part: sums.Counts[0], Whole: sums.Counts[2], Slack: slack,
-		PartVariance: sums.Variances[0], RestVariance: sums.Variances[1], WholeVariance: sums.Variances[2],
+		Part: sums.Counts[first], Whole: sums.Counts[first+2], Slack: slack,
+		PartVariance: sums.Variances[first], RestVariance: sums.Variances[first+1], WholeVariance: sums.Variances[first+2],
 	}
 }
 
 // below gives the share of the numbers that lie below each edge.
 func (counts bucketCounts) below(edges bucketEdges) []ratio.Ratio {
+	sums, window, slack := privacy.NewUnbiased(3*len(edges)), privacy.NewUnbiased(3*len(edges)), 0.0
+	for _, c := range counts {
+		c.splitAtEdges(&window, len(edges))
+		sums.Add(window, nil)
+		slack = max(slack, c.slack)
+	}
 	below := make([]ratio.Ratio, len(edges))
 	for edge := range below {
-		below[edge] = counts.average(len(edges)+1, func(bucket int) float64 {
-			if bucket <= edge {
-				return 1
-			}
-			return 0
-		})
+		below[edge] = ratioAt(sums, 3*edge, slack)
 	}
 	return below
+}
+
+// splitAtEdges stores three counts for each edge: the numbers below it, the rest, and all of them.
+// Places rise with the buckets, so one pass from each end does it.
+func (c placedCounts) splitAtEdges(out *privacy.Unbiased, edges int) {
+	buckets, _ := slices.BinarySearch(c.places, edges+1) // The catch-all holds no numbers.
+	var part, rest runningSum
+	for edge, next := 0, 0; edge < edges; edge++ {
+		for ; next < buckets && c.places[next] <= edge; next++ {
+			part.add(c.Unbiased, term{c.first + next, 1})
+		}
+		part.store(out, 3*edge)
+	}
+	next := buckets - 1
+	for edge := edges - 1; edge >= 0; edge-- {
+		for ; next >= 0 && c.places[next] > edge; next-- {
+			rest.add(c.Unbiased, term{c.first + next, 1})
+		}
+		rest.store(out, 3*edge+1)
+	}
+	whole := rest
+	for ; next >= 0; next-- {
+		whole.add(c.Unbiased, term{c.first + next, 1})
+	}
+	for edge := range edges {
+		whole.store(out, 3*edge+2)
+	}
 }
 
 // summary works from unbiased counts alone. Counts that are kept from being negative put mass in

@@ -15,31 +15,55 @@ type term struct {
 	weight float64
 }
 
+// runningSum is a weighted sum of counts that grows term by term, and can be read after each.
+type runningSum struct {
+	count, weight, covariance float64
+	// These add up squared weights times each count's variance, null variance, covariance term and lasting variance.
+	variance, nullVariance, ownCovariance, lasting float64
+	largestWeight                                  float64
+}
+
+func (s *runningSum) add(u *privacy.Unbiased, t term) {
+	square := t.weight * t.weight
+	s.count += t.weight * u.Counts[t.cell]
+	s.weight += t.weight
+	s.covariance += t.weight * u.Covariances[t.cell]
+	s.variance += square * u.Variances[t.cell]
+	s.nullVariance += square * u.NullVariances[t.cell]
+	s.ownCovariance += square * u.Covariances[t.cell]
+	s.lasting += square * u.Lasting[t.cell] * u.Lasting[t.cell]
+	s.largestWeight = max(s.largestWeight, math.Abs(t.weight))
+}
+
+// store makes the sum so far one of out's counts. Its variance is that of [privacy.Unbiased.LinearVariance].
+func (s *runningSum) store(out *privacy.Unbiased, i int) {
+	pairs := 2 * (s.weight*s.covariance - s.ownCovariance)
+	out.Counts[i], out.Covariances[i] = s.count, s.weight*s.covariance
+	out.Variances[i], out.NullVariances[i] = max(0, s.variance+pairs), max(0, s.nullVariance+pairs)
+	out.Lasting[i] = lastingPart(out.Variances[i], s.lasting, s.variance)
+}
+
 // combine gives weighted sums of u's counts, with their noise. The covariances of the result hold
 // only if all sums have the same total weight and share no cell.
 func combine(u privacy.Unbiased, sums [][]term) privacy.Unbiased {
 	out := privacy.NewUnbiased(len(sums))
 	out.Reports, out.Provisional, out.Repeated = u.Reports, u.Provisional, u.Repeated
-	var variances, nulls, covariances, weights []float64
 	for i, terms := range sums {
-		variances, nulls, covariances, weights = variances[:0], nulls[:0], covariances[:0], weights[:0]
-		var weight, covariance, apart, lasting float64
+		var sum runningSum
 		for _, t := range terms {
-			variances, nulls = append(variances, u.Variances[t.cell]), append(nulls, u.NullVariances[t.cell])
-			covariances, weights = append(covariances, u.Covariances[t.cell]), append(weights, t.weight)
-			out.Counts[i] += t.weight * u.Counts[t.cell]
-			out.Step = max(out.Step, math.Abs(t.weight)*u.Step)
-			weight += t.weight
-			covariance += t.weight * u.Covariances[t.cell]
-			apart += t.weight * t.weight * u.Variances[t.cell]
-			lasting += t.weight * t.weight * u.Lasting[t.cell] * u.Lasting[t.cell]
+			sum.add(&u, t)
 		}
-		out.Variances[i] = privacy.Unbiased{Variances: variances, Covariances: covariances}.LinearVariance(weights)
-		out.NullVariances[i] = privacy.Unbiased{Variances: nulls, Covariances: covariances}.LinearVariance(weights)
-		out.Covariances[i] = weight * covariance
-		out.Lasting[i] = lastingPart(out.Variances[i], lasting, apart)
+		sum.store(&out, i)
+		out.Step = max(out.Step, sum.largestWeight*u.Step)
 	}
 	return out
+}
+
+// setCount makes a single count one of u's. [privacy.Unbiased.Add] would pass over all of u for each.
+func setCount(u *privacy.Unbiased, i int, single privacy.Unbiased) {
+	u.Counts[i], u.Lasting[i] = single.Counts[0], single.Lasting[0]
+	u.Variances[i], u.NullVariances[i] = single.Variances[0], single.NullVariances[0]
+	u.Step, u.Provisional = max(u.Step, single.Step), u.Provisional || single.Provisional
 }
 
 // lastingPart gives the deviation of a sum's noise that returns in every window. It is the same
