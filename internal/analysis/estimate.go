@@ -60,17 +60,28 @@ type source struct {
 	provisional bool
 	// rolledUp has the dimensions that the result adds up, rather than breaks down by.
 	rolledUp map[string]bool
+	// wanted, if not nil, names the only group that the result needs.
+	wanted map[string]string
 }
 
 // Estimate gives the histogram of one window, or of the sum of several windows of one metric.
 // Versions combine by the names of their values. A part with fewer reports than its version's
 // MinBatch enters no sum, so it cannot be found by subtraction.
 func Estimate(tallies []Tally, options histogram.Options) (*histogram.Histogram, error) {
+	return EstimateGroup(tallies, options, nil)
+}
+
+// EstimateGroup is like [Estimate], but may leave out all groups except one, which saves most of the
+// time where there are many public groups. A nil group stands for all of them.
+func EstimateGroup(tallies []Tally, options histogram.Options, group map[string]string) (*histogram.Histogram, error) {
 	if len(tallies) == 0 {
 		return nil, errors.New("there is no window to estimate; choose another range")
 	}
 	h := newHeader(tallies)
 	sources, err := collect(h, tallies, options.Version)
+	for _, s := range sources {
+		s.wanted = group
+	}
 	if err == nil && options.By != nil {
 		err = rollUp(sources, dimensionsOf(versionsOf(tallies)), options.By)
 	}

@@ -137,6 +137,10 @@ func estimateByPublicGroup(h *histogram.Histogram, sources []*source, options hi
 	}
 	h.Dimensions, h.PublicDimensions, h.Groups = f.dimensions.list, public.list, nil
 	for place, parts := range byPlace {
+		name, wanted := f.groupName(place), sources[0].wanted
+		if wanted != nil && slices.ContainsFunc(public.list, func(d string) bool { return name[d] != wanted[d] }) {
+			continue
+		}
 		own := new(histogram.Histogram)
 		for _, s := range parts {
 			own.Reports += s.reports
@@ -144,7 +148,7 @@ func estimateByPublicGroup(h *histogram.Histogram, sources []*source, options hi
 		if err := estimate(own, parts, options); err != nil {
 			return err
 		}
-		h.Groups = append(h.Groups, groupsOf(own, f.groupName(place))...)
+		h.Groups = append(h.Groups, groupsOf(own, name)...)
 	}
 	slices.SortFunc(h.Groups, func(a, b histogram.Group) int { return cmp.Compare(f.place(a.Dimensions), f.place(b.Dimensions)) })
 	return nil

@@ -108,8 +108,13 @@ func (r *reader) estimate(ctx context.Context, windows []streams.Window, options
 	if len(windows) == 1 && options.By == nil && options.Add == nil {
 		return r.histogram(ctx, windows[0])
 	}
-	return answer[*packed.Histogram](ctx, r, fmt.Sprintf("%#v", options), windows, nil, func(tallies, _ []analysis.Tally, lost bool) (cacheEntry, error) {
-		h, err := analysis.Estimate(tallies, options)
+	return r.estimateGroup(ctx, windows, options, nil)
+}
+
+// estimateGroup always works from the tallies. Unless group is nil, the result may lack the other groups.
+func (r *reader) estimateGroup(ctx context.Context, windows []streams.Window, options histogram.Options, group map[string]string) (*packed.Histogram, error) {
+	return answer[*packed.Histogram](ctx, r, fmt.Sprintf("%#v %#v", options, group), windows, nil, func(tallies, _ []analysis.Tally, lost bool) (cacheEntry, error) {
+		h, err := analysis.EstimateGroup(tallies, options, group)
 		if err != nil {
 			return cacheEntry{}, err
 		}

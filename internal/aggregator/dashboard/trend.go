@@ -101,7 +101,14 @@ func (d *dashboard) trendPoint(ctx context.Context, window streams.Window, t tre
 // trendHistogram reads a whole histogram only if its preview lacks something that the trend follows.
 func (d *dashboard) trendHistogram(ctx context.Context, window streams.Window, t trend) (*packed.Histogram, error) {
 	if t.by != nil {
-		return d.reader.estimate(ctx, []streams.Window{window}, histogram.Options{By: t.by})
+		group, err := parseGroup(t.group)
+		if err != nil {
+			return nil, err
+		}
+		if group == nil {
+			group = map[string]string{} // No group is needed, and nil would ask for all.
+		}
+		return d.reader.estimateGroup(ctx, []streams.Window{window}, histogram.Options{By: t.by}, group)
 	}
 	preview, err := d.reader.preview(ctx, window)
 	if err != nil || !preview.Frame.Truncated {
