@@ -3,8 +3,8 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -19,55 +19,114 @@ type Finding struct {
 // Check reads every cell of every table and view.
 func (e *Engine) Check(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
+	c := checker{Engine: e, readers: map[string]int{}, copies: map[string]string{}}
 	for _, name := range e.names() {
 		finding := Finding{Name: name, Problems: []string{}}
-		if err := e.check(ctx, &finding); err != nil {
+		if err := c.check(ctx, &finding); err != nil {
 			finding.Problems = append(finding.Problems, err.Error())
 		}
 		findings = append(findings, finding)
 	}
-	return findings, ctx.Err()
+	return findings, cmp.Or(ctx.Err(), c.dropCopies(context.WithoutCancel(ctx)))
 }
 
-func (e *Engine) check(ctx context.Context, f *Finding) error {
-	r, err := e.define(ctx, f.Name)
+// A checker copies each table of text files that several views read, since parsing takes longer than most views.
+type checker struct {
+	*Engine
+	// readers counts the views that have read each table, and copies names the table's copy.
+	readers map[string]int
+	copies  map[string]string
+}
+
+// copyShared copies the tables that a view is the second to read.
+func (c checker) copyShared(ctx context.Context, view *relation) error {
+	for _, name := range view.inputs {
+		input := c.defined[name]
+		c.readers[name]++
+		if c.readers[name] != 2 || input.statement != nil || input.untrimmed {
+			continue
+		}
+		// If the copy fails, views read the files, and report any fault that those have.
+		copied := identifier(rand.Text())
+		if _, err := c.db.ExecContext(ctx, "CREATE TABLE "+copied+" AS "+input.selection); err != nil {
+			continue
+		}
+		c.copies[name] = copied
+		if err := c.redefine(ctx, name, "FROM "+copied); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropCopies makes each table read its files again.
+func (c checker) dropCopies(ctx context.Context) error {
+	for name, copied := range c.copies {
+		if err := c.redefine(ctx, name, c.defined[name].selection); err != nil {
+			return err
+		}
+		if _, err := c.db.ExecContext(ctx, "DROP TABLE "+copied); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c checker) check(ctx context.Context, f *Finding) error {
+	r, err := c.define(ctx, f.Name)
 	if err != nil {
 		return err
 	}
-	counts := map[string]string{}
-	if slices.Contains(e.dataset.Queryable(), f.Name) {
-		v, err := e.View(ctx, f.Name)
+	withoutDevice := "0"
+	if slices.Contains(c.dataset.Queryable(), f.Name) {
+		v, err := c.View(ctx, f.Name)
 		if err != nil {
 			return err
 		}
-		counts["rows have no device, and are left out"] = "SELECT count(*) - count(" + identifier(v.Device.Name) + ") FROM " + identifier(f.Name)
+		withoutDevice = "count(*) - count(" + identifier(v.Device.Name) + ")"
 	}
+	if err := c.copyShared(ctx, r); err != nil {
+		return diagnose(ctx, err)
+	}
+	var leftOut int64
 	var checksum *uint64 // Only there to make DuckDB compute every cell.
-	everything := "SELECT count(*), max(hash(*COLUMNS(*))) FROM " + identifier(f.Name)
-	if err := e.db.QueryRowContext(ctx, everything).Scan(&f.Rows, &checksum); err != nil {
+	everything := "SELECT count(*), " + withoutDevice + ", max(hash(*COLUMNS(*))) FROM " + identifier(f.Name)
+	if err := c.db.QueryRowContext(ctx, everything).Scan(&f.Rows, &leftOut, &checksum); err != nil {
 		return diagnose(ctx, err)
 	}
 	if r.strict != "" {
-		err := e.db.QueryRowContext(ctx, "SELECT max(hash(*COLUMNS(*))) FROM ("+r.strict+")").Scan(&checksum)
+		err := c.db.QueryRowContext(ctx, "SELECT max(hash(*COLUMNS(*))) FROM ("+r.strict+")").Scan(&checksum)
 		if err != nil {
 			f.Problems = append(f.Problems, fmt.Sprintf("an expression fails on some rows with %q, and counts as missing there; "+
 				"correct it, or write TRY_CAST or TRY(...) if that is meant", errorClass.FindString(err.Error())))
 		}
 	}
 	if r.statement == nil {
-		for _, c := range r.scans[0].cells {
-			if c.converted != "" {
-				counts["cells of "+c.Name+" do not have its type, and count as missing"] = fmt.Sprintf("SELECT count(%s) - count(%s) FROM %s", c.raw, c.converted, r.scans[0].from)
-			}
-		}
-	}
-	for _, problem := range slices.Sorted(maps.Keys(counts)) {
-		var count int64
-		if err := e.db.QueryRowContext(ctx, counts[problem]).Scan(&count); err != nil {
+		if err := c.checkConversions(ctx, r.scans[0], f); err != nil {
 			return diagnose(ctx, err)
 		}
-		if count > 0 {
-			f.Problems = append(f.Problems, fmt.Sprint(count, " ", problem))
+	}
+	if leftOut > 0 {
+		f.Problems = append(f.Problems, fmt.Sprint(leftOut, " rows have no device, and are left out"))
+	}
+	return nil
+}
+
+// checkConversions counts the cells that do not have their column's type, for all columns in one pass.
+func (c checker) checkConversions(ctx context.Context, source scan, f *Finding) error {
+	cells := slices.DeleteFunc(slices.Clone(source.cells), func(c cell) bool { return c.converted == "" })
+	if len(cells) == 0 {
+		return nil
+	}
+	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(a.Name, b.Name) })
+	counts := mapped(cells, func(c cell) string { return "count(" + c.raw + ") - count(" + c.converted + ")" })
+	var failed []any
+	if err := c.db.QueryRowContext(ctx, "SELECT ["+commas(counts)+"] FROM "+source.from).Scan(&failed); err != nil {
+		return err
+	}
+	for i, count := range failed {
+		if count != int64(0) {
+			f.Problems = append(f.Problems, fmt.Sprintf("%d cells of %s do not have its type, and count as missing", count, cells[i].Name))
 		}
 	}
 	return nil

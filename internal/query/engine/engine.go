@@ -33,6 +33,8 @@ type relation struct {
 	columns     Columns
 	// statement is nil for a table.
 	statement *isolation.Statement
+	// selection is the SELECT that a table's view stands for.
+	selection string
 	// strict is the text of a proved view, in which an expression can still fail.
 	strict string
 	// omitted names the columns of a table that are left out for their type.

@@ -60,7 +60,8 @@ func (e *Engine) defineTable(ctx context.Context, name string) (*relation, error
 		selected = slices.Insert(selected, 0, id+" AS "+identifier(settings.Device))
 	}
 	r.definitions, r.scans = []string{identifier(name) + literals(definition)}, []scan{source}
-	if _, err := e.db.ExecContext(ctx, fmt.Sprintf("CREATE VIEW %s AS SELECT %s FROM %s", identifier(name), commas(selected), source.from)); err != nil {
+	r.selection = "SELECT " + commas(selected) + " FROM " + source.from
+	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+r.selection); err != nil {
 		return nil, at.Wrap(r.explain(err))
 	}
 	r.columns, err = e.describe(ctx, identifier(name), r)
