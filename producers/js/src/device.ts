@@ -1,6 +1,6 @@
 // Joins the rules to a host: each step takes the lock, reads the state, applies the rules and stores the result.
 
-import type { Bytes } from "./bytes.js";
+import { type Bytes, utf8 } from "./bytes.js";
 import { type Edge, fetchManifest, sendReports } from "./edge.js";
 import { HEARTBEAT, type Host } from "./host.js";
 import { isBehind } from "./machine/clock.js";
@@ -23,7 +23,7 @@ import { type Manifest, openManifest } from "./manifest.js";
 import { type AnyMetrics, type Consent, findInvalid, type Options, withDefaults } from "./options.js";
 import { fraction } from "./random.js";
 import { type Status, statusOf } from "./status.js";
-import { readConsent, readState, writeConsent, writeJSON } from "./store.js";
+import { parseState, readConsent, readText, writeConsent } from "./store.js";
 import { combine, type Dimensions, record, type Value } from "./values.js";
 
 /** No method throws or rejects. */
@@ -139,7 +139,8 @@ export function openDevice(options: Options, host: Host, background = true): Dev
 
   async function transact(event?: (s: Step) => unknown): Promise<Step> {
     const consent = await loadConsent();
-    const state = await readState(host, consentId as string);
+    const before = await readText(host, "state");
+    const state = parseState(before, consentId as string);
     if (consent === "on") await loadManifest(state.serials[app.signer]);
     const notes = (closed ? [] : await host.takeNotes()).flatMap((note): Call[] => {
       // A note is the id of its consent, and then its calls. One that was cut short is ignored.
@@ -148,13 +149,12 @@ export function openDevice(options: Options, host: Host, background = true): Dev
     });
     const taken = [...notes, ...calls.splice(0)];
     const s = newStep(consent, state);
-    // A change of consent has erased what waited, and that is stored even if nothing else changes.
-    const before = consent === "off" ? "" : JSON.stringify(state);
     if (consent !== "off" && !closed) {
       await catchUp(s, taken);
       await event?.(s);
     }
-    if (JSON.stringify(state) !== before) await writeJSON(host, "state", state);
+    const after = JSON.stringify(state);
+    if (after !== before) await host.write("state", utf8(after));
     manifest = s.manifest;
     Object.assign(run, { lastStep: s.reading, wasBehind: isBehind(s) });
     return s;

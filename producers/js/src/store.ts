@@ -16,16 +16,18 @@ export interface StoredConsent {
 
 export const stricter = (a: Consent, b: Consent): Consent => (a === "off" || b === "on" ? a : b);
 
-async function readJSON<T>(host: Host, name: string): Promise<T | undefined> {
+export async function readText(host: Host, name: string): Promise<string | undefined> {
   const content = await host.read(name);
-  return content && JSON.parse(fromUtf8(content));
+  return content && fromUtf8(content);
 }
 
-export const readConsent = (host: Host) => readJSON<StoredConsent>(host, "consent");
+const parse = <T>(json?: string): T | undefined => (json === undefined ? undefined : JSON.parse(json));
+
+export const readConsent = async (host: Host) => parse<StoredConsent>(await readText(host, "consent"));
 
 /** A state that is missing or damaged is an error, because starting afresh would forget the privacy spent. */
-export async function readState(host: Host, consentId: string): Promise<State> {
-  const state = await readJSON<State>(host, "state");
+export function parseState(json: string | undefined, consentId: string): State {
+  const state = parse<State>(json);
   if (state?.format !== 1) throw new Error("the state is missing or of a newer format");
   if (state.consentId !== consentId) erase(state);
   state.consentId = consentId;
@@ -47,5 +49,5 @@ export async function writeConsent(host: Host, wanted: Consent, chosen?: Consent
   await writeJSON(host, "consent", { choice, level, id });
   if (!stored || same) return;
   await host.takeNotes();
-  await writeJSON(host, "state", await readState(host, id));
+  await writeJSON(host, "state", parseState(await readText(host, "state"), id));
 }
