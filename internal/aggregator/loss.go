@@ -3,6 +3,7 @@ package aggregator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,15 +14,42 @@ import (
 // knownDamage lists the recorded losses that may have taken some of a window's reports.
 func (a *Aggregator) knownDamage(metricWindow bus.MetricWindow, snapshot coreSnapshot) (causes []string) {
 	if a.affects(snapshot.batches.Losses, metricWindow) {
-		causes = append(causes, "the core's stream of batches was damaged, or restored from a back-up")
+		causes = append(causes, "the core's stream of batches was damaged, or went back to an earlier state")
 	}
 	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
-		causes = append(causes, "the edge's stream of reports was damaged")
+		causes = append(causes, "the edge knows of lost reports")
 	}
 	if a.affects(snapshot.resultLosses, metricWindow) && snapshot.open[metricWindow] == 0 {
 		causes = append(causes, "the window may have been final before the core's stream of results was damaged")
 	}
 	return causes
+}
+
+// checkReceipts records a loss for each source whose receipt the core is behind. It then fails, so that
+// the next snapshot has the loss.
+func (a *Aggregator) checkReceipts(ctx context.Context, snapshot coreSnapshot) error {
+	for _, mark := range snapshot.watermarks {
+		_, inBatches := mark.Receipt.FindLoss(snapshot.batches.Losses)
+		_, inControl := mark.Receipt.FindLoss(snapshot.control.Losses)
+		if snapshot.batches.Last >= mark.Receipt.Sequence || inBatches && inControl {
+			continue
+		}
+		if err := a.batches.Confirm(ctx, snapshot.batches); err != nil {
+			return err
+		}
+		// Whole windows may be gone, which sums learn from the results. The control stream
+		// comes last, because relays forward again once they see the loss there.
+		loss := bus.Loss{ID: mark.Receipt.LossID(), To: snapshot.batches.Time}
+		for _, stream := range []string{bus.ResultsStream, bus.BatchesStream, bus.ControlStream} {
+			if err := a.options.Core.Stream(stream).RecordLoss(ctx, loss); err != nil {
+				return fmt.Errorf("record that the core has lost batches: %w", err)
+			}
+		}
+		a.log.Error().Msg("the core has lost batches that it acknowledged to the edge, so the open windows are marked incomplete; " +
+			"unless its volume was restored, check the disks of its NATS servers")
+		return errors.New("the core has just been found to lack batches")
+	}
+	return nil
 }
 
 // affects reports whether damage or a restore may have taken messages about a window.

@@ -71,6 +71,9 @@ func (a *Aggregator) takeSnapshot(ctx context.Context) (coreSnapshot, error) {
 	if err != nil {
 		return coreSnapshot{}, err
 	}
+	if err := a.checkReceipts(ctx, snapshot); err != nil {
+		return coreSnapshot{}, err
+	}
 	results, err := a.results.State(ctx, "")
 	if err != nil {
 		return coreSnapshot{}, err

@@ -62,7 +62,7 @@ type Conn struct {
 	lossPolls sync.Map
 	// lastFailure is nil if the latest Store succeeded.
 	lastFailure atomic.Pointer[failedStore]
-	smallWrites combine.Queue[[]*nats.Msg]
+	smallWrites combine.Queue[*batchWrite]
 }
 
 // Connect opens a connection to the endpoint.

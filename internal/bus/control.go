@@ -48,6 +48,8 @@ type ControlState struct {
 	ClosedOnly bool
 	// Time is the core's clock at the refresh.
 	Time time.Time
+	// Losses are those of the control stream. They include each [Receipt] that the core was found to be behind.
+	Losses []Loss
 
 	lastSequence uint64
 	// document keeps the shared copy of Signed in use.
@@ -92,7 +94,7 @@ func (c *Control) Refresh(ctx context.Context) (*ControlState, error) {
 		}
 	}
 	state.lastSequence, state.Time, state.Closing = stream.Last, stream.Time, nil
-	state.ClosedOnly = slices.Contains(keys, ClosedOnlyKey)
+	state.ClosedOnly, state.Losses = slices.Contains(keys, ClosedOnlyKey), stream.Losses
 	for _, key := range keys {
 		if window, ok := ParseMetricWindow(key); ok && key == CloseKey(window.Metric, window.Period()) {
 			state.Closing = append(state.Closing, window)

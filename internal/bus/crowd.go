@@ -39,11 +39,13 @@ func PartKey(pool, attempt, part string) string {
 	return fmt.Sprintf("part.%s.%s.%s", pool, attempt, part)
 }
 
-// Release records the only input from which a pool may be thresholded. It is never deleted, and holds no count.
+// Release records the only input from which a pool may be thresholded. It is never deleted, and holds no count of reports.
 type Release struct {
 	Input []byte `json:"input"`
 	// Done says that the core has all that was forwarded, or knows that the pool is withheld.
 	Done bool `json:"done,omitempty"`
+	// Sequence is the second stage's newest batch on the core. Relays add it to their [Receipt].
+	Sequence uint64 `json:"sequence,omitempty"`
 }
 
 // ReleaseKey holds the [Release] of the pool on a subject of reports.

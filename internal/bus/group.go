@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -88,24 +89,60 @@ const (
 // IsSmall reports whether [Conn.StoreBatches] combines a write of so many bytes with others.
 func IsSmall(bytes int) bool { return bytes <= maxCombinedBytes }
 
-// StoreBatches is [Conn.Store] for the core's batch stream. Small writes that are made at about the same time share one sync.
-func (c *Conn) StoreBatches(ctx context.Context, batches []*nats.Msg) error {
-	size := 0
+// batchWrite is one call of [Conn.StoreBatches].
+type batchWrite struct {
+	batches []*nats.Msg
+	receipt Receipt
+	// highest is set once the batches are stored.
+	highest uint64
+}
+
+// StoreBatches is [Conn.Store] for the core's batch stream, and returns the highest sequence that was acknowledged.
+// Small writes that are made at about the same time share one sync. It stores nothing while the core is behind
+// the receipt, because new batches would take the lost sequences and hide the loss.
+func (c *Conn) StoreBatches(ctx context.Context, receipt Receipt, batches []*nats.Msg) (uint64, error) {
+	if len(batches) == 0 {
+		return 0, nil
+	}
+	write, size := &batchWrite{batches: batches, receipt: receipt}, 0
 	for _, batch := range batches {
 		size += len(batch.Data)
 	}
-	if size == 0 || !IsSmall(size) {
-		return c.Store(ctx, batches)
+	var err error
+	if IsSmall(size) {
+		err = c.smallWrites.Do(ctx, write)
 	}
-	err := c.smallWrites.Do(ctx, batches)
 	// The first release's stream takes no atomic batch, and a nearly full one may have room for part of a group.
-	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
-		return c.Store(ctx, batches)
+	if _, refused := errors.AsType[*jetstream.APIError](err); refused || !IsSmall(size) {
+		err = c.storeWrites(ctx, []*batchWrite{write}, c.storeEach)
 	}
-	return c.recordStore(err)
+	if err := c.recordStore(err); err != nil {
+		return 0, fmt.Errorf("the core did not take the batches: %w", err)
+	}
+	return write.highest, nil
 }
 
-func (c *Conn) storeCombined(ctx context.Context, writes [][]*nats.Msg) error {
-	_, err := c.StoreBundles(ctx, slices.Concat(writes...))
-	return err
+func (c *Conn) storeCombined(ctx context.Context, writes []*batchWrite) error {
+	return c.storeWrites(ctx, writes, c.StoreBundles)
+}
+
+// storeWrites checks the receipts at the last moment, since the core may restart while a write waits for its group.
+func (c *Conn) storeWrites(ctx context.Context, writes []*batchWrite, store func(context.Context, []*nats.Msg) ([]uint64, error)) error {
+	var batches []*nats.Msg
+	var acknowledged uint64
+	for _, write := range writes {
+		batches, acknowledged = append(batches, write.batches...), max(acknowledged, write.receipt.Sequence)
+	}
+	if err := c.checkReceipt(ctx, acknowledged); err != nil {
+		return err
+	}
+	sequences, err := store(ctx, batches)
+	if err != nil {
+		return err
+	}
+	highest := slices.Max(sequences)
+	for _, write := range writes {
+		write.highest = highest
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"strings"
 	"sync"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestCombinedWritesStoreEachBatchOnce(t *testing.T) {
 			var writing sync.WaitGroup
 			for window := range config.Window(pools) {
 				writing.Go(func() {
-					if err := conn.StoreBatches(t.Context(), poolOfBatches(window)); err != nil {
+					if _, err := conn.StoreBatches(t.Context(), bus.Receipt{}, poolOfBatches(window)); err != nil {
 						t.Error(err)
 					}
 				})
@@ -52,7 +53,27 @@ func TestCombinedWritesStoreEachBatchOnce(t *testing.T) {
 func TestAFullCoreRefusesACombinedWrite(t *testing.T) {
 	conn := connect(t, bus.Sizing{MaxBytes: 4096})
 	testbed.Check(t, conn.SetUpCore(t.Context(), bus.Sizing{MaxBytes: 4096}))
-	if err := conn.StoreBatches(t.Context(), poolOfBatches(1)); !bus.IsFull(err) {
+	if _, err := conn.StoreBatches(t.Context(), bus.Receipt{}, poolOfBatches(1)); !bus.IsFull(err) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoBatchIsStoredWhileTheCoreIsBehindTheReceipt(t *testing.T) {
+	ctx, conn := t.Context(), connect(t, bus.Sizing{})
+	testbed.Check(t, conn.SetUpCore(ctx, bus.Sizing{}))
+	stream, large := conn.Stream(bus.BatchesStream), poolOfBatches(1)
+	large[0].Data = make([]byte, bus.ChunkSize)
+	var last uint64
+	for _, batches := range [][]*nats.Msg{poolOfBatches(1), large, poolOfBatches(1)} {
+		if _, err := conn.StoreBatches(ctx, bus.Receipt{Sequence: last + 1}, batches); err == nil || !strings.Contains(err.Error(), "lacks batches") {
+			t.Fatalf("a core that is behind gave %v", err)
+		}
+		highest, err := conn.StoreBatches(ctx, bus.Receipt{Sequence: last}, batches)
+		last += uint64(len(batches))
+		if err != nil || highest != last {
+			t.Fatalf("the highest sequence is %d (%v); want %d", highest, err, last)
+		}
+		// A purge is no loss.
+		testbed.Check(t, stream.Purge(ctx, bus.BatchSubjects, last))
 	}
 }

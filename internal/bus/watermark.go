@@ -26,8 +26,10 @@ type Watermark struct {
 	Pending []MetricWindow `json:"pending,omitempty"`
 	// Closed lists the windows that were ended early, as of Time.
 	Closed []MetricWindow `json:"closed,omitempty"`
-	// Losses lists the known damage to the source's stream of reports.
+	// Losses lists the known losses of reports that the source acknowledged.
 	Losses []Loss `json:"losses,omitempty"`
+	// Receipt covers every batch that the source had forwarded at Time.
+	Receipt Receipt `json:"receipt,omitzero"`
 }
 
 // Passed reports whether the source has forwarded every report that can count in a metric window.

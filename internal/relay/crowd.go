@@ -65,6 +65,9 @@ func (r crowdForwarder) advance(ctx context.Context, pool pool, edge bus.StreamS
 			return false, r.handOver(ctx, whole, handovers)
 		})
 	}
+	if err := r.claims.RaiseReceipt(ctx, release.Sequence); err != nil {
+		return err
+	}
 	if err := r.claims.Remove(ctx, pool.subject, bus.AnyRevision); err != nil {
 		return err
 	}
@@ -118,7 +121,7 @@ func (r crowdForwarder) handOver(ctx context.Context, whole wholePool, handovers
 
 // releaseLabels is the only stage of a crowd whose values are public labels.
 func (r crowdForwarder) releaseLabels(ctx context.Context, whole wholePool) (bool, error) {
-	stage := lastStage{secret: r.firstStage.Key, ledger: r.claims, core: r.core, log: r.log}
+	stage := lastStage{secret: r.firstStage.Key, ledger: r.claims, sink: r.storeBatches, log: r.log}
 	layers, key := whole.Layers(), r.firstStage.Key.Layer()
 	err := stage.release(ctx, whole.Shape, whole.input(), nil, whole.reports, func(sealed []byte) []byte { return layers.OpenLabel(key, sealed) })
 	return err == nil, err

@@ -23,8 +23,10 @@ var errChangedInput = errors.New("the window's reports differ from those that it
 type lastStage struct {
 	secret *keystore.ShufflerSecret
 	ledger bus.DocumentStore
-	core   *bus.Conn
+	sink   batchSink
 	log    zerolog.Logger
+	// sequence is the newest batch that the second stage has stored. The only stage of labels is a relay, and leaves it zero.
+	sequence uint64
 }
 
 // release sends the core the reports that pass the threshold, unless that has been done. label turns each
@@ -32,7 +34,7 @@ type lastStage struct {
 //
 // The input is pinned before anything leaves, and every draw derives from it and the stage's key.
 // So a retry after a crash sends the same batches in the same order, and no other input ever can.
-func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note []byte, records *stash.Tape, label func([]byte) []byte) error {
+func (s *lastStage) release(ctx context.Context, shape *report.Shape, input, note []byte, records *stash.Tape, label func([]byte) []byte) error {
 	pinned, err := s.ledger.PinRelease(ctx, shape.Subject(), bus.MetricWindowOf(shape.Metric, shape.Window), input)
 	switch {
 	case errors.Is(err, bus.ErrPinLost):
@@ -55,7 +57,7 @@ func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note
 			return err
 		}
 	}
-	if err := sendShuffled(ctx, s.core, shape, survivors, random, 0, shape.Layers().Check); err != nil {
+	if err := sendShuffled(ctx, s.sink, shape, survivors, random, 0, shape.Layers().Check); err != nil {
 		return err
 	}
 	return s.markDone(ctx, shape, input)
@@ -63,7 +65,7 @@ func (s lastStage) release(ctx context.Context, shape *report.Shape, input, note
 
 // withhold gives up a pool that cannot be released safely. The collector then finishes its window
 // as incomplete, and the edge removes its reports.
-func (s lastStage) withhold(ctx context.Context, shape *report.Shape, pinnedInput []byte, cause error) error {
+func (s *lastStage) withhold(ctx context.Context, shape *report.Shape, pinnedInput []byte, cause error) error {
 	s.log.Error().Err(cause).Str("window", bus.MetricWindowOf(shape.Metric, shape.Window).Key()).
 		Msg("a crowd's reports are withheld, so its result is marked incomplete; check the disks of the edge and the shuffler")
 	if err := s.sendRecord(ctx, shape, shape.Layers().WithheldRecord()); err != nil {
@@ -73,17 +75,17 @@ func (s lastStage) withhold(ctx context.Context, shape *report.Shape, pinnedInpu
 }
 
 // sendRecord sends the collector a record that is not a report.
-func (s lastStage) sendRecord(ctx context.Context, shape *report.Shape, record []byte) error {
+func (s *lastStage) sendRecord(ctx context.Context, shape *report.Shape, record []byte) error {
 	message := bus.Batch{Reports: [][]byte{record}}.Encode()[0]
-	return storeBatches(ctx, s.core, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}})
+	return s.sink(ctx, []*nats.Msg{{Subject: shardSubject(shape, 0), Data: message}})
 }
 
-func (s lastStage) markDone(ctx context.Context, shape *report.Shape, input []byte) error {
-	_, err := bus.PutRecord(ctx, s.ledger, bus.ReleaseKey(shape.Subject()), bus.AnyRevision, bus.Release{Input: input, Done: true})
+func (s *lastStage) markDone(ctx context.Context, shape *report.Shape, input []byte) error {
+	_, err := bus.PutRecord(ctx, s.ledger, bus.ReleaseKey(shape.Subject()), bus.AnyRevision, bus.Release{Input: input, Done: true, Sequence: s.sequence})
 	return err
 }
 
-func (s lastStage) threshold(ctx context.Context, shape *report.Shape, records *stash.Tape, label func([]byte) []byte, random *rand.Rand) (*stash.Tape, error) {
+func (s *lastStage) threshold(ctx context.Context, shape *report.Shape, records *stash.Tape, label func([]byte) []byte, random *rand.Rand) (*stash.Tape, error) {
 	rule, err := shape.Metric.Crowd.Rule()
 	if err != nil {
 		return nil, err

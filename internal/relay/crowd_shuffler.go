@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
@@ -38,7 +39,7 @@ type Shuffler struct {
 	options   ShufflerOptions
 	control   *bus.Control
 	handovers bus.DocumentStore
-	stage     lastStage
+	releases  bus.DocumentStore
 	lastError atomic.Pointer[error]
 }
 
@@ -48,7 +49,7 @@ func NewShuffler(options ShufflerOptions) *Shuffler {
 		options:   options,
 		control:   bus.NewControl(options.Core, options.Signer),
 		handovers: options.Own.Documents(bus.HandoversStream),
-		stage:     lastStage{secret: options.Key, ledger: options.Own.Documents(bus.ReleasesStream), core: options.Core, log: options.Log},
+		releases:  options.Own.Documents(bus.ReleasesStream),
 	}
 	s.lastError.Store(new(errors.New("the shuffler is starting")))
 	return s
@@ -76,7 +77,7 @@ func (s *Shuffler) listHandovers(ctx context.Context) ([]string, bus.StreamState
 		if err := s.options.Own.SetUpShuffler(ctx); err != nil {
 			return nil, bus.StreamState{}, err
 		}
-		if err := checkKey(ctx, s.stage.ledger, s.options.Key); err != nil {
+		if err := checkKey(ctx, s.releases, s.options.Key); err != nil {
 			return nil, bus.StreamState{}, err
 		}
 	}
@@ -97,7 +98,7 @@ func (s *Shuffler) process(ctx context.Context, pool string, now time.Time) erro
 	if err != nil || shape.Metric.Crowd == nil || !shape.Metric.Crowd.Blinded() {
 		return s.remove(ctx, pool)
 	}
-	claim, err := takeClaim(ctx, s.stage.ledger, pool, now)
+	claim, err := takeClaim(ctx, s.releases, pool, now)
 	if err != nil {
 		return ignore(err, bus.ErrConflict)
 	}
@@ -119,7 +120,13 @@ func (s *Shuffler) release(ctx context.Context, shape *report.Shape) error {
 	if err := s.read(ctx, shape.Subject(), handover, blinded); err != nil {
 		return err
 	}
-	return s.stage.release(ctx, shape, handover.Digest, handover.Note, blinded, func(record []byte) []byte { return layers.Unmask(key, unmasker, record) })
+	stage := &lastStage{secret: s.options.Key, ledger: s.releases, log: s.options.Log}
+	stage.sink = func(ctx context.Context, batches []*nats.Msg) error {
+		sequence, err := s.options.Core.StoreBatches(ctx, bus.Receipt{}, batches)
+		stage.sequence = max(stage.sequence, sequence)
+		return err
+	}
+	return stage.release(ctx, shape, handover.Digest, handover.Note, blinded, func(record []byte) []byte { return layers.Unmask(key, unmasker, record) })
 }
 
 // read copies a handover's records, and checks that they are the ones that it names.

@@ -62,7 +62,7 @@ func (r *Relay) forwardInMemory(ctx context.Context, pool pool, edge bus.StreamS
 		}
 	}
 
-	err = claim.during(ctx, func(ctx context.Context) error { return storeBatches(ctx, r.core, r.shuffle(pool, found)) })
+	err = claim.during(ctx, func(ctx context.Context) error { return r.storeBatches(ctx, r.shuffle(pool, found)) })
 	if err != nil {
 		return 0, err
 	}

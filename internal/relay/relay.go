@@ -67,6 +67,7 @@ type Relay struct {
 
 	jobs          jobSet
 	wholePoolLock sync.Mutex
+	receiptLock   sync.Mutex
 }
 
 // New prepares a relay, without using the network.

@@ -18,6 +18,8 @@ type snapshot struct {
 	junk  []junk
 	// closed lists the windows that were closed early, before the stream's state was read.
 	closed []bus.MetricWindow
+	// receipt was read after the stream's state, so it covers every report that the state lacks.
+	receipt bus.Receipt
 	// closedOnly says that the core has no room for the pools of open windows.
 	closedOnly bool
 	// blocked, if not nil, says why some reports can be neither forwarded nor dropped yet.
@@ -43,8 +45,12 @@ func (r *Relay) takeSnapshot(ctx context.Context) (snapshot, error) {
 	if err := r.setCutoffs(ctx, control.Closing, state.Replicated); err != nil {
 		return snapshot{}, err
 	}
+	receipt, err := r.currentReceipt(ctx, control)
+	if err != nil {
+		return snapshot{}, err
+	}
 
-	current := snapshot{StreamState: state, closedOnly: control.ClosedOnly, blocked: newer}
+	current := snapshot{StreamState: state, receipt: receipt, closedOnly: control.ClosedOnly, blocked: newer}
 	for _, window := range control.Closing {
 		if state.Time.After(r.cutoffs[window]) {
 			current.closed = append(current.closed, window)

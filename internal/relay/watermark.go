@@ -17,7 +17,7 @@ func (r *Relay) publishWatermark(ctx context.Context, current snapshot) error {
 	if current.Partial || current.blocked != nil {
 		return current.blocked
 	}
-	mark := bus.Watermark{Time: current.Time.Add(-bus.SettleTime), Closed: current.closed, Losses: current.Losses}
+	mark := bus.Watermark{Time: current.Time.Add(-bus.SettleTime), Closed: current.closed, Losses: current.Losses, Receipt: current.receipt}
 	for _, pool := range current.pools {
 		if !pool.closed {
 			continue

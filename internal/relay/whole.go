@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"hash"
 	"math/rand/v2"
 
@@ -43,7 +42,7 @@ func (r *Relay) forwardOnDisk(ctx context.Context, pool pool, edge bus.StreamSta
 			return false, err
 		}
 		defer distinct.Close()
-		if err := sendShuffled(ctx, r.core, pool.Shape, distinct, random, r.claimedPool(distinct.Len()), pool.Check); err != nil {
+		if err := sendShuffled(ctx, r.storeBatches, pool.Shape, distinct, random, r.claimedPool(distinct.Len()), pool.Check); err != nil {
 			return false, err
 		}
 		whole.rejected[report.Duplicate] += uint64(read - distinct.Len())
@@ -116,7 +115,7 @@ func (r *Relay) readWhole(ctx context.Context, whole *wholePool, through uint64)
 }
 
 // sendShuffled puts records through the Stash Shuffle, and sends them to the core by shard.
-func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, records stash.Records, random *rand.Rand, claimedPool int,
+func sendShuffled(ctx context.Context, sink batchSink, shape *report.Shape, records stash.Records, random *rand.Rand, claimedPool int,
 	check func([]byte) (report.ID, int, error),
 ) error {
 	var messages []*nats.Msg
@@ -124,7 +123,7 @@ func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, reco
 		if len(messages) < atLeast {
 			return nil
 		}
-		err := storeBatches(ctx, core, messages)
+		err := sink(ctx, messages)
 		messages = nil
 		return err
 	}
@@ -149,13 +148,6 @@ func sendShuffled(ctx context.Context, core *bus.Conn, shape *report.Shape, reco
 		return err
 	}
 	return store(1)
-}
-
-func storeBatches(ctx context.Context, core *bus.Conn, batches []*nats.Msg) error {
-	if err := core.StoreBatches(ctx, batches); err != nil {
-		return fmt.Errorf("the core did not take the batches: %w", err)
-	}
-	return nil
 }
 
 func shardSubject(shape *report.Shape, index int) string {

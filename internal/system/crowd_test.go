@@ -54,7 +54,10 @@ func (p *pipeline) tapBatches() func() [][]byte {
 	return func() (messages [][]byte) {
 		testbed.Check(p.t, core.FlushWithContext(p.ctx))
 		for len(arrived) > 0 {
-			messages = append(messages, (<-arrived).Data)
+			// An empty message only asks for the stream's last sequence.
+			if message := <-arrived; len(message.Data) > 0 {
+				messages = append(messages, message.Data)
+			}
 		}
 		return messages
 	}

@@ -27,17 +27,23 @@ type apart struct {
 	server, collector *system.System
 }
 
-func startApart(t *testing.T) *apart {
-	t.Parallel()
+func newApart(t *testing.T) *apart {
 	a := &apart{pipeline: &pipeline{Sandbox: new(deploy.Sandbox), t: t, ctx: t.Context(), version: compile(t, activity)}}
 	a.window = a.version.WindowAt(time.Now())
 	a.home = system.Home{Accounts: deploy.Accounts(), Dir: t.TempDir(), Settings: config.Settings{
-		EdgeListen: system.AnyPort, CoreListen: testbed.FreeAddress(t), Redis: testbed.Redis(t), NoFsync: true,
+		EdgeListen: system.AnyPort, CoreListen: testbed.FreeAddress(t), NoFsync: true,
 	}}
 	testbed.Check(t, system.Init(a.home.Dir, config.X25519))
 	var err error
 	a.SignerKey, err = a.home.SignerKey(system.DeviceSignerKey)
 	testbed.Check(t, err)
+	return a
+}
+
+func startApart(t *testing.T) *apart {
+	t.Parallel()
+	a := newApart(t)
+	a.home.Settings.Redis = testbed.Redis(t)
 	a.startCore()
 	a.startAggregator()
 	a.startEdge()
@@ -56,6 +62,10 @@ func (a *apart) startEdge() { a.System = a.start(system.Roles{Edge: true, Relays
 
 func (a *apart) startCore() {
 	a.server = a.start(system.Roles{Core: true, Throwaway: true})
+	a.connectToCore()
+}
+
+func (a *apart) connectToCore() {
 	authority, conn, err := a.home.Authority()
 	testbed.Check(a.t, err)
 	a.t.Cleanup(conn.Close)
@@ -80,6 +90,16 @@ func (a *apart) stopCollector() {
 func (a *apart) loseCore() {
 	a.stopCollector()
 	testbed.Check(a.t, os.RemoveAll(a.coreDir()))
+}
+
+// snapshotCore copies the folder of a stopped core, and returns a function that puts the copy back.
+func (a *apart) snapshotCore() (putBack func()) {
+	snapshot := a.t.TempDir()
+	testbed.Check(a.t, os.CopyFS(snapshot, os.DirFS(a.coreDir())))
+	return func() {
+		testbed.Check(a.t, os.RemoveAll(a.coreDir()))
+		testbed.Check(a.t, os.CopyFS(a.coreDir(), os.DirFS(snapshot)))
+	}
 }
 
 // count sends a multiple of min_batch reports, and waits until the core has them all.
@@ -266,8 +286,7 @@ func TestADestroyedKeyIsDestroyedAgainAfterARestore(t *testing.T) {
 func TestReportsWaitAtTheEdgeWhileTheCoreHasAnOlderManifest(t *testing.T) {
 	a := startApart(t)
 	a.stopCollector()
-	snapshot := t.TempDir()
-	testbed.Check(t, os.CopyFS(snapshot, os.DirFS(a.coreDir())))
+	putBack := a.snapshotCore()
 	a.startCore()
 	a.startAggregator()
 	fresh := a.rotate()
@@ -275,7 +294,7 @@ func TestReportsWaitAtTheEdgeWhileTheCoreHasAnOlderManifest(t *testing.T) {
 
 	a.loseCore()
 	testbed.Check(t, a.System.Stop())
-	testbed.Check(t, os.CopyFS(a.coreDir(), os.DirFS(snapshot)))
+	putBack()
 	// Aggregators with a read-only folder leave no copy, so the key's file alone must do.
 	testbed.Check(t, os.RemoveAll(a.home.Path("collector/"+aggregator.ManifestCopies)))
 	a.startCore()
