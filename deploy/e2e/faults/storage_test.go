@@ -63,7 +63,8 @@ func TestWorkersAreUnreadyWhileAStockServerCannotStore(t *testing.T) {
 		testbed.Check(t, err)
 		sent := make(chan error, 1)
 		go func() { sent <- tr.send(tr.share(i, 2), 0) }()
-		tr.awaitLog(side.server, "Critical write error")
+		// Another stream may fail first, and a relay does not need them all.
+		tr.awaitLog(side.server, "Filestore ["+[]string{bus.ReportsStream, bus.BatchesStream}[i]+"] Critical write error")
 		testbed.Check(t, free())
 		tr.awaitLog(side.worker, "restart it if it is a stock server")
 		tr.awaitUnready(side.worker)
