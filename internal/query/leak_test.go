@@ -31,7 +31,7 @@ func TestASubqueryCannotCopyOneDevicesValueToOthers(t *testing.T) {
 	s := newSite(t, eventsTable+`views:
   copied:
     device: id
-    sql: SELECT id, (SELECT zero::TEXT) AS os FROM (SELECT id, (9 - x::DOUBLE) * 0 AS zero FROM events)`,
+    sql: SELECT id, z::TEXT AS os FROM (SELECT id, (9 - x::DOUBLE) * 0 AS zero FROM events), unnest([zero]) u(z)`,
 		"id,os,x\nrich,linux,987654\na,linux,1\nb,linux,1\n")
 	if got, _ := s.exact("copied", countByOS); got != "0.0, 3;" {
 		t.Errorf("the groups are %q", got)

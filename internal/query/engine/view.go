@@ -89,6 +89,7 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 		}
 	}
 	// What runs is DuckDB's printing of the rewritten trees, so that is proved too.
+	catalog.Guarded = true
 	_, err = isolation.Prove(catalog, name, device.Name)
 	return e.locate(err)
 }

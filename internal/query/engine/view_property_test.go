@@ -44,7 +44,7 @@ var viewGrammar = map[string][]string{
 	"side":  {"l.", "r.", ""},
 	"value": {
 		"<scalar>", "<aggregate> OVER (PARTITION BY <id> <frame>)", "row_number() OVER (PARTITION BY <id>)", "lag(<scalar>) OVER (PARTITION BY id ORDER BY k)",
-		"(SELECT <aggregate> FROM <table> r WHERE <match>)", "(SELECT x FROM <table> r WHERE <match>)", "(SELECT <scalar>)",
+		"(SELECT <aggregate> FROM <table> r WHERE <match>)", "(SELECT x FROM <table> r WHERE <match>)", "(SELECT count(*) FROM p WHERE y < <scalar>)",
 		"(SELECT x FROM <table> r WHERE <match> ORDER BY k LIMIT 1)", "(SELECT (SELECT y * l.x FROM p WHERE p.k = r.k) FROM <table> r WHERE <match>)",
 	},
 	"scalar": {
@@ -52,7 +52,7 @@ var viewGrammar = map[string][]string{
 		"day(DATE '2027-01-31' + CASE WHEN x > 0 THEN to_months(1) ELSE to_days(30) END)",
 	},
 	"aggregate": {"sum(<scalar>)", "min(<scalar>)", "max(x)", "first(x)", "avg(x)", "stddev(x)", "median(x)", "mode(x)", "arg_min(x, -x)", "count(DISTINCT x)"},
-	"frame":     {"", "ORDER BY k", "ORDER BY x ROWS 1 PRECEDING"},
+	"frame":     {"", "ORDER BY k", "ORDER BY x ROWS 1 PRECEDING", "ORDER BY k ROWS BETWEEN CURRENT ROW AND 2 FOLLOWING"},
 	"joined":    {"l.x + r.x", "count(*) OVER (PARTITION BY <side>id)", "1 / coalesce(r.x, l.x)"},
 	"test": {
 		"<scalar> > 0", "<id> IN (SELECT <id> FROM <table>)", "id NOT IN (SELECT id FROM <table>)", "NOT EXISTS (FROM <table> r WHERE <match>)",
@@ -63,7 +63,7 @@ var viewGrammar = map[string][]string{
 	"filtering": {"SEMI", "ANTI"},
 	"on":        {"USING (id)", "USING (id)", "USING (k)", "USING (x, id)", "ON <match>"},
 	"groups":    {"id", "ALL", "1", "id, k", "id, x", "ROLLUP (id)"},
-	"set":       {"UNION", "UNION ALL", "EXCEPT", "INTERSECT ALL", "UNION ALL BY NAME"},
+	"set":       {"UNION", "UNION ALL", "EXCEPT", "INTERSECT", "UNION ALL BY NAME"},
 }
 
 // equalValues holds values that are equal but differ, that overflow, and whose sum depends on their order.
@@ -156,7 +156,7 @@ func extremeTables(seed uint64) string {
 func operations(random *rand.Rand) []string {
 	list := []string{
 		"? = ?", "? < ?", "? IS DISTINCT FROM ?", "? BETWEEN ? AND ?", "? IN (?, ?)", "coalesce(?, ?, NULL)", "CASE WHEN ? THEN ? ELSE ? END", "NOT ?", "? AND ?",
-		"(?)[?]", "(?)[?:?]", "ARRAY[?, ?]", "{f: ?}", "(SELECT ?)", "? IN (SELECT ? FROM a o WHERE o.id = a.id)", "?::INTERVAL::TEXT",
+		"(?)[?]", "(?)[?:?]", "ARRAY[?, ?]", "{f: ?}", "(SELECT count(*) FROM p WHERE ? IS NULL)", "? IN (SELECT ? FROM a o WHERE o.id = a.id)", "?::INTERVAL::TEXT",
 	}
 	for _, name := range slices.Sorted(maps.Keys(extremeTypes)) {
 		list = append(list, "?::"+name, "TRY_CAST(? AS "+name+")")

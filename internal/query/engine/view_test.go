@@ -132,7 +132,7 @@ SELECT id, extract(epoch FROM max(d)) AS s FROM (SELECT id, to_timestamp(x) - la
 SELECT id, time_bucket(INTERVAL 2 SECOND, to_timestamp(x)) AS t, lpad(x::TEXT, 3, '0') AS n, regexp_extract(x::TEXT, '([1-3])', 1) AS r FROM a WHERE x NOT IN (2, 9)
 SELECT id, (SELECT count(*) FROM b WHERE b.id = a.id AND b.x > a.x) AS n, (SELECT y FROM p WHERE p.k = a.x) AS y FROM a
 SELECT a.id, b.x, y FROM a LEFT JOIN b ON a.id = b.id AND b.x BETWEEN a.k AND a.x + 2 JOIN p ON a.x BETWEEN p.k AND p.y
-WITH c AS (FROM p) SELECT id, (SELECT max(y) + x FROM c WHERE c.k = a.k) AS m FROM a
+WITH c AS (FROM p) SELECT id, x + (SELECT max(y) FROM c WHERE c.k = a.k) AS m FROM a
 SELECT id, lag(k) OVER w AS before, lead(k) OVER w AS after FROM a FULL JOIN b USING (id, k) WINDOW w AS (PARTITION BY id ORDER BY k)
 SELECT id, row_number() OVER (PARTITION BY id ORDER BY x) AS up, row_number() OVER (PARTITION BY id ORDER BY -x) AS down FROM a GROUP BY id, x
 SELECT id, "a""b", "select", u FROM a t(id, "a""b", "select"), unnest([1]) u
@@ -154,6 +154,8 @@ SELECT id, k FROM a UNION ALL BY NAME SELECT x, id FROM b
 SELECT id, x / (SELECT max(y) FROM p) AS r FROM a WHERE k IN (SELECT k FROM p ORDER BY k LIMIT 2)
 SELECT id, (SELECT max(x) FROM b WHERE b.id = a.id) AS m FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE a.id = b.id AND x > 3)
 FROM a WHERE x > 0 AND id IN (SELECT id FROM b)
+FROM a WHERE id IN (SELECT id FROM b JOIN p USING (k) GROUP BY id HAVING count(*) > 1)
+SELECT id, n FROM (SELECT id, k % 2 AS odd FROM a GROUP BY id, odd) JOIN (SELECT id, k % 2 AS odd, count(*) AS n FROM b GROUP BY id, odd) USING (id, odd)
 SELECT id, m FROM a, LATERAL (SELECT x AS m FROM b WHERE b.id = a.id ORDER BY x LIMIT 1)
 SELECT id, n, range FROM a, unnest([k, x]) u(n), range(2)
 SELECT id, unnest(string_split('a b', ' ')) AS word, name FROM a JOIN (VALUES (1, 'one')) names(k, name) USING (k)
@@ -174,7 +176,7 @@ SELECT id, extract(year FROM DATE '2027-01-01' + INTERVAL 1 DAY) AS y, trim(k::T
 	}
 	must(t, b.define("SELECT id, first(x), count(*) FROM a GROUP BY id;"))
 	// These would never end if the work grew exponentially with the depth of an expression.
-	for _, format := range []string{"SELECT id, 'a'%s AS y FROM a", "SELECT id, (SELECT a.x%s) AS y FROM a", "SELECT id, max(x)%s AS y FROM a GROUP BY id"} {
+	for _, format := range []string{"SELECT id, 'a'%s AS y FROM a", "SELECT id, (SELECT max(y) FROM p WHERE a.x%s > '1') AS y FROM a", "SELECT id, max(x)%s AS y FROM a GROUP BY id"} {
 		must(t, b.define(fmt.Sprintf(format, strings.Repeat(" || 'b'", 40))))
 	}
 }
@@ -198,8 +200,19 @@ SELECT id, (SELECT max(x) FROM b WHERE b.id = current_schema) AS m FROM (SELECT 
 func TestASubqueryNeverGetsAnotherDevicesEqualValue(t *testing.T) {
 	b := newViewBench(t)
 	table := strings.NewReplacer("@", "(SELECT *, (x - 1.5)::DOUBLE * 0 AS i FROM a) a")
-	for sql := range strings.Lines(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT 1 / i) AS n, (SELECT i ^ -1) AS o, (SELECT concat(i)) AS q FROM @
-SELECT id, j::TEXT AS m FROM @, unnest([i]) u(j)
+	for sql := range strings.Lines(table.Replace(`SELECT id, j::TEXT AS m FROM @, unnest([i]) u(j)
+SELECT id, j::TEXT AS m FROM (FROM @) FULL JOIN (SELECT id FROM b) USING (id), unnest([i]) u(j)
+SELECT id, (SELECT max(y) FROM p WHERE k = length(i::TEXT) - 2) AS m, (SELECT count(*) FROM p WHERE k < 1 / i) AS n FROM @
+SELECT id FROM @ WHERE 2 IN (SELECT y FROM p WHERE k + 1 = length(concat(i)))
+SELECT id, (SELECT count(*) FROM p WHERE k < i ^ -1) AS m FROM @ GROUP BY id, i
+SELECT a.id FROM b JOIN @ ON a.id = b.id AND EXISTS (FROM p WHERE k = length(i::TEXT))`)) {
+		if err := b.define(sql); err != nil {
+			t.Errorf("%s gave %v", sql, err)
+			continue
+		}
+		b.requireIsolation(sql)
+	}
+	b.requireRefusal(table.Replace(`SELECT id, (SELECT i::TEXT) AS m, (SELECT 1 / i) AS n, (SELECT i ^ -1) AS o, (SELECT concat(i)) AS q FROM @
 SELECT id, j::TEXT AS m, (SELECT i::TEXT) AS n FROM (FROM @) FULL JOIN (SELECT id FROM b) USING (id), unnest([i]) u(j)
 SELECT id, j FROM @, (VALUES (i::TEXT)) u(j)
 SELECT id FROM @ WHERE 1 IN (SELECT length(i::TEXT) - 2)
@@ -214,12 +227,38 @@ SELECT id, (SELECT i::TEXT UNION SELECT i::TEXT) AS m FROM @ FULL JOIN b USING (
 SELECT a.id FROM b JOIN @ ON a.id = b.id AND (SELECT length(i::TEXT) - 2) = a.x
 SELECT id, (SELECT (SELECT j::TEXT) FROM (SELECT i AS j)) AS m FROM @
 SELECT id, (SELECT max(j) FROM (SELECT i FROM @ WHERE a.id = b.id), unnest([i::TEXT]) u(j)) AS m FROM b
-SELECT a.id, m FROM @, LATERAL (SELECT d, (SELECT j::TEXT) AS m FROM (SELECT b.id AS d, i AS j FROM b)) WHERE d = a.id`)) {
-		if err := b.define(sql); err != nil {
-			t.Errorf("%s gave %v", sql, err)
-			continue
-		}
-		b.requireIsolation(sql)
+SELECT a.id, m FROM @, LATERAL (SELECT d, (SELECT j::TEXT) AS m FROM (SELECT b.id AS d, i AS j FROM b)) WHERE d = a.id`), onlyInWhere)
+}
+
+const onlyInWhere = "may use the outer row only in its WHERE"
+
+func TestOnlyTheSimplestFormsOfSubqueriesAndWindowsAreAccepted(t *testing.T) {
+	b := newViewBench(t)
+	for want, views := range map[string]string{
+		onlyInWhere: `FROM a WHERE EXISTS (FROM b JOIN p USING (k) WHERE b.id = a.id)
+FROM a WHERE EXISTS (FROM (FROM b WHERE b.id = a.id))
+FROM a WHERE EXISTS (FROM b WHERE b.id = a.id UNION FROM b WHERE b.id = a.id)
+FROM a WHERE EXISTS (SELECT k FROM b WHERE b.id = a.id GROUP BY k)
+FROM a WHERE EXISTS (SELECT DISTINCT k FROM b WHERE b.id = a.id)
+FROM a WHERE EXISTS (FROM b WHERE b.id = a.id AND b.k IN (SELECT k FROM p))
+FROM a WHERE EXISTS (FROM unnest([a.k]))
+SELECT id, (SELECT max(a.x) FROM b WHERE b.id = a.id) AS m FROM a GROUP BY id
+SELECT id, (SELECT x FROM b WHERE b.id = a.id ORDER BY abs(b.k - a.k) LIMIT 1) AS m FROM a
+SELECT id, r FROM a, LATERAL (SELECT row_number() OVER () AS r FROM b WHERE b.id = a.id)
+SELECT id, u FROM a, LATERAL (SELECT unnest([k]) AS u FROM b WHERE b.id = a.id)
+SELECT id FROM a CROSS JOIN (p JOIN unnest([a.x]) u(j) ON j = y)`,
+		"must hold the current row": `SELECT id, sum(x) OVER (PARTITION BY id ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) AS y FROM a
+SELECT id, sum(x) OVER (PARTITION BY id ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS y FROM a
+SELECT id, sum(x) OVER (PARTITION BY id ROWS 1 PRECEDING EXCLUDE CURRENT ROW) AS y FROM a`,
+		"move it into OVER":         "SELECT id, first_value(x ORDER BY k) OVER (PARTITION BY id) AS y FROM a",
+		"not supported in a window": "SELECT id, sum(DISTINCT k) OVER (PARTITION BY id) AS y FROM a",
+		"leave out ALL":             "FROM a EXCEPT ALL FROM b\nFROM a INTERSECT ALL FROM b",
+		"a cast to a list": `SELECT id, {"1": s, "01": s}::MAP(INTEGER, INTEGER) AS y FROM (SELECT id, CASE WHEN x = 9 THEN 'bad' ELSE '1' END AS s FROM a)
+SELECT id, [x::TEXT]::TIMESTAMPTZ[] AS y FROM a
+SELECT id, {f: x::TEXT}::STRUCT(f TIMESTAMPTZ) AS y FROM a
+SELECT id, x::VARIANT AS y FROM a`,
+	} {
+		b.requireRefusal(views, want)
 	}
 }
 
@@ -227,9 +266,9 @@ func TestOneDevicesTimeZoneIsNeverAppliedToAnothersText(t *testing.T) {
 	b := newViewBench(t)
 	const view = "SELECT id, %s AS m FROM (SELECT id, '2027-01-01 00:00:00' || CASE WHEN id = 1 THEN ' Asia/Tokyo' ELSE '' END AS s FROM a)"
 	for _, value := range []string{
-		"TRY_CAST(s AS TIMESTAMPTZ)", "[s]::TIMESTAMPTZ[]", "{f: s}::STRUCT(f TIMESTAMPTZ)",
+		"TRY_CAST(s AS TIMESTAMPTZ)", "[s::TIMESTAMPTZ]",
 		"s = TIMESTAMPTZ '2027-01-01'", "max(s::TIMESTAMPTZ) OVER (PARTITION BY id)",
-		"strptime(s, '%Y-%m-%d %H:%M:%S %Z')", "(SELECT s::TIMESTAMPTZ)",
+		"strptime(s, '%Y-%m-%d %H:%M:%S %Z')", "EXISTS (FROM p WHERE s::TIMESTAMPTZ IS NULL)",
 	} {
 		if err := b.define(fmt.Sprintf(view, value)); !strings.Contains(fmt.Sprint(err), "one device's time zone") {
 			t.Errorf("%s gave %v", value, err)
@@ -247,12 +286,12 @@ SELECT id, i::TEXT AS y FROM a, unnest([to_days(x)]) u(i)
 SELECT id, lag(to_days(x)) OVER (PARTITION BY id)::TEXT AS y FROM a
 SELECT id, list_sort([to_days(30), to_months(x)])::TEXT AS y FROM a
 SELECT id, {f: to_days(x)} AS y FROM a
-SELECT id, (SELECT to_days(x))::TEXT AS y FROM a`,
+SELECT id, (SELECT to_days(y) FROM p WHERE p.k = a.k)::TEXT AS y FROM a`,
 		"0.0 from -0.0": `SELECT id, [x / 2]::TEXT AS y FROM a
 SELECT id, string_agg(x / 2, ',') AS y FROM a GROUP BY id
 SELECT id, array_to_string([x / 2], ',') AS y FROM a
 SELECT id, x / 2 AS y FROM a UNION ALL SELECT id, 'text' FROM a`,
-		"is not supported; use text": "SELECT id, x::TEXT::TIMETZ AS y FROM a\nSELECT id, x::VARIANT AS y FROM a\nSELECT id, [x]::INTEGER[1] AS y FROM a\nSELECT id, x::TEXT::ENUM('1') AS y FROM a",
+		"is not supported; use text": "SELECT id, x::TEXT::TIMETZ AS y FROM a\nSELECT id, [x]::INTEGER[1] AS y FROM a\nSELECT id, x::TEXT::ENUM('1') AS y FROM a",
 		"write the cast out": `SELECT id FROM a JOIN p ON a.k::TEXT = p.k
 SELECT id FROM a WHERE x::TEXT
 SELECT id FROM a WHERE DATE '2027-01-01' + k IN (SELECT to_timestamp(k) FROM p)
@@ -296,13 +335,11 @@ FROM a WHERE EXISTS (FROM (WITH c AS MATERIALIZED (SELECT a.x) FROM c))
 SELECT id, (SELECT 1 UNION (WITH c AS (SELECT a.x) FROM c)) AS y FROM a`,
 		"identical rows": `SELECT id, row_number() OVER (PARTITION BY id ORDER BY k) AS r, row_number() OVER (PARTITION BY id ORDER BY k DESC) AS s FROM a, (SELECT 1 AS z FROM range(30))
 SELECT id, lag(x) OVER (PARTITION BY id) AS r FROM a QUALIFY count(*) OVER (PARTITION BY id, k ROWS 1 PRECEDING) = 1
-SELECT id, lag(x) OVER w AS r, lead(x) OVER w AS s FROM a WINDOW w AS (PARTITION BY id ORDER BY (SELECT a.k))
+SELECT id, lag(x) OVER w AS r, lead(x) OVER w AS s FROM a WINDOW w AS (PARTITION BY id ORDER BY (SELECT y FROM p WHERE p.k = a.k))
 SELECT id, lag(x) OVER (PARTITION BY id ORDER BY coalesce(k, 1)) AS r, lag(x) OVER (PARTITION BY id ORDER BY coalesce(k, 2)) AS s FROM a`,
 		"move it into OVER": `SELECT id, percent_rank(ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING) AS y FROM a
 SELECT id, ntile(3 ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING) AS y FROM a
 SELECT id, lag(x ORDER BY x) OVER (PARTITION BY id ROWS BETWEEN 1 PRECEDING AND 3 PRECEDING) AS y FROM a`,
-		"a computed MAP": `SELECT id, {"1": s, "01": s}::MAP(INTEGER, INTEGER) AS y FROM (SELECT id, CASE WHEN x = 9 THEN 'bad' ELSE '1' END AS s FROM a)
-SELECT id, [{f: x}]::MAP(TEXT, TINYINT)[] AS y FROM a`,
 	} {
 		b.requireRefusal(views, want)
 	}
@@ -372,7 +409,7 @@ SELECT id, sum(x) FILTER (k > 0) + max(sum(x)) OVER () AS m FROM a GROUP BY id`,
 SELECT max(id) AS id, k FROM a GROUP BY ALL
 SELECT b.id, sum(a.x) AS s FROM a LEFT JOIN b USING (id) GROUP BY b.id`,
 		"ROLLUP": `SELECT id, sum(x) AS s FROM a GROUP BY ROLLUP (id)
-SELECT id, r, n FROM a, LATERAL (SELECT row_number() OVER () AS r, count(*) AS n FROM b WHERE b.id = a.id GROUP BY CUBE (nullif(b.k, 1), nullif(b.x, 1)))`,
+SELECT id, r, n FROM a, (SELECT row_number() OVER () AS r, count(*) AS n FROM p GROUP BY CUBE (nullif(k, 1), nullif(y, 1)))`,
 		"DISTINCT": "SELECT DISTINCT ON (k) * FROM a\nFROM (SELECT DISTINCT ON (id) k AS id, id AS d FROM a) t(k, id)",
 		"LIMIT":    "FROM (FROM a LIMIT 2)\nFROM a OFFSET 1\nFROM a UNION ALL FROM b LIMIT 50%",
 		"SAMPLE":   "FROM (FROM a USING SAMPLE 2)\nFROM a TABLESAMPLE 2",
@@ -444,7 +481,6 @@ func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
 		"SELECT id, rank() OVER (PARTITION BY id ORDER BY k ROWS UNBOUNDED PRECEDING) AS x FROM a":                  "1 1 3",
 		"SELECT id, last_value(nullif(x, 2) IGNORE NULLS) OVER (PARTITION BY id ORDER BY x) AS x FROM a":            "1 1 3",
 		"SELECT id, nth_value(x, 2) OVER (PARTITION BY id) AS x FROM a":                                             "2 2 2",
-		"SELECT id, sum(DISTINCT k) OVER (PARTITION BY id) AS x FROM a":                                             "3 3 3",
 		"SELECT id, string_agg(DISTINCT k::TEXT, '-') AS x FROM a GROUP BY id":                                      "1-2",
 		"SELECT id, 0 AS y, y AS x FROM (SELECT id, x AS y FROM a) QUALIFY row_number() OVER (PARTITION BY id) = 1": "1",
 		"SELECT id, mode(x) AS x FROM a GROUP BY id":                                                                "1",
@@ -464,4 +500,11 @@ func TestTheOrderOfRowsCannotChangeAnAcceptedView(t *testing.T) {
 			}
 		}
 	}
+}
+
+// TRY checks a map's keys for repeats only after some row, perhaps another device's, has failed.
+func TestAComputedMapIsRefused(t *testing.T) {
+	b := viewBenchOf(t, `CREATE TABLE all_a AS SELECT 1 AS id, MAP {'1': 1} AS m, MAP {1: 1} AS n; CREATE TABLE all_b AS SELECT 1 AS id; CREATE TABLE p AS SELECT 1 AS k`)
+	b.requireRefusal("SELECT id, CASE WHEN id = 1 THEN m END AS y FROM a", "a computed MAP")
+	must(t, b.define("SELECT id, m['1'] AS y FROM a"))
 }

@@ -72,8 +72,12 @@ func (p *prover) checkClass(e node, s *scope) error {
 	}
 	switch class {
 	case "COLUMN_REF":
-		if names := e.texts("column_names"); clocks[fold(names[len(names)-1])] {
+		names := e.texts("column_names")
+		if clocks[fold(names[len(names)-1])] {
 			return fmt.Errorf(clockRefusal, names[len(names)-1])
+		}
+		if !p.Guarded {
+			return s.checkCorrelation(names[0])
 		}
 	case "OPERATOR":
 		if !operators[e.text("type")] {
@@ -82,6 +86,9 @@ func (p *prover) checkClass(e node, s *scope) error {
 	case "CAST":
 		if len(e.child("cast_type").collect("catalog", "schema", "collation", "function_name", "table_name")) > 0 {
 			return errors.New("a cast to a type that is stored in a file, computed or collated is not supported; use one of DuckDB's own types")
+		}
+		if holds(e.child("cast_type"), "LIST", "STRUCT", "MAP") {
+			return errors.New("a cast to a list, a struct or a map is not supported; unnest the list or name the field, and cast that")
 		}
 	case "CASE":
 		for _, check := range e.children("case_checks") {
@@ -96,6 +103,9 @@ func (p *prover) checkClass(e node, s *scope) error {
 	case "WINDOW":
 		if s.private && !slices.ContainsFunc(e.children("partitions"), func(key node) bool { return s.column(key).id == exactID }) {
 			return fmt.Errorf("the window of %s(...) OVER spans different devices; add %s to its PARTITION BY", e.text("function_name"), plainDevice)
+		}
+		if err := checkWindowForm(e); err != nil && !p.Guarded {
+			return err
 		}
 		return cmp.Or(checkFunction(e), p.orders(append(e.children("orders"), e.children("arg_orders")...), s), orderWindow(e, s))
 	case "SUBQUERY":

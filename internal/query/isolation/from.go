@@ -15,6 +15,7 @@ func (p *prover) from(n node, env environment, where node) (r relation, err erro
 	case "EMPTY":
 		return r, n.allowOnly("")
 	case "JOIN":
+		env.outermost = false
 		return p.join(n, env, where)
 	case "BASE_TABLE":
 		name, fields = n.text("table_name"), "table_name"
@@ -81,7 +82,7 @@ func (p *prover) tableFunction(n node, env environment) (r relation, err error) 
 		return r, errors.New("WITH ORDINALITY may number the rows of several devices together; index the list with FROM range(1, 101) t(i) WHERE i <= len(list)")
 	}
 	r.columns = []column{{Column: Column{Name: name}}}
-	return r, cmp.Or(call.allowOnly("function_name children order_bys"), p.expressions(arguments, &scope{environment: env}))
+	return r, cmp.Or(call.allowOnly("function_name children order_bys"), p.expressions(arguments, &scope{environment: env, seesOuter: env.outermost}))
 }
 
 // joinKinds says whose rows stay without a match, and whether only the left

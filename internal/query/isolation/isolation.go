@@ -47,6 +47,8 @@ type Catalog struct {
 	Sources []Source
 	// Names lists all of the data set's tables and views.
 	Names []string
+	// Guarded says that the views come from [Statement.Guard], which writes a few forms that an author may not.
+	Guarded bool
 }
 
 // A Refusal says why a view cannot be proved to keep devices apart.

@@ -41,17 +41,23 @@ func orderAggregate(call node) {
 	}
 }
 
+// checkWindowForm refuses the rare forms of a window. DuckDB has separate code for each, and some of it fails on an empty frame.
+func checkWindowForm(w node) error {
+	switch {
+	case len(w.list("arg_orders")) > 0:
+		return fmt.Errorf("ORDER BY inside the brackets of %s can fail on some rows only; move it into OVER (...)", w.text("function_name"))
+	case w.flag("distinct"):
+		return errors.New("DISTINCT is not supported in a window; compute it with GROUP BY, and join that")
+	case w.text("exclude_clause") != "NO_OTHER" || strings.Contains(w.text("start"), "FOLLOWING") || strings.Contains(w.text("end"), "PRECEDING"):
+		return errors.New("a window's frame must hold the current row; end it at CURRENT ROW, without EXCLUDE, and use lag or lead to shift the result")
+	}
+	return nil
+}
+
 func orderWindow(w node, s *scope) error {
 	name := fold(w.text("function_name"))
-	hasOwnOrder := len(w.list("arg_orders")) > 0
-	if hasOwnOrder && (ranks[name] || countsRows[name]) { // DuckDB fails or crashes where such a call has an empty frame.
-		return fmt.Errorf("ORDER BY inside the brackets of %s can fail on some rows only; move it into OVER (...)", name)
-	}
 	if ranks[name] {
 		return nil // Ties share a rank.
-	}
-	if exclusion := w.text("exclude_clause"); exclusion != "NO_OTHER" && exclusion != "CURRENT_ROW" {
-		return errors.New("EXCLUDE GROUP and EXCLUDE TIES are not supported in a window; use a RANGE or GROUPS frame")
 	}
 	if countsRows[name] || strings.HasSuffix(w.text("start"), "_ROWS") || strings.HasSuffix(w.text("end"), "_ROWS") {
 		keys, err := s.rowKeys()
@@ -59,17 +65,12 @@ func orderWindow(w node, s *scope) error {
 			return err
 		}
 		sortBy(w, "orders", keys)
-		if hasOwnOrder {
-			sortBy(w, "arg_orders", keys)
-		}
 		if err := s.requireOneSort(w); err != nil {
 			return err
 		}
 	}
 	if dependsOnOrder[name] {
-		if !w.flag("distinct") {
-			sortBy(w, "arg_orders", w.children("orders"))
-		}
+		sortBy(w, "arg_orders", w.children("orders"))
 		sortBy(w, "arg_orders", nonConstantArguments(w))
 	}
 	return nil

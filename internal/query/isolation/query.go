@@ -80,7 +80,8 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 	if err := n.allowOnly("modifiers cte_map select_list from_table where_clause group_expressions group_sets aggregate_handling having qualify"); err != nil {
 		return nil, err
 	}
-	where := n.child("where_clause")
+	where, seesOuter := n.child("where_clause"), env.outermost && isPlain(n)
+	env.outermost = false
 	rows, err := p.from(n.child("from_table"), env, where)
 	if err != nil {
 		return nil, err
@@ -89,11 +90,13 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 	if err := s.selectList(); err != nil {
 		return nil, err
 	}
+	s.seesOuter = seesOuter
 	for _, condition := range conjuncts(where) {
 		if err := p.filter(condition, s); err != nil {
 			return nil, err
 		}
 	}
+	s.seesOuter = false
 	for _, pair := range equalities(where) {
 		if p.sameDevice(s.column(pair[0]), s.outerColumn(pair[1])) {
 			s.private = false // Only the rows of the outer row's device remain.
@@ -185,6 +188,7 @@ func (p *prover) modifier(n node, s *scope) error {
 }
 
 func (p *prover) setOperation(n node, env environment) (*scope, error) {
+	env.outermost = false
 	left, leftErr := p.query(n.child("left"), env)
 	if err := cmp.Or(n.allowOnly("modifiers cte_map setop_type setop_all left right"), leftErr); err != nil {
 		return nil, err
@@ -193,11 +197,13 @@ func (p *prover) setOperation(n node, env environment) (*scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	kind, union := n.text("setop_type"), true
+	kind := n.text("setop_type")
 	switch kind {
 	case "UNION":
 	case "EXCEPT", "INTERSECT":
-		union = false
+		if n.flag("setop_all") { // DuckDB numbers the rows with a window of its own.
+			return nil, fmt.Errorf("%s ALL is not supported; leave out ALL, or count the rows with GROUP BY", kind)
+		}
 	case "UNION_BY_NAME":
 		left.columns, right.columns, err = alignByName(left.columns, right.columns)
 		if err != nil {
@@ -214,7 +220,7 @@ func (p *prover) setOperation(n node, env environment) (*scope, error) {
 		p.sameDevice(c, right.columns[i])
 		s.selected = append(s.selected, either(c, right.columns[i]))
 	}
-	if comparesRows := !union || !n.flag("setop_all"); s.private && comparesRows && !hasExactID(s.selected) {
+	if comparesRows := !n.flag("setop_all"); s.private && comparesRows && !hasExactID(s.selected) {
 		return nil, fmt.Errorf("%s compares the rows of different devices; select %s in the same place and with the same type on both sides", kind, plainDevice)
 	}
 	return s, nil

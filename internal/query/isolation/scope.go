@@ -14,6 +14,8 @@ type environment struct {
 	ctes map[string]cte
 	// outer holds the row that a correlated or lateral subquery may refer to.
 	outer *scope
+	// outermost is set for the subquery or joined table itself, and not for its parts.
+	outermost bool
 }
 
 // A cte is the result of a WITH clause, and the name generated for it.
@@ -31,6 +33,8 @@ type scope struct {
 	// query is nil outside a SELECT.
 	query    node
 	inLambda bool
+	// seesOuter is set where a name may refer to the outer row.
+	seesOuter bool
 	// shadowed holds names that hide columns: a lambda's parameters, or aliases in HAVING.
 	shadowed []string
 	// countingWindow is a window of the SELECT whose result depends on the places of rows.
@@ -38,7 +42,7 @@ type scope struct {
 }
 
 // inner is the environment of a subquery.
-func (s *scope) inner() environment { return environment{s.ctes, s} }
+func (s *scope) inner() environment { return environment{s.ctes, s, true} }
 
 // resolve rewrites a name to the column that it means, looking in the innermost
 // query first. It reports whether it did.
