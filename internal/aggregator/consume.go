@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -63,6 +64,8 @@ func (a *Aggregator) consume(ctx context.Context) error {
 	draining, cancel := bus.Draining(ctx, drainGrace)
 	defer cancel()
 
+	// When the store is away, all the batches in hand fail together.
+	sampled := a.log.Sample(&zerolog.BurstSampler{Burst: 3, Period: redeliveryDelay})
 	var working errgroup.Group
 	room := semaphore.NewWeighted(int64(concurrency) * largeBatch)
 	for {
@@ -77,7 +80,10 @@ func (a *Aggregator) consume(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return delivery.Nak()
 			}
-			a.handle(draining, delivery)
+			if err := a.handle(draining, delivery); err != nil {
+				sampled.Warn().Err(err).Msg("handing a batch back")
+				bus.Sleep(draining, redeliveryDelay/4)
+			}
 			return nil
 		})
 	}
@@ -99,7 +105,7 @@ func nakUnread(deliveries jetstream.MessagesContext) {
 
 // handle acknowledges a batch only after its commit. After a crash between the two, the
 // batch is delivered again, and then all of its ids are duplicates. Nothing depends on the ack arriving.
-func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
+func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) error {
 	metadata, err := delivery.Metadata()
 	if err == nil {
 		err = a.merge(ctx, bus.Message{Subject: delivery.Subject(), Sequence: metadata.Sequence.Stream, Data: delivery.Data()}, a.store, false)
@@ -107,9 +113,8 @@ func (a *Aggregator) handle(ctx context.Context, delivery jetstream.Msg) {
 	// The worker that froze the shard replays what it lacks.
 	if err == nil || errors.Is(err, store.ErrFrozen) {
 		_ = delivery.Ack()
-		return
+		return nil
 	}
-	a.log.Warn().Err(err).Msg("handing a batch back")
 	_ = delivery.NakWithDelay(redeliveryDelay)
-	bus.Sleep(ctx, redeliveryDelay/4)
+	return err
 }

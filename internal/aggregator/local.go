@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/hushgram/hushgram/internal/aggregator/store"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -20,25 +21,13 @@ type localCounter struct {
 
 func (c localCounter) addBatch(ctx context.Context, batch incomingBatch, into store.Committer) error {
 	commit := store.Commit{Sequence: batch.sequence, Pool: batch.Pool, Rejected: map[report.Reason]int64{}, Replay: batch.replay}
-	sum := newPartial(c.version)
-	defer sum.release()
-	var payloads [][]byte
-	seen := make(map[report.ID]bool, len(batch.Reports))
-	for _, sealed := range batch.Reports {
-		id, payload, err := batch.opener.openInto(sum, seen, batch.shard, sealed)
-		if reason, rejected := errors.AsType[report.Reason](err); rejected {
-			commit.Rejected[reason]++
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		commit.IDs, payloads = append(commit.IDs, id), append(payloads, payload)
+	payloads, err := c.open(batch, &commit)
+	if err != nil {
+		return err
 	}
 
 	// The store refuses a commit with any id that it has already, so each attempt leaves those out.
 	for {
-		commit.Increments = sum.take()
 		duplicates, err := into.Commit(ctx, batch.shard, commit)
 		if errors.Is(err, store.ErrDropped) {
 			c.meters.reject(report.Late, int64(len(batch.Reports)))
@@ -58,10 +47,9 @@ func (c localCounter) addBatch(ctx context.Context, batch incomingBatch, into st
 			commit.Duplicates = append(commit.Duplicates, commit.IDs[position])
 		}
 		commit.IDs, payloads = without(commit.IDs, duplicates), without(payloads, duplicates)
-		for _, payload := range payloads {
-			if err := sum.add(payload); err != nil {
-				return err
-			}
+		commit.Increments, err = c.incrementsOf(payloads)
+		if err != nil {
+			return err
 		}
 	}
 	c.meters.merged.Add(float64(len(commit.IDs)))
@@ -70,6 +58,38 @@ func (c localCounter) addBatch(ctx context.Context, batch incomingBatch, into st
 	}
 	c.stale.mark(c.metricWindow())
 	return nil
+}
+
+// open fills in a commit from a batch's reports, and returns the payload of each of its ids. The partial
+// sum is as large as the sketch, so it is released before the commit waits with many others for the store.
+func (c localCounter) open(batch incomingBatch, commit *store.Commit) (payloads [][]byte, _ error) {
+	sum := newPartial(c.version)
+	defer sum.release()
+	seen := make(map[report.ID]bool, len(batch.Reports))
+	for _, sealed := range batch.Reports {
+		id, payload, err := batch.opener.openInto(sum, seen, batch.shard, sealed)
+		if reason, rejected := errors.AsType[report.Reason](err); rejected {
+			commit.Rejected[reason]++
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		commit.IDs, payloads = append(commit.IDs, id), append(payloads, payload)
+	}
+	commit.Increments = sum.take()
+	return payloads, nil
+}
+
+func (c localCounter) incrementsOf(payloads [][]byte) ([]store.Increment, error) {
+	sum := newPartial(c.version)
+	defer sum.release()
+	for _, payload := range payloads {
+		if err := sum.add(payload); err != nil {
+			return nil, err
+		}
+	}
+	return sum.take(), nil
 }
 
 // without drops the items at ascending positions.
@@ -112,12 +132,13 @@ func (c localCounter) replayLost(ctx context.Context, snapshot coreSnapshot) err
 
 func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, coreDamaged bool) (countedPart, error) {
 	list := c.sequenceLister(ctx, c.subjects(), state)
+	var replaying sync.Mutex
 	part, sequences, err := c.sum(func(shard bus.Shard) (store.Sketch, error) {
 		onCore, err := list(shard)
 		if err != nil {
 			return store.Sketch{}, err
 		}
-		return c.freezeShard(ctx, shard, onCore, coreDamaged)
+		return c.freezeShard(ctx, shard, onCore, coreDamaged, &replaying)
 	})
 	return countedPart{Part: part, batches: uint64(len(sequences))}, err
 }
@@ -125,7 +146,7 @@ func (c localCounter) finalPart(ctx context.Context, state bus.StreamState, core
 // freezeShard freezes a shard and returns it with every batch that the core can read. The
 // counters and the sequences come from one atomic read, so a store that fails over or is
 // emptied at any moment cannot pass the check with reports missing.
-func (c localCounter) freezeShard(ctx context.Context, shard bus.Shard, onCore []uint64, coreDamaged bool) (store.Sketch, error) {
+func (c localCounter) freezeShard(ctx context.Context, shard bus.Shard, onCore []uint64, coreDamaged bool, replaying *sync.Mutex) (store.Sketch, error) {
 	sketch, err := c.readSketch(ctx, shard, store.Freeze)
 	if err != nil {
 		return store.Sketch{}, err
@@ -139,6 +160,9 @@ func (c localCounter) freezeShard(ctx context.Context, shard bus.Shard, onCore [
 	if len(due) == 0 {
 		return sketch, nil
 	}
+	// One shard's replay uses every core, so more at once would only take more memory.
+	replaying.Lock()
+	defer replaying.Unlock()
 	unreadable, err := c.replay(ctx, due, c.store, true)
 	if err != nil {
 		return store.Sketch{}, err
