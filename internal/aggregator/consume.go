@@ -45,7 +45,7 @@ func (a *Aggregator) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	return consumer, nil
 }
 
-// consume merges batches on every CPU core. It fetches only a few ahead, so that a
+// consume merges batches on every CPU core. It fetches only a little ahead, so that a
 // slow store leaves the backlog in the stream.
 func (a *Aggregator) consume(ctx context.Context) error {
 	consumer, err := a.consumer(ctx)
@@ -54,7 +54,9 @@ func (a *Aggregator) consume(ctx context.Context) error {
 	}
 	// One more than the cores, since a goroutine is idle while it waits for the store.
 	concurrency := runtime.GOMAXPROCS(0) + 1
-	deliveries, err := consumer.Messages(jetstream.PullMaxMessages(2*concurrency),
+	// One request brings many small batches or a few large ones. It must have room for any message with its subjects.
+	requestBytes := int(a.options.Core.NATS.MaxPayload()) + largeBatch
+	deliveries, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(concurrency*largeBatch/smallBatch, requestBytes),
 		jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
 	if err != nil {
 		return err
