@@ -2,7 +2,7 @@ package system
 
 import (
 	"archive/tar"
-	"compress/gzip"
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -48,6 +50,7 @@ type backupHeader struct {
 }
 
 type archiveWriter struct {
+	buffer  *bufio.Writer
 	zipped  *gzip.Writer
 	entries *tar.Writer
 	time    time.Time
@@ -56,8 +59,10 @@ type archiveWriter struct {
 }
 
 func newArchiveWriter(to io.Writer, header backupHeader) (*archiveWriter, error) {
+	// The compressor writes a few hundred bytes at a time.
+	buffer := bufio.NewWriterSize(to, 1<<20)
 	// Sealed reports do not compress, so effort would be wasted.
-	zipped, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
+	zipped, err := gzip.NewWriterLevel(buffer, gzip.BestSpeed)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +70,7 @@ func newArchiveWriter(to io.Writer, header backupHeader) (*archiveWriter, error)
 	if err != nil {
 		return nil, err
 	}
-	archive := &archiveWriter{zipped: zipped, entries: tar.NewWriter(zipped), time: header.Time}
+	archive := &archiveWriter{buffer: buffer, zipped: zipped, entries: tar.NewWriter(zipped), time: header.Time}
 	return archive, archive.add(headerEntry, encoded)
 }
 
@@ -81,7 +86,9 @@ func (w *archiveWriter) addMessage(stream string, message bus.Message) error {
 	return w.add(fmt.Sprintf("%s%s/%s/%d", messagePrefix, stream, message.Subject, message.Sequence), message.Data)
 }
 
-func (w *archiveWriter) close() error { return errors.Join(w.entries.Close(), w.zipped.Close()) }
+func (w *archiveWriter) close() error {
+	return errors.Join(w.entries.Close(), w.zipped.Close(), w.buffer.Flush())
+}
 
 // archiveIndex is all of a back-up but its messages.
 type archiveIndex struct {
@@ -146,7 +153,8 @@ func nextEntry(entries *tar.Reader) (name string, content []byte, err error) {
 	if entry.Typeflag != tar.TypeReg || entry.Size > maxEntryBytes {
 		return "", nil, fmt.Errorf("it holds %.70q", entry.Name)
 	}
-	content, err = io.ReadAll(entries)
+	content = make([]byte, entry.Size)
+	_, err = io.ReadFull(entries, content)
 	return entry.Name, content, err
 }
 

@@ -90,20 +90,27 @@ func (w *archiveWriter) copyStream(ctx context.Context, core *bus.Conn, name str
 	if err != nil {
 		return 0, err
 	}
-	for name != bus.BatchesStream || after < state.Last {
+	var writeErr error
+	write := func(message bus.Message) bool {
+		if !holdsManifest(message.Subject) {
+			writeErr = w.addMessage(name, message)
+		}
+		after = message.Sequence
+		return writeErr == nil
+	}
+	// A scan is far quicker than a request for each message. If it breaks off, the requests go on from there.
+	_ = stream.Scan(ctx, bus.Range{After: after, Through: state.Last}, write)
+	for writeErr == nil && (name != bus.BatchesStream || after < state.Last) {
 		message, err := stream.Next(ctx, ">", after)
 		if errors.Is(err, bus.ErrNotFound) {
 			break
 		}
-		if err == nil && !holdsManifest(message.Subject) {
-			err = w.addMessage(name, message)
-		}
 		if err != nil {
 			return 0, err
 		}
-		after = message.Sequence
+		write(message)
 	}
-	return after, nil
+	return after, writeErr
 }
 
 // holdsManifest picks out the manifest and its chunks. Relays must never see the old one again, since
