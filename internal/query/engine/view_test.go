@@ -247,6 +247,9 @@ SELECT id, (SELECT x FROM b WHERE b.id = a.id ORDER BY abs(b.k - a.k) LIMIT 1) A
 SELECT id, r FROM a, LATERAL (SELECT row_number() OVER () AS r FROM b WHERE b.id = a.id)
 SELECT id, u FROM a, LATERAL (SELECT unnest([k]) AS u FROM b WHERE b.id = a.id)
 SELECT id FROM a CROSS JOIN (p JOIN unnest([a.x]) u(j) ON j = y)`,
+		"rename the alias": `SELECT id, (SELECT max(x + y) AS x FROM p JOIN p q USING (k, y)) AS m FROM a
+SELECT id, m FROM a, (SELECT 1 AS x, count(*) AS m FROM p GROUP BY k < x + 0)
+SELECT id, m FROM (SELECT id, {f: x} AS s FROM a), (SELECT DISTINCT {f: 1} AS s, s.f AS m FROM p)`,
 		"must hold the current row": `SELECT id, sum(x) OVER (PARTITION BY id ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) AS y FROM a
 SELECT id, sum(x) OVER (PARTITION BY id ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS y FROM a
 SELECT id, sum(x) OVER (PARTITION BY id ROWS 1 PRECEDING EXCLUDE CURRENT ROW) AS y FROM a`,
@@ -307,6 +310,9 @@ SELECT id, date_part('timezone', DATE '2027-01-01' + x) AS y FROM a
 SELECT id, lpad('a', x, 'b') AS y FROM a
 SELECT id, ntile(x) OVER (PARTITION BY id) AS y FROM a
 SELECT id, time_bucket(to_days(x), DATE '2027-01-01') AS y FROM a`,
+		"at most 18 digits": `SELECT id, quantile_disc(x, 0.9999999999999999999999999999999999999) AS y FROM a, range(20) WHERE x = 9 OR range = 0 GROUP BY id
+SELECT id, percentile_disc(0.9999999999999999999999999999999999999) WITHIN GROUP (ORDER BY x) AS y FROM a GROUP BY id
+SELECT id, percentile_disc([0.9999999999999999999999999999999999999]) WITHIN GROUP (ORDER BY x) AS y FROM a GROUP BY id`,
 		"is not valid":               "SELECT id, regexp_replace(x::TEXT, '(', '') AS y FROM a\nSELECT id, time_bucket(INTERVAL 0 DAY, to_timestamp(x)) AS y FROM a",
 		"use hour, minute":           "SELECT id, dayofweek(to_days(x)) AS y FROM a\nSELECT id, date_part('year', to_timestamp(x)::TIME) AS y FROM a",
 		"convert it with ::DOUBLE":   "SELECT id, avg(to_timestamp(x)) AS y FROM a GROUP BY id\nSELECT id, median(x::HUGEINT) AS y FROM a GROUP BY id",
@@ -342,6 +348,19 @@ SELECT id, ntile(3 ORDER BY x) OVER (PARTITION BY id ORDER BY k ROWS BETWEEN 3 P
 SELECT id, lag(x ORDER BY x) OVER (PARTITION BY id ROWS BETWEEN 1 PRECEDING AND 3 PRECEDING) AS y FROM a`,
 	} {
 		b.requireRefusal(views, want)
+	}
+}
+
+// DuckDB would repeat m for each column of a, and the second m would take the place of id.
+func TestAStarInASortKeyCannotShiftAColumnIntoTheDevicesPlace(t *testing.T) {
+	b := newViewBench(t)
+	b.requireRefusal(`SELECT id, m FROM (SELECT first(x ORDER BY COLUMNS(*)) AS m, id FROM a GROUP BY id)
+SELECT id, sum(m) AS s FROM (SELECT max(k ORDER BY ALL) AS m, id FROM a GROUP BY id) GROUP BY id
+SELECT DISTINCT ON (id) id, unnest([k, x]) AS u FROM a ORDER BY k, COLUMNS(*)`, "not supported inside an expression")
+	must(t, b.define("SELECT DISTINCT ON (id) id, x FROM a ORDER BY ALL DESC"))
+	var got string
+	if err := b.db.QueryRow("SELECT list(x ORDER BY id)::TEXT FROM v WHERE id < 3").Scan(&got); err != nil || got != "[3, 5]" {
+		t.Errorf("ORDER BY ALL DESC kept %s, %v", got, err)
 	}
 }
 
@@ -454,6 +473,7 @@ SELECT coalesce(b.id, a.k) AS id FROM a LEFT JOIN b USING (id)`,
 		"ASOF JOIN":           "FROM a ASOF JOIN b USING (k, id)",
 		"COLLATE":             "SELECT id, max(k::TEXT COLLATE nocase) AS m FROM a GROUP BY id",
 		"PIVOT":               "FROM a PIVOT (sum(x) FOR k IN (1, 2))",
+		"orders":              "FROM a, unnest([k] ORDER BY (SELECT max(x) FROM b))",
 		"ORDINALITY":          "FROM a, unnest([k]) WITH ORDINALITY",
 		"its arguments alone": "SELECT id, random() AS r FROM a\nSELECT id, stats(x) AS s FROM a\nSELECT id, error(x::TEXT) AS e FROM a",
 		"stored answer":       "SELECT id, now() AS t FROM a\nSELECT id, current_time AS t FROM a",

@@ -2,6 +2,7 @@ package isolation
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -29,6 +30,28 @@ func (s *scope) checkCorrelation(name string) error {
 	}
 	return errors.New("a subquery may use the outer row only in its WHERE, and only if it reads one table with no join, GROUP BY, DISTINCT, " +
 		"window or further subquery; move those to a WITH at the start of the view")
+}
+
+// checkAliases refuses a name that DuckDB would take from the outer row, though the SELECT has such an alias.
+// It does so inside an aggregate, inside a computed key of GROUP BY, and before the field of a struct.
+func (s *scope) checkAliases(e node) (err error) {
+	e.walk(func(_ string, value any) {
+		fields, _ := value.(map[string]any)
+		names := node(fields).texts("column_names")
+		if len(names) == 0 {
+			return
+		}
+		if _, own := lookup(s.columns, "", names[0]); own == 0 && s.outer.knows(names[0]) {
+			err = fmt.Errorf("%s is both an alias in a subquery and a name outside it; rename the alias", names[0])
+		}
+	})
+	return err
+}
+
+// knows says whether a name is that of a column or an alias, in this query or one around it.
+func (s *scope) knows(name string) bool {
+	isNamed := func(c column) bool { return SameName(c.Name, name) }
+	return s != nil && (slices.ContainsFunc(slices.Concat(s.columns, s.selected), isNamed) || s.outer.knows(name))
 }
 
 // hasAlias says whether a generated alias names one of the relation's tables.

@@ -76,6 +76,9 @@ func (p *prover) checkClass(e node, s *scope) error {
 		if clocks[fold(names[len(names)-1])] {
 			return fmt.Errorf(clockRefusal, names[len(names)-1])
 		}
+		if err := s.checkAliases(e); err != nil && len(names) > 1 {
+			return err
+		}
 		if !p.Guarded {
 			return s.checkCorrelation(names[0])
 		}
@@ -98,6 +101,9 @@ func (p *prover) checkClass(e node, s *scope) error {
 		}
 	case "FUNCTION":
 		err := cmp.Or(checkFunction(e), p.orders(e.child("order_bys").children("orders"), s))
+		if _, isAggregate := Aggregates[fold(e.text("function_name"))]; isAggregate {
+			err = cmp.Or(err, s.checkAliases(e))
+		}
 		orderAggregate(e)
 		return err
 	case "WINDOW":
@@ -139,9 +145,6 @@ func (p *prover) filter(e node, s *scope) error {
 
 func (p *prover) orders(orders []node, s *scope) error {
 	for _, order := range orders {
-		if isOrderByAll(order) {
-			continue
-		}
 		if err := cmp.Or(order.allowOnly("null_order expression"), p.expression(order.child("expression"), s)); err != nil {
 			return err
 		}

@@ -82,7 +82,8 @@ func (p *prover) tableFunction(n node, env environment) (r relation, err error) 
 		return r, errors.New("WITH ORDINALITY may number the rows of several devices together; index the list with FROM range(1, 101) t(i) WHERE i <= len(list)")
 	}
 	r.columns = []column{{Column: Column{Name: name}}}
-	return r, cmp.Or(call.allowOnly("function_name children order_bys"), p.expressions(arguments, &scope{environment: env, seesOuter: env.outermost}))
+	return r, cmp.Or(call.allowOnly("function_name children order_bys"), call.child("order_bys").allowOnly(""),
+		p.expressions(arguments, &scope{environment: env, seesOuter: env.outermost}))
 }
 
 // joinKinds says whose rows stay without a match, and whether only the left

@@ -182,6 +182,21 @@ func checkArguments(name, signature string, arguments []node) error {
 	return nil
 }
 
+var takesLevel = set("quantile quantile_cont quantile_disc")
+
+// checkLevel limits the digits of a quantile's level, which DuckDB multiplies by the number of a group's rows.
+// The level comes last, and WITHIN GROUP makes it the only argument.
+func checkLevel(name string, arguments []node) error {
+	if !takesLevel[name] || len(arguments) == 0 {
+		return nil
+	}
+	const maxDigits = 18
+	if digits, _ := digitsOf(arguments[len(arguments)-1].child("value").child("type")); digits == 0 || digits > maxDigits {
+		return fmt.Errorf("the level of %s could fail on a device with many rows; write it out with at most %d digits, as in 0.95", name, maxDigits)
+	}
+	return nil
+}
+
 // integerLiteral reads a whole number that is written out and fits 32 bits.
 func integerLiteral(e node) (int64, bool) {
 	number, _ := e.child("value")["value"].(json.Number)

@@ -174,7 +174,7 @@ func (g *guard) expressions(list []node) {
 	}
 }
 
-var cannotFail = set("CONSTANT COLUMN_REF STAR CONJUNCTION OPERATOR_NOT OPERATOR_IS_NULL OPERATOR_IS_NOT_NULL")
+var cannotFail = set("CONSTANT COLUMN_REF CONJUNCTION OPERATOR_NOT OPERATOR_IS_NULL OPERATOR_IS_NOT_NULL")
 
 func (g *guard) expression(e node) {
 	class, kind, name := e.text("class"), e.text("type"), fold(e.text("function_name"))
@@ -273,6 +273,7 @@ func (g *guard) aggregate(e node, name string) {
 		g.refuse(fmt.Errorf("%s is not supported in a window; compute it with GROUP BY, and join that", name))
 	}
 	g.refuse(checkArguments(name, signature, e.children("children")))
+	g.refuse(checkLevel(name, e.children("children")))
 	g.requireCount(e.child("offset_expr"), "the offset of "+name)
 	for _, edge := range []string{"start", "end"} {
 		if e.child(edge+"_expr") != nil && !strings.HasSuffix(e.text(edge), "_ROWS") {

@@ -135,15 +135,25 @@ func orderResult(query node, columns int) {
 		query["modifiers"] = slices.Insert(query.list("modifiers"), i, any(map[string]any{"type": "ORDER_MODIFIER"}))
 	}
 	order := query.children("modifiers")[i]
-	if slices.ContainsFunc(order.children("orders"), isOrderByAll) {
-		return
-	}
 	for position := 1; position <= columns; position++ {
 		sortBy(order, "orders", []node{positionConstant(position)})
 	}
 }
 
-func isOrderByAll(order node) bool {
-	key := order.child("expression")
-	return key.text("class") == "STAR" && key.allowOnly("columns") == nil
+// expandOrderByAll writes a result's ORDER BY ALL as positions, so that the proof can refuse every * that is
+// left. In an aggregate, DuckDB repeats the whole column for each match, which shifts the columns after it.
+func expandOrderByAll(modifier node, columns int) {
+	orders := modifier.children("orders")
+	if len(orders) != 1 {
+		return
+	}
+	if key := orders[0].child("expression"); key.text("class") != "STAR" || key.allowOnly("columns") != nil {
+		return
+	}
+	keys := make([]node, columns)
+	for i := range keys {
+		keys[i] = orders[0].deepCopy()
+		keys[i].child("expression").replace(positionConstant(i + 1))
+	}
+	modifier["orders"] = jsonList(keys)
 }

@@ -116,6 +116,11 @@ func (p *prover) selection(n node, env environment) (*scope, error) {
 // GROUP BY needs no check, since DuckDB lets no device column stand beside it.
 func (s *scope) checkGroups(n node) error {
 	keys, sets := n.children("group_expressions"), n.list("group_sets")
+	for _, key := range keys {
+		if err := s.checkAliases(key); err != nil && key.text("class") != "COLUMN_REF" {
+			return err
+		}
+	}
 	var byDevice bool
 	switch handling := n.text("aggregate_handling"); {
 	case len(sets) > 1: // Even within one device, two of their rows can have the same keys, and a window could not order those.
@@ -157,6 +162,7 @@ func (s *scope) resolveToPosition(key node) {
 func (p *prover) modifier(n node, s *scope) error {
 	switch kind := n.text("type"); kind {
 	case "ORDER_MODIFIER":
+		expandOrderByAll(n, len(s.selected))
 		for _, order := range n.children("orders") {
 			s.resolveToPosition(order.child("expression"))
 		}

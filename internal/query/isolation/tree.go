@@ -184,7 +184,7 @@ var refusals = map[string]string{
 	"COLLATE":              "COLLATE lets the order of all devices' rows choose among spellings; use lower or strip_accents",
 	"POSITIONAL":           "POSITIONAL JOIN pairs the rows of different devices; join on the device column",
 	"POSITIONAL_REFERENCE": "a position such as #1 is not supported; name the column",
-	"STAR":                 "* and COLUMNS(...) are not supported inside an expression; name the columns",
+	"STAR":                 "*, ALL and COLUMNS(...) are not supported inside an expression; name the columns",
 	"OPERATOR_UNPACK":      "*COLUMNS(...) is not supported; name the columns",
 	"columns":              "COLUMNS(...) is not supported; name the columns, or use * with EXCLUDE",
 }
