@@ -269,3 +269,23 @@ func TestOneDevicesExtremeValueMakesNoOtherRowMissing(t *testing.T) {
 		}
 	}
 }
+
+// DuckDB ignores the case of names, so the filter's own column could take the place of the device.
+func TestAColumnMayHaveANameThatTheQueryUses(t *testing.T) {
+	for _, name := range []string{"keep", "Keep", "DEVICE", "K0", "r0"} {
+		s := newSite(t, eventsTable+fmt.Sprintf("views: {named: {device: %[1]s, sql: 'SELECT id AS %[1]s, os FROM events'}}", name), "id,os,x\n"+fleet(5, "linux"))
+		if got, _ := s.exact("named", countByOS+"where: [{column: os, is: linux}]"); got != "linux, 5;" {
+			t.Errorf("with the device in %s, the groups are %q", name, got)
+		}
+	}
+}
+
+// DuckDB prints 2^81 as it prints 2^82, so one device's group could replace the other.
+func TestTwoNumbersNeverShareAKey(t *testing.T) {
+	const low, high = "2417851639229258300000000", "4835703278458517000000000"
+	s := newSite(t, eventsTable+`views: {powers: {device: id, sql: "SELECT id, pow(2, CASE WHEN os = 'rare' THEN 81 ELSE 82 END) AS os FROM events"}}`,
+		"id,os,x\n"+fleet(5, "linux")+fleet(1, "rare"))
+	if got, _ := s.exact("powers", countByOS+"groups: {os: ["+low+", "+high+"]}"); got != low+", 1;"+high+", 5;" {
+		t.Errorf("the groups are %q", got)
+	}
+}

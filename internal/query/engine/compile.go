@@ -32,6 +32,8 @@ type Statement struct {
 	salt string
 	// candidates is set by a search for groups.
 	candidates []candidate
+	// castsKeys is set only for [Statement.Fingerprint], whose text was fixed when every key was printed by a cast.
+	castsKeys bool
 }
 
 // Compile checks a query against the view, and completes its plan with the

@@ -96,7 +96,7 @@ func (s *Statement) groupID() string {
 		if key.Type == spec.Number {
 			parts[i] = "(" + parts[i] + " + 0)" // This turns -0 into 0.
 		}
-		parts[i] = "coalesce(hex(" + parts[i] + "::VARCHAR), '-')"
+		parts[i] = "coalesce(hex(" + s.keyText(key, parts[i]) + "), '-')"
 	}
 	return "concat_ws('.', " + commas(parts) + ")"
 }

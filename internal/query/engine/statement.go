@@ -20,8 +20,9 @@ import (
 // view's definition belongs to [View.Snapshot].
 func (s *Statement) Fingerprint() string {
 	// Ledgers hold these digests, so the text for a query must never change.
-	shape := s.plan.Shape
-	parts := []string{s.clippedSQL(""), fmt.Sprintf("%s%v {%d %d %t}", s.plan.Mechanism.Noise(), s.plan.Mechanism.Cost(), shape.Groups, shape.Measures, shape.Selects)}
+	shape, digested := s.plan.Shape, *s
+	digested.castsKeys = true
+	parts := []string{digested.clippedSQL(""), fmt.Sprintf("%s%v {%d %d %t}", s.plan.Mechanism.Noise(), s.plan.Mechanism.Cost(), shape.Groups, shape.Measures, shape.Selects)}
 	for _, q := range s.quantiles {
 		parts = append(parts, fmt.Sprint(q.Level(), q.Grid().Max))
 	}
@@ -76,12 +77,12 @@ func (s *Statement) rowsSQL() string {
 	// A view, a conversion or a damaged file may fail on a row. If the filter ran
 	// first, whether the query failed would tell its author whether that row
 	// passes. DuckDB moves no filter past a call of random().
-	keep := "keep"
-	for s.used[identifier(keep)] {
+	keep, used := "keep", slices.Sorted(maps.Keys(s.used))
+	for indexOf(used, identifier(keep)) >= 0 { // DuckDB ignores the case of names.
 		keep += "_"
 	}
 	return fmt.Sprintf("(SELECT * FROM (SELECT CASE WHEN random() < 2 THEN %s END AS %s, %s FROM %s) WHERE %[2]s)",
-		condition, keep, commas(slices.Sorted(maps.Keys(s.used))), from)
+		condition, keep, commas(used), from)
 }
 
 // devicesSQL has one row for each device and group.
@@ -118,9 +119,20 @@ func (s *Statement) clippedSQL(salt string) string {
 
 func (s *Statement) totalsSQL(devices string, contributions []string, totalType string, others []string) string {
 	keys := numbered("k", len(s.keys))
-	texts := mapped(keys, func(key string) string { return key + "::VARCHAR" })
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = s.keyText(s.keys[i], key)
+	}
 	totals := mapped(contributions, func(sql string) string { return "coalesce(sum(" + sql + "), 0)::" + totalType })
 	return fmt.Sprintf("SELECT %s FROM (%s) GROUP BY (%s)", commas(texts, totals, others), devices, commas(keys))
+}
+
+// keyText is SQL for a key's value as text. A cast would print 2^81 as it prints 2^82, and one group would replace the other.
+func (s *Statement) keyText(key Column, value string) string {
+	if key.compared() == "DOUBLE" && !s.castsKeys {
+		value = "to_json(" + value + ")"
+	}
+	return value + "::VARCHAR"
 }
 
 // read runs a query of totals, and passes each of its groups to use.
