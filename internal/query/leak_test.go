@@ -184,6 +184,21 @@ views: {v: {device: id, sql: "SELECT id, 'linux' AS os FROM events WHERE `+filte
 	}
 }
 
+// DuckDB looks for bytes in a Bloom filter by their escaped spelling, so it finds them only if some row holds that text.
+func TestAParquetRowsBytesAreFoundWhateverOtherRowsHold(t *testing.T) {
+	for _, other := range []string{"a", `\xFF`} {
+		s := newSite(t, `tables: {events: {file: f.parquet, device: id}}
+views:
+  v:
+    device: id
+    sql: SELECT id, 'linux' AS os, '\xFF'::BLOB AS wanted FROM events WHERE bytes = wanted`, "")
+		s.sql(`COPY (SELECT range AS id, CASE WHEN id = 0 THEN encode('` + other + `') ELSE '\xFF'::BLOB END AS bytes FROM range(101)) TO '@/f.parquet'`)
+		if got, _ := s.exact("v", countByOS); got != "linux, 100;" {
+			t.Errorf("beside %s, the groups are %q", other, got)
+		}
+	}
+}
+
 // DuckDB can filter one side of a join by the range of all keys on the other side. It does so
 // before a LIMIT or DISTINCT ON, which then picks other rows.
 func TestOneDevicesJoinKeyCannotChangeWhichRowsOthersMatch(t *testing.T) {

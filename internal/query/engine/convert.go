@@ -59,6 +59,7 @@ func (db *Database) nestedCollations(ctx context.Context, from string, columns C
 //   - A collation is dropped, since it could make a join take two devices for one.
 //   - An interval is counted in days and hours, since a writer may store 30 days as another row's 1 month.
 //   - Zero is added to a float, or DuckDB would use Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
+//   - Likewise nothing is appended to bytes, which that filter finds only if another row holds their escaped spelling.
 func storedValue(c Column, collated bool) string {
 	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
 	plain = arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
@@ -71,6 +72,8 @@ func storedValue(c Column, collated bool) string {
 		return "list_transform([" + cell + "], lambda i: TRY(make_timestamp(epoch_us(i)) - TIMESTAMP '1970-01-01'))[1]"
 	case plain == "DOUBLE" || plain == "FLOAT":
 		return "(" + cell + " + 0)"
+	case plain == "BLOB":
+		return "(" + cell + " || ''::BLOB)"
 	}
 	return cell
 }
