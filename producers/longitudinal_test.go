@@ -126,6 +126,28 @@ func TestAnInheritedMemoServesOneDefault(t *testing.T) {
 	}
 }
 
+// A version with a public dimension shares its memo key with the plain one, but cannot adopt what format 1 stored.
+func TestAnInheritedMemoNeverReplacesOneThatWasDrawnSince(t *testing.T) {
+	metric := longitudinal()
+	metric.Default = "sleeping"
+	w := newWorld(t, metric)
+	v := w.Manifest().Versions[0]
+	w.run(func(d *Device) { w.report(d, "activity", Text("walking")) })
+	must(t, store.Folder(w.options.Dir).Update(new(store.Cache), func(s *machine.State) error {
+		account := s.Ledger.Accounts["activity"]
+		account.Memos[v.CounterKey().String()], account.Inherited = account.Memos[v.MemoKey().String()], 1
+		s.Ledger.Accounts["activity"] = account
+		return nil
+	}))
+	w.advance(day)
+	w.run(func(d *Device) {
+		w.report(d, "activity", Text("walking"))
+		if memos, spent := w.memos(d), w.status(d).Spending[0].Epsilon; len(memos) != 2 || spent != 2 {
+			t.Errorf("spent %v on %d sets of answers, but two were used", spent, len(memos))
+		}
+	})
+}
+
 func TestOrdinaryLongitudinalMetricsFitTheDefaultCaps(t *testing.T) {
 	for _, epsilonInf := range []float64{1, 2, 4} {
 		metric := dictionary(96)

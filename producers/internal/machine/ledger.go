@@ -131,12 +131,12 @@ func (s *step) account(metric string) Account {
 }
 
 // adoptInherited gives a version the memo that format 1 stored for it, if no older version has taken it.
-// That format's key left out the default.
+// That format's key left out the default. A version that has drawn a memo since keeps it, so both stay charged.
 func (a *Account) adoptInherited(v *config.Version) {
-	oldKey := v.CounterKey().String()
-	if memo := a.Memos[oldKey]; memo != nil && a.Drawn[oldKey] == 0 {
+	oldKey, key := v.CounterKey().String(), v.MemoKey().String()
+	if memo := a.Memos[oldKey]; memo != nil && a.Drawn[oldKey] == 0 && a.Drawn[key] == 0 {
 		delete(a.Memos, oldKey)
-		a.Memos[v.MemoKey().String()], a.Drawn = memo, a.Drawn.With(v)
+		a.Memos[key], a.Drawn = memo, a.Drawn.With(v)
 	}
 }
 
