@@ -304,3 +304,15 @@ func TestTwoNumbersNeverShareAKey(t *testing.T) {
 		t.Errorf("the groups are %q", got)
 	}
 }
+
+// DuckDB would choose the type of a column such as build=7 by the values in all folders' names.
+func TestOneDevicesFolderChangesNoOtherDevicesValue(t *testing.T) {
+	for _, rare := range []string{"8", "beta"} {
+		s := newSite(t, "tables: {events: {file: 'f/*/*.parquet', device: id}}\n"+
+			`views: {v: {device: id, sql: "SELECT id, build < '10' AS os FROM events WHERE id < 5"}}`, "")
+		s.sql("COPY (SELECT range AS id, CASE WHEN id = 5 THEN '" + rare + "' ELSE '7' END AS build FROM range(6)) TO '@/f' (FORMAT parquet, PARTITION_BY build)")
+		if got, _ := s.exact("v", countByOS); got != "false, 5;" {
+			t.Errorf("beside the build %s, the groups are %q", rare, got)
+		}
+	}
+}

@@ -80,7 +80,9 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 	case ".parquet", ".parq", ".pq":
 		paths := mapped(r.files, func(f file) string { return escapePattern(f.path) })
 		// Writers leave NaN out of a file's statistics, so a filter would keep it only beside another match.
-		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], union_by_name = true, can_have_nan = true)", false)
+		// A folder such as build=7 gives text, or one device's folder could change the column's type for all.
+		const options = "union_by_name = true, can_have_nan = true, hive_types_autocast = false"
+		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], "+options+")", false)
 	case ".duckdb", ".ddb", ".db":
 		from, err := e.attach(ctx, name, r)
 		if err != nil {

@@ -351,6 +351,19 @@ SELECT id, lag(x ORDER BY x) OVER (PARTITION BY id ROWS BETWEEN 1 PRECEDING AND 
 	}
 }
 
+// As JSON, one device's unprintable time made the lists of all rows beside it missing.
+func TestAListIsConvertedOnlyIfNoItemCanFail(t *testing.T) {
+	b := newViewBench(t)
+	const view = "SELECT id, %s AS y FROM (SELECT id, x, make_timestamp(CASE WHEN x = 9 THEN -9223372036854775806 ELSE 0 END) AS t FROM a)"
+	for _, value := range []string{"[t]::JSON", "TRY_CAST({f: [t]} AS JSON)", "[x]::JSON", "[t]::TEXT", "[t::DATE] = [t]"} {
+		b.requireRefusal(fmt.Sprintf(view, value), "converting a whole list")
+	}
+	for _, value := range []string{"t::JSON", "{f: t}::JSON", "[x]::TEXT", "array_to_string([x], ',')", "list_contains([x], x::BIGINT)", "[t][1]::TEXT"} {
+		must(t, b.define(fmt.Sprintf(view, value)))
+		b.requireIsolation(fmt.Sprintf(view, value))
+	}
+}
+
 // DuckDB would repeat m for each column of a, and the second m would take the place of id.
 func TestAStarInASortKeyCannotShiftAColumnIntoTheDevicesPlace(t *testing.T) {
 	b := newViewBench(t)

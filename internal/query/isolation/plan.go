@@ -181,6 +181,10 @@ func checkCast(e node, at place) error {
 	if holds(from, "FLOAT", "DOUBLE") && holds(to, "VARCHAR") && !unsigned {
 		return errors.New("text can tell 0.0 from -0.0, and other devices' rows could decide which of the two is kept; convert each number by itself, with ::TEXT")
 	}
+	// DuckDB keeps the items of many rows' lists together, and may convert them all even when TRY takes one row.
+	if holds(from, "LIST", "MAP") && !castCannotFail(from, to) && !printCannotFail(from, to) {
+		return errors.New("converting a whole list or map could fail for other devices' rows too; unnest it, and convert its items")
+	}
 	if at.inTry || castCannotFail(from, to) || literalFits(child, to) {
 		return nil
 	}

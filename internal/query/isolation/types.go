@@ -70,6 +70,11 @@ func castCannotFail(from, to node) bool {
 	return integers[source].digits > 0 && digits < targetDigits && (integers[source].unsigned || !integers[target].unsigned)
 }
 
+// printCannotFail says whether a cast is to plain text, from a type without timestamps, the earliest of which DuckDB cannot print.
+func printCannotFail(from, to node) bool {
+	return to.text("id") == "VARCHAR" && to.child("type_info").text("alias") == "" && !holds(from, "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS")
+}
+
 // fitsDecimal says whether a DECIMAL has room for every digit of an exact number, and some to spare before the point.
 func fitsDecimal(from, to node, spare int64) bool {
 	digits, scale := digitsOf(from)
