@@ -316,3 +316,24 @@ func TestOneDevicesFolderChangesNoOtherDevicesValue(t *testing.T) {
 		}
 	}
 }
+
+// A file keeps one of two equal values for all rows, and orders a VARIANT's keys by what most rows hold. Text would show both.
+func TestAColumnReadAsTextShowsNothingOfOtherRows(t *testing.T) {
+	const tables = "tables: {events: {file: f.parquet, device: id, types: {os: text}}}"
+	for _, kind := range []string{"FLOAT", "DOUBLE"} {
+		s := newSite(t, tables, "")
+		s.sql("COPY (SELECT range AS id, CASE WHEN id = 0 THEN '-nan' ELSE 'nan' END::" + kind + " AS os FROM range(100)) TO '@/f.parquet'")
+		if got, _ := s.exact("events", countByOS); got != "nan, 100;" {
+			t.Errorf("a %s gave %q", kind, got)
+		}
+	}
+	for value, refused := range map[string]bool{
+		"[0e0]": true, "{f: 0::FLOAT, g: 1}": true, "MAP {1: to_days(30)}": true, "1::VARIANT": true, "[1]": false, "{DOUBLE: 1}": false, "to_days(30)": false,
+	} {
+		s := newSite(t, tables, "")
+		s.sql("COPY (SELECT 1 AS id, " + value + " AS os) TO '@/f.parquet'")
+		if _, err := s.prepare("events", countByOS); refused && !strings.Contains(fmt.Sprint(err), "could depend on other devices' rows") || !refused && err != nil {
+			t.Errorf("%s gave %v", value, err)
+		}
+	}
+}

@@ -23,14 +23,22 @@ var (
 	enumType  = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
 	arraySize = regexp.MustCompile(`\[\d+\]`)
 	// rareType matches a type that a view may not use, unless it is the name of a field.
-	rareType   = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
-	collation  = regexp.MustCompile(`"collation":"[^"]`)
-	quotedName = regexp.MustCompile(`"[^"]*"`)
+	rareType = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
+	// unstableText matches a type whose text could depend on other rows. A file may keep one of two equal
+	// floats or intervals for all rows, and [storedValue] cannot reach nested ones. It also reorders a VARIANT's keys.
+	unstableText = regexp.MustCompile(`\b(FLOAT|DOUBLE|INTERVAL)[,)\[]|\b(VARIANT|GEOMETRY)($|[,()\[])`)
+	collation    = regexp.MustCompile(`"collation":"[^"]`)
+	quotedName   = regexp.MustCompile(`"[^"]*"`)
 )
 
 // isUsable says whether a view can read a stored column, after [storedValue].
 func isUsable(stored string) bool {
-	return stored == "INTERVAL" || !rareType.MatchString(quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name"))
+	return stored == "INTERVAL" || !rareType.MatchString(withoutQuotes(stored))
+}
+
+// withoutQuotes removes from a type the names and ENUM values that could be taken for types.
+func withoutQuotes(stored string) string {
+	return quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name")
 }
 
 // nestedCollations names the columns with a collation inside a list, a struct or a map, where [storedValue]

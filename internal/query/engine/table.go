@@ -157,11 +157,17 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from 
 			r.omitted = append(r.omitted, c.Name)
 			continue
 		}
-		if types[i] != "" && types[i] != spec.Text && c.Type == spec.Text {
+		switch {
+		case types[i] == spec.Text && unstableText.MatchString(withoutQuotes(c.stored)):
+			err = e.dataset.At("tables", name, "types").Errorf("the text of %s could depend on other devices' rows; "+
+				"remove it from types and read its parts in a view, or store it as text in the file", c.Name)
+		case types[i] == spec.Text && c.Type == spec.Number: // Text would show the sign of a NaN, which may be another row's.
+			c.converted = cast("hushgram_unsigned("+c.raw+")", spec.Text)
+		case types[i] != "" && types[i] != spec.Text && c.Type == spec.Text:
 			var parse string
 			parse, err = e.db.registerParser(ctx, settings.Notation, types[i])
 			c.converted = parse + "(" + cast(c.raw, spec.Text) + ")"
-		} else if types[i] != "" {
+		case types[i] != "":
 			c.converted = cast(c.raw, types[i])
 		}
 		source.cells = append(source.cells, c)

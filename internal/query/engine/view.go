@@ -48,7 +48,7 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
 		for _, input := range r.inputs {
 			if i := slices.IndexFunc(r.named, func(c string) bool { return indexOf(e.defined[input].omitted, c) >= 0 }); i >= 0 {
-				return nil, at.Errorf("%s of %s has a type that a view cannot use; set it to text under the table's types", r.named[i], input)
+				return nil, at.Errorf("%s of %s has a type that a view cannot use; store it as text, or set it to text under the table's types", r.named[i], input)
 			}
 		}
 		return nil, at.Wrap(r.explain(err))
