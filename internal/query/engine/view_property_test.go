@@ -214,9 +214,15 @@ func TestNoOperationFailsOrDependsOnOtherRows(t *testing.T) {
 			list = list[:sampled]
 		}
 		view := func(values ...string) string { return "SELECT id, " + commas(aliased("v", values)) + " FROM a" }
-		values := slices.DeleteFunc(mapped(list, func(operation string) string { return b.withOperands(random, operation) }), func(value string) bool {
-			return value == "" || b.define(view(value)) != nil
-		})
+		var values []string
+		for _, operation := range list {
+			for range 2 { // The guard may refuse the first operands for their types alone.
+				if value := b.withOperands(random, operation); value != "" && b.define(view(value)) == nil {
+					values = append(values, value)
+					break
+				}
+			}
+		}
 		accepted += len(values)
 		for batch := range slices.Chunk(values, perView) {
 			must(t, b.define(view(batch...)))
