@@ -169,7 +169,7 @@ func operations(random *rand.Rand) []string {
 			arguments := mapped([]byte(signature[:count]), func(kind byte) string {
 				return pick(random, map[byte][]string{
 					'_': {"?"}, 't': {"?"}, 'd': {"?"}, 'n': {"1", "3"}, 'p': mapped(isolation.DateParts, Literal), 'c': {"INTERVAL 1 MONTH", "INTERVAL 7 HOUR"},
-					'r': {"'a'", "'(.)|$'", "''"}, 'f': {"'%Y-%m-%d'", "'%a %A %b %B %c %-d %f %g %G %-H %I %-j %p %u %U %V %w %W %x %X %-y %z %Z %%.'"},
+					'i': {"'a%'", `'_\'`}, 'r': {"'a'", "'(.)|$'", "''"}, 'f': {"'%Y-%m-%d'", "'%a %A %b %B %c %-d %f %g %G %-H %I %-j %p %u %U %V %w %W %x %X %-y %z %Z %%.'"},
 					'=': {"'a'", `'\2'`, "'g'", "'$.a'", "'$[*]'", "'DESC'", "0", "1", "0.5", "NULL"},
 				}[kind])
 			})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hushgram/hushgram/internal/query/isolation"
 	"github.com/hushgram/hushgram/internal/query/spec"
 )
 
@@ -361,6 +362,39 @@ func TestAListIsConvertedOnlyIfNoItemCanFail(t *testing.T) {
 	for _, value := range []string{"t::JSON", "{f: t}::JSON", "[x]::TEXT", "array_to_string([x], ',')", "list_contains([x], x::BIGINT)", "[t][1]::TEXT"} {
 		must(t, b.define(fmt.Sprintf(view, value)))
 		b.requireIsolation(fmt.Sprintf(view, value))
+	}
+}
+
+// DuckDB's ILIKE fails, past any TRY, on a pattern that ends in a NUL character.
+func TestANULCharacterInOneDevicesTextMakesNoViewFail(t *testing.T) {
+	b := viewBenchOf(t, `CREATE TABLE all_a AS SELECT 1 AS id, s, pattern FROM unnest(['ab', 'a' || chr(0), chr(0)]) t(s), unnest(['a' || chr(0), chr(0), '%' || chr(0)]) u(pattern);
+		CREATE TABLE all_b AS SELECT 1 AS id; CREATE TABLE p AS SELECT 1 AS k`)
+	b.requireRefusal(`FROM a WHERE s ILIKE pattern
+FROM a WHERE s NOT ILIKE ('"a\u0000"' ->> '$')`, "a computed pattern")
+	b.requireRefusal("FROM a WHERE s ILIKE 'a\x00'\nFROM a WHERE s ILIKE E'a\\x00'\nFROM a WHERE s ILIKE U&'a\\0000'", "")
+	must(t, b.define("FROM a WHERE s ILIKE 'A_' OR lower(s) LIKE lower(pattern)"))
+	b.requireIsolation("ILIKE and its replacement")
+	for name, signature := range isolation.Scalars {
+		sql := "SELECT id, " + identifier(name) + "(s, pattern) AS y FROM a"
+		if signature != "__" || b.define(sql) != nil {
+			continue
+		}
+		if _, err := b.db.Exec("FROM v"); err != nil {
+			t.Errorf("%s gave %v", sql, err)
+		}
+	}
+}
+
+// In an object with an empty key, looking up a computed key that ends in a backslash is an internal error in DuckDB.
+func TestAPathIntoJSONMustBeWrittenOut(t *testing.T) {
+	b := newViewBench(t)
+	const view = `SELECT id, %s AS y FROM (SELECT *, ('{"": 0, "f": [' || x || ']}')::JSON AS j, CASE WHEN x = 9 THEN 'f\' ELSE 'f' END AS name FROM a)`
+	for _, value := range []string{"j[name]", "j['f'][k]", "j['$.' || name]", "(SELECT count(*) FROM p WHERE j[name] IS NULL)"} {
+		b.requireRefusal(fmt.Sprintf(view, value), "a computed key or index")
+	}
+	for _, value := range []string{"j['f'][0]", "j['f'][-1]", "(j).f", "json_extract(j, 0)", "json_extract(j, '$.f[*]')", "[j][k]"} {
+		must(t, b.define(fmt.Sprintf(view, value)))
+		b.requireIsolation(value)
 	}
 }
 

@@ -2,6 +2,7 @@ package isolation
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,6 +36,9 @@ const (
 	// pattern is a literal regular expression without \B or \C, which can split a character.
 	// DuckDB fails on such broken text, or treats it differently by the rows beside it.
 	pattern = 'r'
+	// caselessPattern is the literal pattern of ILIKE. DuckDB takes a NUL character in it for an escape,
+	// and TRY does not catch its error when nothing follows. No literal can hold that character.
+	caselessPattern = 'i'
 	// timeFormat is a literal that matches knownFormat.
 	timeFormat = 'f'
 	// probedText and probedTime are any value, in a function that TRY cannot shield
@@ -61,11 +65,12 @@ var Scalars = signatures(map[string]string{
 		to_timestamp to_years to_quarters to_months to_weeks to_days to_hours to_minutes to_seconds to_milliseconds to_microseconds
 		array_length map_keys map_values json_valid`,
 	"__": `+ - * / // % ** ^ pow power mod log round trunc & | xor << >> nullif date_add
-		|| ~~ !~~ ~~* !~~* ^@ contains starts_with ends_with prefix suffix strpos instr position left right trim ltrim rtrim
+		|| ~~ !~~ ^@ contains starts_with ends_with prefix suffix strpos instr position left right trim ltrim rtrim
 		split str_split string_split string_to_array list_contains array_contains list_extract array_extract map_contains`,
 	"___":  "substr substring translate split_part make_date",
 	"*":    "greatest least concat concat_ws hash make_timestamp list_value struct_pack row",
 	"__=":  "replace",
+	"_i":   "~~* !~~*",
 	"_f":   "strftime strptime try_strptime",
 	"_n_":  "lpad rpad",
 	"_=":   "array_to_string struct_extract ->> json_extract json_extract_string json_array_length json_keys json_type",
@@ -166,6 +171,8 @@ func checkArguments(name, signature string, arguments []node) error {
 			want = "text or a number that is written out"
 		case kind == pattern && (e.text("class") != "CONSTANT" || strings.Contains(text, `\B`) || strings.Contains(text, `\C`)):
 			want = `a pattern that is written out, without \B or \C`
+		case kind == caselessPattern && e.text("class") != "CONSTANT":
+			return errors.New("a computed pattern can make ILIKE fail on some rows only; write the pattern out, or use lower(x) LIKE lower(pattern)")
 		case kind == timeFormat && !knownFormat.MatchString(text):
 			want = "a format that is written out, such as '%Y-%m-%d', without %n"
 		case kind == datePart && !slices.Contains(DateParts, partName(text)):

@@ -88,7 +88,7 @@ func checkBound(e node, at place) error {
 		if !at.inTry && !safeOutsideTry[e.text("name")] {
 			return fmt.Errorf("DuckDB adds a call of %s, which could fail on some rows only; write the call out", e.text("name"))
 		}
-		inside.stored, err = e.text("name") == "list_sort", checkUnit(e) // It sorts the lists of many rows together.
+		inside.stored, err = e.text("name") == "list_sort", cmp.Or(checkUnit(e), checkPath(e)) // It sorts the lists of many rows together.
 	case "BOUND_OPERATOR":
 		isTry := e.text("type") == "OPERATOR_TRY"
 		inside.inTry = at.inTry || isTry
@@ -209,6 +209,22 @@ func checkUnit(call node) error {
 	id := typeOf(arguments[len(arguments)-1]).text("id")
 	if unit = partName(unit); (id == "TIME" || id == "INTERVAL" && unit != "day") && !unitsOfAClock[unit] {
 		return fmt.Errorf("%s of a value of type %s is not supported; use hour, minute, second or epoch", unit, id)
+	}
+	return nil
+}
+
+// checkPath refuses a computed path in json[path], which only its type tells from list[index].
+// DuckDB does not validate such a path, and a bad one stops the whole database.
+func checkPath(call node) error {
+	if call.text("name") != "json_extract" {
+		return nil
+	}
+	path := call.children("children")[1]
+	if path.text("expression_class") == "BOUND_CAST" {
+		path = path.child("child")
+	}
+	if path.text("expression_class") != "BOUND_CONSTANT" {
+		return errors.New("a computed key or index into JSON could fail on some rows only; write it out, or choose among written ones with CASE")
 	}
 	return nil
 }
