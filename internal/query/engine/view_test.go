@@ -398,6 +398,22 @@ func TestAPathIntoJSONMustBeWrittenOut(t *testing.T) {
 	}
 }
 
+// Each width is valid or NULL as it is written, and zero once it is guarded. TRY does not catch the error of a zero width.
+func TestAConstantIsProbedAsItWillRun(t *testing.T) {
+	b := newViewBench(t)
+	const view = "SELECT id, time_bucket(%s, CASE WHEN x = 9 THEN to_timestamp(x) END) AS y FROM a"
+	for _, width := range []string{
+		"TRY(to_days(coalesce('x'::INTEGER, 0)))",
+		"to_days(CASE WHEN 1e0 / (-1e0 * 0) < 0 THEN 1 ELSE 0 END)",
+	} {
+		b.requireRefusal(fmt.Sprintf(view, width), "a pattern or a width is not valid")
+	}
+	for _, width := range []string{"'1 day'", "INTERVAL '6 hours'", "2 * INTERVAL 1 WEEK"} {
+		must(t, b.define(fmt.Sprintf(view, width)))
+		b.requireIsolation(width)
+	}
+}
+
 // DuckDB would repeat m for each column of a, and the second m would take the place of id.
 func TestAStarInASortKeyCannotShiftAColumnIntoTheDevicesPlace(t *testing.T) {
 	b := newViewBench(t)

@@ -197,8 +197,7 @@ func (g *guard) expression(e node) {
 	case class == "WINDOW" || isAggregate:
 		g.aggregate(e, name)
 	case class == "FUNCTION":
-		g.checkScalar(e, name)
-		g.try(e, seesSigns[name])
+		g.scalar(e, name)
 	default:
 		g.try(e, class == "CAST")
 	}
@@ -212,7 +211,7 @@ func isColumnOrCoalesced(e node) bool {
 
 var samples = map[rune]node{probedText: constant("VARCHAR", "a"), probedTime: castText("2000-01-01", "TIMESTAMP")}
 
-func (g *guard) checkScalar(e node, name string) {
+func (g *guard) scalar(e node, name string) {
 	signature, listed := Scalars[name]
 	if !listed {
 		g.refuse(unlisted(name))
@@ -220,6 +219,8 @@ func (g *guard) checkScalar(e node, name string) {
 	}
 	arguments := e.children("children")
 	g.refuse(checkArguments(name, signature, arguments))
+	// This rewrites the arguments in place. The probe must come after it, since guarding can change a constant's value.
+	g.try(e, seesSigns[name])
 	for i, kind := range signature {
 		if sample := samples[kind]; sample != nil && i < len(arguments) {
 			arguments[i] = sample
