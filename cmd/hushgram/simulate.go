@@ -106,6 +106,9 @@ func (s *simulate) run(ctx context.Context, path string) error {
 	if err == nil && last.TooSmall {
 		say("Nothing is published for fewer than %d devices, and this fleet has %d. To see the estimates anyway, pass --min-batch 1, or draw a larger fleet with --devices 10000.",
 			last.MinBatch, *last.Sent)
+		if s.countColumn == "" {
+			say("Each row was taken as one device. If a column counts the devices, name it with --count-column.")
+		}
 	}
 	if err == nil && s.options.Metric.Mechanism == config.MechanismCrowd && len(last.Values) == 0 {
 		say("No value had enough reports to be found. `hushgram plan --mechanism crowd --epsilon %s` says how many it takes.", threeDigits(last.Epsilon))
