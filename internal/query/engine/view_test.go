@@ -370,9 +370,9 @@ func TestANULCharacterInOneDevicesTextMakesNoViewFail(t *testing.T) {
 	b := viewBenchOf(t, `CREATE TABLE all_a AS SELECT 1 AS id, s, pattern FROM unnest(['ab', 'a' || chr(0), chr(0)]) t(s), unnest(['a' || chr(0), chr(0), '%' || chr(0)]) u(pattern);
 		CREATE TABLE all_b AS SELECT 1 AS id; CREATE TABLE p AS SELECT 1 AS k`)
 	b.requireRefusal(`FROM a WHERE s ILIKE pattern
-FROM a WHERE s NOT ILIKE ('"a\u0000"' ->> '$')`, "a computed pattern")
+FROM a WHERE s NOT ILIKE ('"a\u0000"' ->> '$')`, "a computed or long pattern")
 	b.requireRefusal("FROM a WHERE s ILIKE 'a\x00'\nFROM a WHERE s ILIKE E'a\\x00'\nFROM a WHERE s ILIKE U&'a\\0000'", "")
-	must(t, b.define("FROM a WHERE s ILIKE 'A_' OR lower(s) LIKE lower(pattern)"))
+	must(t, b.define("FROM a WHERE s ILIKE 'A_' OR contains(lower(s), lower(pattern))"))
 	b.requireIsolation("ILIKE and its replacement")
 	for name, signature := range isolation.Scalars {
 		sql := "SELECT id, " + identifier(name) + "(s, pattern) AS y FROM a"
@@ -382,6 +382,20 @@ FROM a WHERE s NOT ILIKE ('"a\u0000"' ->> '$')`, "a computed pattern")
 		if _, err := b.db.Exec("FROM v"); err != nil {
 			t.Errorf("%s gave %v", sql, err)
 		}
+	}
+}
+
+// DuckDB recurses at each % that the text lets it reach, so one device's text could overflow the stack.
+func TestAPatternOfLikeMustBeShortAndWrittenOut(t *testing.T) {
+	b := newViewBench(t)
+	const view = "FROM a WHERE lpad('', 10000, CASE WHEN x = 9 THEN 'a' END) %s %s"
+	longest := strings.Repeat("_%", 500)
+	for _, operator := range []string{"LIKE", "NOT LIKE", "ILIKE", "NOT ILIKE"} {
+		for _, pattern := range []string{"k::TEXT", "lpad('', 10000, '%a')", Literal(longest + "a")} {
+			b.requireRefusal(fmt.Sprintf(view, operator, pattern), "a computed or long pattern")
+		}
+		must(t, b.define(fmt.Sprintf(view, operator, Literal(longest))))
+		b.requireIsolation(operator)
 	}
 }
 

@@ -2,7 +2,6 @@ package isolation
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -36,9 +35,9 @@ const (
 	// pattern is a literal regular expression without \B or \C, which can split a character.
 	// DuckDB fails on such broken text, or treats it differently by the rows beside it.
 	pattern = 'r'
-	// caselessPattern is the literal pattern of ILIKE. DuckDB takes a NUL character in it for an escape,
-	// and TRY does not catch its error when nothing follows. No literal can hold that character.
-	caselessPattern = 'i'
+	// likePattern is a literal of at most maxLikeBytes. DuckDB recurses at each % that it reaches, so a
+	// long pattern overflows the stack. ILIKE also fails past any TRY on a final NUL, which no literal can hold.
+	likePattern = 'i'
 	// timeFormat is a literal that matches knownFormat.
 	timeFormat = 'f'
 	// probedText and probedTime are any value, in a function that TRY cannot shield
@@ -47,7 +46,10 @@ const (
 	probedTime = 'd'
 )
 
-const maxSize = 10_000
+const (
+	maxSize      = 10_000
+	maxLikeBytes = 1000
+)
 
 // knownFormat leaves out %n, after which strftime returns bytes that it never wrote.
 var knownFormat = regexp.MustCompile(`^[^%]*(%-?[aAbBcdfgGHIjmMpSuUVwWxXyYzZ%][^%]*)+$`)
@@ -65,12 +67,12 @@ var Scalars = signatures(map[string]string{
 		to_timestamp to_years to_quarters to_months to_weeks to_days to_hours to_minutes to_seconds to_milliseconds to_microseconds
 		array_length map_keys map_values json_valid`,
 	"__": `+ - * / // % ** ^ pow power mod log round trunc & | xor << >> nullif date_add
-		|| ~~ !~~ ^@ contains starts_with ends_with prefix suffix strpos instr position left right trim ltrim rtrim
+		|| ^@ contains starts_with ends_with prefix suffix strpos instr position left right trim ltrim rtrim
 		split str_split string_split string_to_array list_contains array_contains list_extract array_extract map_contains`,
 	"___":  "substr substring translate split_part make_date",
 	"*":    "greatest least concat concat_ws hash make_timestamp list_value struct_pack row",
 	"__=":  "replace",
-	"_i":   "~~* !~~*",
+	"_i":   "~~ !~~ ~~* !~~*",
 	"_f":   "strftime strptime try_strptime",
 	"_n_":  "lpad rpad",
 	"_=":   "array_to_string struct_extract ->> json_extract json_extract_string json_array_length json_keys json_type",
@@ -171,8 +173,9 @@ func checkArguments(name, signature string, arguments []node) error {
 			want = "text or a number that is written out"
 		case kind == pattern && (e.text("class") != "CONSTANT" || strings.Contains(text, `\B`) || strings.Contains(text, `\C`)):
 			want = `a pattern that is written out, without \B or \C`
-		case kind == caselessPattern && e.text("class") != "CONSTANT":
-			return errors.New("a computed pattern can make ILIKE fail on some rows only; write the pattern out, or use lower(x) LIKE lower(pattern)")
+		case kind == likePattern && (e.text("class") != "CONSTANT" || len(text) > maxLikeBytes):
+			return fmt.Errorf("a computed or long pattern can make LIKE or ILIKE fail on some rows only; "+
+				"write it out in at most %d bytes, or use contains, starts_with or ends_with", maxLikeBytes)
 		case kind == timeFormat && !knownFormat.MatchString(text):
 			want = "a format that is written out, such as '%Y-%m-%d', without %n"
 		case kind == datePart && !slices.Contains(DateParts, partName(text)):
