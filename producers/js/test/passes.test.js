@@ -56,10 +56,16 @@ test("one account counts once, and a report waits for its pass", async (t) => {
     const passes = signInToken && passesFrom(project.urls.issuer, signInToken);
     const device = open({ ...project.options, dir: join(project.dir, dir), allowCI: true, linger: 0, passes });
     await device.report(metric, true);
-    await device.flush();
-    const { outcome, cause } = (await device.status()).records.at(-1);
+    let result;
+    // Until it has read the passes that are spent, an edge that has just started asks for a retry.
+    await eventually(async () => {
+      await device.flush();
+      const { outcome, cause } = (await device.status()).records.at(-1);
+      result = `${outcome} ${cause ?? ""}`.trim();
+      return result !== "queued edge: not_ready";
+    });
     await device.close();
-    return `${outcome} ${cause ?? ""}`.trim();
+    return result;
   }
   const offline = () => Promise.reject(new Error("offline"));
   await avoidMidnight();
