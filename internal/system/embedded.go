@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +34,8 @@ type embeddedServer struct {
 	log     *serverLog
 	current atomic.Pointer[server.Server]
 	lastErr atomic.Pointer[error]
+	// foundAtStart has the folders of the streams that the running server had to load.
+	foundAtStart []string
 }
 
 func (s *System) startServer(options *server.Options) (*embeddedServer, error) {
@@ -69,6 +73,11 @@ func (e *embeddedServer) start(ctx context.Context) error {
 	if err := streamfiles.Repair(ctx, e.options.StoreDir, e.log.log); err != nil {
 		return err
 	}
+	found, err := streamfiles.Folders(e.options.StoreDir)
+	if err != nil {
+		return err
+	}
+	e.foundAtStart = found
 	next, err := server.NewServer(e.options)
 	if err != nil {
 		return err
@@ -146,7 +155,7 @@ func (e *embeddedServer) Run(ctx context.Context) error {
 			}
 			continue
 		}
-		// A single failure may just mean that a stream is being created.
+		// A disk that is full only for a moment needs no restart.
 		failures++
 		if failures == 1 {
 			continue
@@ -176,8 +185,9 @@ func (e *embeddedServer) check() error {
 	if err := e.tryWrite(checkBytes); err != nil {
 		return err
 	}
-	if health := running.Healthz(nil); health.Error != "" {
-		return errors.New(health.Error)
+	problems := running.Healthz(&server.HealthzOptions{Details: true}).Errors
+	if at := slices.IndexFunc(problems, e.isFault); at >= 0 {
+		return errors.New(problems[at].Error)
 	}
 	if e.log.sawCorruption.Load() {
 		return errors.New("a stored message is damaged")
@@ -188,6 +198,20 @@ func (e *embeddedServer) check() error {
 		return errors.New("the streams take three quarters of the disk")
 	}
 	return err
+}
+
+// isFault leaves out the problems that NATS also reports when the machine is only slow.
+func (e *embeddedServer) isFault(problem server.HealthzError) bool {
+	switch {
+	case problem.Type == server.HealthzErrorConn:
+		// NATS allows this check one millisecond.
+		return false
+	case strings.HasSuffix(problem.Error, "could not be recovered"):
+		// A stream that is being created or deleted also has a folder and is not loaded.
+		return slices.Contains(e.foundAtStart, streamfiles.Folder(e.options.StoreDir, problem.Account, problem.Stream))
+	default:
+		return true
+	}
 }
 
 func (e *embeddedServer) tryWrite(size int) error {

@@ -19,8 +19,8 @@ func readIfPresent(path string) ([]byte, error) {
 	return data, err
 }
 
-// folders lists the paths of the folders in one that may not exist.
-func folders(dir string) ([]string, error) {
+// subfolders lists the paths of the folders in one that may not exist.
+func subfolders(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -45,23 +45,39 @@ func Repair(ctx context.Context, storeDir string, log zerolog.Logger) error {
 	marker := filepath.Join(storeDir, stoppedFile)
 	_, err := os.Stat(marker)
 	stopped := err == nil
-	accounts, err := folders(filepath.Join(storeDir, server.JetStreamStoreDir))
+	dirs, err := Folders(storeDir)
 	if err != nil {
 		return err
 	}
-	for _, account := range accounts {
-		dirs, err := folders(filepath.Join(account, "streams"))
-		if err != nil {
-			return err
-		}
-		for _, dir := range dirs {
-			s := stream{storeDir: storeDir, dir: dir, name: filepath.Base(dir), stopped: stopped, log: log}
-			if err := s.repair(ctx); err != nil {
-				return fmt.Errorf("check the stream %s: %w", s.name, err)
-			}
+	for _, dir := range dirs {
+		s := stream{storeDir: storeDir, dir: dir, name: filepath.Base(dir), stopped: stopped, log: log}
+		if err := s.repair(ctx); err != nil {
+			return fmt.Errorf("check the stream %s: %w", s.name, err)
 		}
 	}
 	return os.RemoveAll(marker)
+}
+
+// Folders lists the folders of the streams in a server's folder.
+func Folders(storeDir string) ([]string, error) {
+	accounts, err := subfolders(filepath.Join(storeDir, server.JetStreamStoreDir))
+	if err != nil {
+		return nil, err
+	}
+	var all []string
+	for _, account := range accounts {
+		dirs, err := subfolders(filepath.Join(account, "streams"))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, dirs...)
+	}
+	return all, nil
+}
+
+// Folder is where a server keeps a stream of an account.
+func Folder(storeDir, account, stream string) string {
+	return filepath.Join(storeDir, server.JetStreamStoreDir, account, "streams", stream)
 }
 
 type stream struct {

@@ -76,7 +76,7 @@ func (s *stream) recordLoss(loss bus.Loss) error {
 // repairConsumers removes the consumers whose files are damaged. A worker makes its consumer again, and
 // what is then delivered twice is counted once.
 func (s *stream) repairConsumers() error {
-	consumers, err := folders(filepath.Join(s.dir, "obs"))
+	consumers, err := subfolders(filepath.Join(s.dir, "obs"))
 	if err != nil {
 		return err
 	}
