@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -29,21 +30,16 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[redisKey{}] = env.T()
-			for _, variable := range []string{"HUSHGRAM_EDGE_LISTEN", "HUSHGRAM_CORE_LISTEN", "SHUFFLER"} {
-				socket, err := net.Listen("tcp", "127.0.0.1:0")
-				if err != nil {
-					return err
-				}
-				defer socket.Close()
-				env.Setenv(variable, socket.Addr().String())
+			for _, variable := range []string{"HUSHGRAM_EDGE_LISTEN", "HUSHGRAM_CORE_LISTEN", "HUSHGRAM_HEALTH_LISTEN", "SHUFFLER"} {
+				env.Setenv(variable, testbed.FreeAddress(t))
 			}
-			for _, listener := range []string{"HTTP", "PAGE", "HEALTH"} {
+			for _, listener := range []string{"HTTP", "PAGE"} {
 				env.Setenv("HUSHGRAM_"+listener+"_LISTEN", listenerOff)
 			}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"eventually": eventually, "repeat": repeat, "capture": capture, "resave": resave,
+			"ready": ready, "eventually": eventually, "repeat": repeat, "capture": capture, "resave": resave,
 			"redis": func(ts *testscript.TestScript, _ bool, _ []string) {
 				ts.Setenv("REDIS", testbed.Redis(ts.Value(redisKey{}).(testing.TB)))
 			},
@@ -51,14 +47,31 @@ func TestScripts(t *testing.T) {
 	})
 }
 
+// ready waits until all of serve works. Its core answers some time before its edge does.
+func ready(ts *testscript.TestScript, _ bool, _ []string) {
+	await(ts, "serve is ready", func() bool {
+		response, err := http.Get("http://" + ts.Getenv("HUSHGRAM_HEALTH_LISTEN") + "/readyz")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	})
+}
+
 // eventually runs a command until it succeeds and its output matches a pattern.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
 	wanted := regexp.MustCompile(args[0])
-	for deadline := time.Now().Add(2 * time.Minute); ts.Exec(args[1], args[2:]...) != nil || !wanted.MatchString(ts.ReadFile("stdout")); {
+	await(ts, "the output matches "+args[0], func() bool {
+		return ts.Exec(args[1], args[2:]...) == nil && wanted.MatchString(ts.ReadFile("stdout"))
+	})
+}
+
+func await(ts *testscript.TestScript, what string, holds func() bool) {
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			ts.Fatalf("the output never matched %s", wanted)
+			ts.Fatalf("gave up waiting until %s", what)
 		}
-		time.Sleep(100 * time.Millisecond)
 	}
 }
 

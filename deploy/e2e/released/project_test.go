@@ -20,6 +20,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/hushgram/hushgram/internal/testbed"
 )
 
 // patience bounds every wait, and is long enough for a busy machine.
@@ -114,15 +116,8 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func freeAddress(t *testing.T) string {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer socket.Close()
-	return socket.Addr().String()
-}
-
 func startRedis(t *testing.T) (url string) {
-	address := freeAddress(t)
+	address := testbed.FreeAddress(t)
 	host, port, _ := strings.Cut(address, ":")
 	redis := user{t, cmp.Or(os.Getenv("HUSHGRAM_REDIS_SERVER"), "redis-server"), t.TempDir()}
 	redis.start(address, "--bind", host, "--port", port, "--save", "")
@@ -171,13 +166,13 @@ type project struct {
 func newProject(t *testing.T) *project {
 	released, today := programs(t, "hushgram")
 	dir := t.TempDir()
-	return &project{user{t, released, dir}, user{t, today, dir}, freeAddress(t), freeAddress(t)}
+	return &project{user{t, released, dir}, user{t, today, dir}, testbed.FreeAddress(t), testbed.FreeAddress(t)}
 }
 
 func (p *project) init(u user, settings string) {
 	u.run("init")
 	settings += fmt.Sprintf("\nedge_listen: %s\nhttp_listen: %s\ncore_listen: %s\nhealth_listen: 127.0.0.1:0\npage_listen: 'off'\n",
-		p.edge, p.http, freeAddress(u.t))
+		p.edge, p.http, testbed.FreeAddress(u.t))
 	writeFile(u.t, filepath.Join(u.dir, "hushgram.yaml"), settings+metrics)
 }
 
