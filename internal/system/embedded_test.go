@@ -1,6 +1,9 @@
 package system
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"testing"
 
@@ -26,4 +29,18 @@ func TestAStreamThatIsBeingCreatedIsNoReasonToRestart(t *testing.T) {
 	embedded.stop()
 	testbed.Check(t, embedded.start(t.Context()))
 	testbed.WantError(t, embedded.check(), "RESULTS", "could not be recovered")
+}
+
+func TestTheStartRetriesOnlyTimeouts(t *testing.T) {
+	timeout, refusal := fmt.Errorf("set up a stream: %w", context.DeadlineExceeded), errors.New("refused")
+	outcomes := []error{timeout, timeout, refusal, nil}
+	s := &System{ctx: t.Context(), log: zerolog.Nop()}
+	err := s.retryTimeouts(func(context.Context) error {
+		next := outcomes[0]
+		outcomes = outcomes[1:]
+		return next
+	})
+	if !errors.Is(err, refusal) || len(outcomes) != 1 {
+		t.Errorf("ended with %v, before %v", err, outcomes)
+	}
 }

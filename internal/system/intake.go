@@ -88,5 +88,5 @@ func (s *System) followMQTT(byNATS *ingress.NATS) error {
 	if s.URL(MQTT) == "" {
 		return nil
 	}
-	return mqtt.SetUp(s.ctx)
+	return s.retryTimeouts(mqtt.SetUp)
 }

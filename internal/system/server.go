@@ -2,6 +2,7 @@ package system
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -103,7 +104,7 @@ func (s *System) startEdge() error {
 	if err != nil {
 		return err
 	}
-	return edge.SetUpEdge(s.ctx, s.Home.sizing())
+	return s.retryTimeouts(func(ctx context.Context) error { return edge.SetUpEdge(ctx, s.Home.sizing()) })
 }
 
 func (s *System) startGate() error {
@@ -135,7 +136,7 @@ func (s *System) startCore() error {
 	if err != nil {
 		return err
 	}
-	return collector.SetUpCore(s.ctx, s.Home.sizing())
+	return s.retryTimeouts(func(ctx context.Context) error { return collector.SetUpCore(ctx, s.Home.sizing()) })
 }
 
 // startShuffler runs the second stage of crowds with a server of its own, which neither the edge nor
@@ -162,7 +163,7 @@ func (s *System) startShuffler() error {
 	if err := cmp.Or(ownErr, coreErr); err != nil {
 		return err
 	}
-	if err := own.SetUpShuffler(s.ctx); err != nil {
+	if err := s.retryTimeouts(own.SetUpShuffler); err != nil {
 		return err
 	}
 	s.run(relay.NewShuffler(relay.ShufflerOptions{Own: own, Core: core, Key: key, Signer: signer, Log: s.log}))

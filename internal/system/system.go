@@ -130,6 +130,16 @@ func Start(ctx context.Context, home Home, roles Roles, log zerolog.Logger) (*Sy
 	return s, nil
 }
 
+// retryTimeouts repeats a step of the start for as long as an embedded server is too slow to answer
+// it, which is when its disk stalls. Any other error ends the start.
+func (s *System) retryTimeouts(step func(context.Context) error) (err error) {
+	bus.RepeatUntil(s.ctx, s.log, "start", 0, func(ctx context.Context) (bool, error) {
+		err = step(ctx)
+		return !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil, err
+	})
+	return err
+}
+
 // URL is where a service listens, or empty if it does not.
 func (s *System) URL(service Service) string { return s.urls[service] }
 

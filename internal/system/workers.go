@@ -91,7 +91,8 @@ func (s *System) startAggregators() error {
 			return err
 		}
 		if s.roles.Core && number == 0 {
-			if err := s.publish(aggregator.NewAuthority(options.Core, options.Signer, options.KeyDir)); err != nil {
+			authority := aggregator.NewAuthority(options.Core, options.Signer, options.KeyDir)
+			if err := s.retryTimeouts(func(ctx context.Context) error { return s.publish(ctx, authority) }); err != nil {
 				return err
 			}
 		}
@@ -128,13 +129,13 @@ func (s *System) openStore(signer config.SignerKey) (aggregator.Store, error) {
 	return aggregator.OpenRedis(s.ctx, options)
 }
 
-func (s *System) publish(authority *aggregator.Authority) error {
+func (s *System) publish(ctx context.Context, authority *aggregator.Authority) error {
 	if s.roles.Caps != nil {
-		if err := authority.CheckCaps(s.ctx, s.roles.Versions, *s.roles.Caps); err != nil {
+		if err := authority.CheckCaps(ctx, s.roles.Versions, *s.roles.Caps); err != nil {
 			return err
 		}
 	}
-	manifest, err := authority.Publish(s.ctx, s.roles.Versions)
+	manifest, err := authority.Publish(ctx, s.roles.Versions)
 	if err != nil {
 		return err
 	}
