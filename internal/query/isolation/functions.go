@@ -127,6 +127,7 @@ var replacements = map[string]string{
 	"timezone": "times are in UTC, so add an offset from a public table with to_minutes",
 	"format":   "use ||, lpad or strftime", "printf": "use ||, lpad or strftime",
 	"range": "write FROM range(100), and filter it", "generate_series": "write FROM range(100), and filter it",
+	"age":           "use date_sub('year', start, end) for whole years, or subtract the timestamps",
 	"list_distinct": "use list(DISTINCT x)", "approx_count_distinct": "use count(DISTINCT x)",
 }
 
