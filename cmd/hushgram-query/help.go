@@ -36,6 +36,10 @@ use the real names. The columns of JSON lines are the keys of the first 1,000 ob
 Cells of text files and workbooks are trimmed and put in Unicode form NFC. Text in Parquet and DuckDB
 files is taken as it is. No type is guessed from the rows, since one device could change the guess.
 
+The Parquet files of a pattern may differ in their columns, which are missing where a file lacks them.
+Their integers are read as BIGINT, so a view writes day + n::INTEGER. If files store a column in
+otherwise different types, set it under types, and each file is converted by itself.
+
   number           1234.5  1,234.5  1.234,5  1 234,5  1.2e3  $12.50, and (12.50) as negative
   date, timestamp  2027-01-31, 31 Jan 2027, Jan 31, 2027, or the date_format. A time may follow, and then
                    an offset or a zone such as Europe/London. Both types are in UTC.

@@ -67,12 +67,23 @@ func (db *Database) describe(ctx context.Context, from string) (columns Columns,
 	return columns, err
 }
 
-func (columns Columns) find(name string) (Column, error) {
-	names := mapped(columns, func(c Column) string { return c.Name })
+func (columns Columns) names() []string {
+	return mapped(columns, func(c Column) string { return c.Name })
+}
+
+func (columns Columns) named(name string) (Column, bool) {
+	names := columns.names()
 	if spelled, ok := find(names, name); ok {
-		return columns[slices.Index(names, spelled)], nil
+		return columns[slices.Index(names, spelled)], true
 	}
-	choices := strings.Join(mapped(columns.Shown(), func(c Column) string { return c.Name }), ", ")
+	return Column{}, false
+}
+
+func (columns Columns) find(name string) (Column, error) {
+	if c, ok := columns.named(name); ok {
+		return c, nil
+	}
+	choices := strings.Join(columns.Shown().names(), ", ")
 	if advice := columns.Advice(); advice != "" {
 		choices += "; " + advice
 	}

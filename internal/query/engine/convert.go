@@ -20,18 +20,19 @@ func cast(cell string, to spec.Type) string {
 }
 
 var (
-	enumType  = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
-	arraySize = regexp.MustCompile(`\[\d+\]`)
+	enumType      = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
+	arraySize     = regexp.MustCompile(`\[\d+\]`)
+	narrowInteger = regexp.MustCompile(`\bU?(TINYINT|SMALLINT|INTEGER)($|[,)\[])`)
 	// rareType matches a type that a view may not use, unless it is the name of a field.
 	rareType = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
 	// unstableText matches a type whose text could depend on other rows. A file may keep one of two equal
-	// floats or intervals for all rows, and [storedValue] cannot reach nested ones. It also reorders a VARIANT's keys.
+	// floats or intervals for all rows, and [part.storedValue] cannot reach nested ones. It also reorders a VARIANT's keys.
 	unstableText = regexp.MustCompile(`\b(FLOAT|DOUBLE|INTERVAL)[,)\[]|\b(VARIANT|GEOMETRY)($|[,()\[])`)
 	collation    = regexp.MustCompile(`"collation":"[^"]`)
 	quotedName   = regexp.MustCompile(`"[^"]*"`)
 )
 
-// isUsable says whether a view can read a stored column, after [storedValue].
+// isUsable says whether a view can read a stored column, after [part.storedValue].
 func isUsable(stored string) bool {
 	return stored == "INTERVAL" || !rareType.MatchString(withoutQuotes(stored))
 }
@@ -41,7 +42,7 @@ func withoutQuotes(stored string) string {
 	return quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name")
 }
 
-// nestedCollations names the columns with a collation inside a list, a struct or a map, where [storedValue]
+// nestedCollations names the columns with a collation inside a list, a struct or a map, where [part.storedValue]
 // cannot drop it. Other devices' rows would decide which of two equal spellings a view picks. Only a plan shows it.
 func (db *Database) nestedCollations(ctx context.Context, from string, columns Columns) (names []string, err error) {
 	var types []any
@@ -60,6 +61,15 @@ func (db *Database) nestedCollations(ctx context.Context, from string, columns C
 	return names, nil
 }
 
+// readType is the type of [part.storedValue].
+func (p part) readType(c Column) string {
+	plain := enumType.ReplaceAllString(c.stored, "VARCHAR")
+	if p.widened {
+		plain = narrowInteger.ReplaceAllString(plain, "BIGINT$2")
+	}
+	return arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
+}
+
 // storedValue is SQL for a column of a Parquet or DuckDB file, in a form that does not depend on other rows:
 //
 //   - An ENUM becomes text, since its type lists the values of all devices, and messages quote types.
@@ -68,13 +78,12 @@ func (db *Database) nestedCollations(ctx context.Context, from string, columns C
 //   - An interval is counted in days and hours, since a writer may store 30 days as another row's 1 month.
 //   - Zero is added to a float, or DuckDB would use Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
 //   - Likewise nothing is appended to bytes, which that filter finds only if another row holds their escaped spelling.
-func storedValue(c Column, collated bool) string {
-	cell, plain := identifier(c.Name), enumType.ReplaceAllString(c.stored, "VARCHAR")
-	plain = arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
+func (p part) storedValue(c Column) string {
+	cell, plain := identifier(c.Name), p.readType(c)
 	switch {
 	case plain != c.stored:
 		return "TRY(CAST(" + cell + " AS " + plain + "))"
-	case collated && plain == "VARCHAR":
+	case p.collated && plain == "VARCHAR":
 		return "decode(encode(" + cell + "))"
 	case plain == "INTERVAL": // Without the list, one value too large for a timestamp would fail for all rows that share its dictionary.
 		return "list_transform([" + cell + "], lambda i: TRY(make_timestamp(epoch_us(i)) - TIMESTAMP '1970-01-01'))[1]"

@@ -43,6 +43,10 @@ type relation struct {
 	doubtful bool
 	// sparse is set on JSON lines whose objects differ in their keys, so that one device could add a column.
 	sparse bool
+	// movable is set when one device's data could change the order of a table's columns,
+	// and optional names the columns that only one device's data may have.
+	movable  bool
+	optional []string
 	// inputs names the tables and views that a view reads, directly or through other views.
 	inputs []string
 	// untrimmed is set when text may come from a Parquet or DuckDB file.

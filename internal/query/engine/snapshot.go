@@ -40,6 +40,8 @@ func match(pattern string) (files []file) {
 // partition matches a folder such as country=DE, which DuckDB reads as a column.
 var partition = regexp.MustCompile(`[^/\\]+=[^/\\]*`)
 
+func partitionsOf(path string) []string { return partition.FindAllString(filepath.Dir(path), -1) }
+
 // Snapshot identifies the view's definition and the content of the files behind
 // it, wherever they are moved. A collision could only return an earlier private
 // answer, so a fast hash is enough.
@@ -50,7 +52,7 @@ func (v *View) Snapshot(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		hashes = append(append(hashes, partition.FindAllString(filepath.Dir(f.path), -1)...), hash)
+		hashes = append(append(hashes, partitionsOf(f.path)...), hash)
 	}
 	return digest(hashes...), v.Unchanged()
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hushgram/hushgram/internal/query/isolation"
 	"github.com/hushgram/hushgram/internal/query/spec"
 	"github.com/hushgram/hushgram/internal/table"
 )
@@ -78,17 +79,9 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 	case ".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx":
 		return e.scanText(ctx, name, r)
 	case ".parquet", ".parq", ".pq":
-		paths := mapped(r.files, func(f file) string { return escapePattern(f.path) })
-		// Writers leave NaN out of a file's statistics, so a filter would keep it only beside another match.
-		// A folder such as build=7 gives text, or one device's folder could change the column's type for all.
-		const options = "union_by_name = true, can_have_nan = true, hive_types_autocast = false"
-		return e.scanStored(ctx, name, r, "read_parquet(["+literals(paths)+"], "+options+")", false)
+		return e.scanStored(ctx, name, r, e.parquetParts)
 	case ".duckdb", ".ddb", ".db":
-		from, err := e.attach(ctx, name, r)
-		if err != nil {
-			return scan{}, at.Wrap(err)
-		}
-		return e.scanStored(ctx, name, r, from, true)
+		return e.scanStored(ctx, name, r, e.databaseParts)
 	}
 	return scan{}, at.Errorf("cannot tell the format of %s; name a .csv, .tsv, .jsonl, .xlsx, .parquet or .duckdb file, or a pattern such as logs/*.csv.gz", r.files[0].path)
 }
@@ -115,6 +108,9 @@ func (e *Engine) scanText(ctx context.Context, name string, r *relation) (source
 		return source, e.dataset.At("tables", name, "file").Wrap(err)
 	}
 	r.doubtful, r.sparse = !confirmed, !confirmed && table.IsJSON(r.files[0].path)
+	if files.settings.Columns == nil {
+		r.noteDrift(files.names, files.headers)
+	}
 	columns := e.withhold(ctx, mapped(files.names, func(name string) Column { return Column{Name: name} }), r)
 	types, err := e.declaredTypes(name, columns)
 	if err != nil {
@@ -132,47 +128,19 @@ func (e *Engine) scanText(ctx context.Context, name string, r *relation) (source
 	return source, err
 }
 
-// scanStored reads Parquet or a DuckDB table. collated is set when its text may be compared otherwise than byte by byte.
-func (e *Engine) scanStored(ctx context.Context, name string, r *relation, from string, collated bool) (scan, error) {
-	settings, at, source := e.dataset.Tables[name], e.dataset.At("tables", name, "file"), scan{from: from}
-	if settings.Encoding != "" || settings.Columns != nil {
-		return source, at.Errorf("encoding, header and columns do not apply to Parquet or DuckDB files; remove them")
-	}
-	r.untrimmed = true
-	columns, err := e.describe(ctx, from, r)
-	if err != nil { // DuckDB's message may quote a part of the file.
-		return source, at.Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
-	}
-	var keepsCollation []string
-	if collated {
-		keepsCollation, err = e.db.nestedCollations(ctx, from, columns)
-		if err != nil {
-			return source, at.Wrap(redact(ctx, err))
-		}
-	}
-	types, err := e.declaredTypes(name, columns)
-	for i := 0; i < len(types) && err == nil; i++ {
-		c := cell{Column: columns[i], raw: storedValue(columns[i], collated)}
-		if types[i] == "" && (!isUsable(c.stored) || slices.Contains(keepsCollation, c.Name)) {
-			r.omitted = append(r.omitted, c.Name)
+// noteDrift records how the names of each file's columns differ from those of the whole table.
+func (r *relation) noteDrift(all []string, files [][]string) {
+	for _, names := range slices.CompactFunc(slices.Clone(files), slices.Equal) {
+		if slices.Equal(names, all) {
 			continue
 		}
-		switch {
-		case types[i] == spec.Text && unstableText.MatchString(withoutQuotes(c.stored)):
-			err = e.dataset.At("tables", name, "types").Errorf("the text of %s could depend on other devices' rows; "+
-				"remove it from types and read its parts in a view, or store it as text in the file", c.Name)
-		case types[i] == spec.Text && c.Type == spec.Number: // Text would show the sign of a NaN, which may be another row's.
-			c.converted = cast("hushgram_unsigned("+c.raw+")", spec.Text)
-		case types[i] != "" && types[i] != spec.Text && c.Type == spec.Text:
-			var parse string
-			parse, err = e.db.registerParser(ctx, settings.Notation, types[i])
-			c.converted = parse + "(" + cast(c.raw, spec.Text) + ")"
-		case types[i] != "":
-			c.converted = cast(c.raw, types[i])
+		r.movable = true
+		for _, name := range all {
+			if !slices.Contains(r.optional, name) && !slices.ContainsFunc(names, func(own string) bool { return isolation.SameName(own, name) }) {
+				r.optional = append(r.optional, name)
+			}
 		}
-		source.cells = append(source.cells, c)
 	}
-	return source, err
 }
 
 // attach opens a DuckDB file, and returns the full name of the table in it.

@@ -25,6 +25,9 @@ type textFiles struct {
 	// each, and then one for each conversion.
 	names       []string
 	conversions []conversion
+	// headers holds the names that each file is sure to have. JSON lines are sure of none,
+	// since their first objects decide, and those may all be one device's.
+	headers [][]string
 	// semicolons is set when they separate the cells.
 	semicolons bool
 }
@@ -63,6 +66,11 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 		}
 		if t.names == nil {
 			t.names = names
+		}
+		if table.IsJSON(f.path) {
+			t.headers = append(t.headers, nil)
+		} else {
+			t.headers = append(t.headers, names)
 		}
 		lacking := func(name string) bool { return indexOf(names, name) < 0 }
 		if settings.Columns == nil && (len(names) != len(t.names) || slices.ContainsFunc(t.names, lacking)) {

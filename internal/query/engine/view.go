@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/query/isolation"
@@ -182,6 +183,12 @@ func (e *Engine) source(name string) (isolation.Source, error) {
 	}
 	var err error
 	source.Device, err = e.tableDevice(name)
+	if !source.Public {
+		// The table is refused if it lacks one of these, so they are never absent.
+		required := slices.AppendSeq([]string{source.Device}, maps.Keys(e.dataset.Tables[name].Types))
+		source.Movable = r.movable
+		source.Optional = slices.DeleteFunc(slices.Clone(r.optional), func(c string) bool { return indexOf(required, c) >= 0 })
+	}
 	return source, err
 }
 

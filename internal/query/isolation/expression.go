@@ -80,7 +80,7 @@ func (p *prover) checkClass(e node, s *scope) error {
 			return err
 		}
 		if !p.Guarded {
-			return s.checkCorrelation(names[0])
+			return cmp.Or(s.checkCorrelation(names[0]), s.checkWholeRow(names))
 		}
 	case "OPERATOR":
 		if !operators[e.text("type")] {

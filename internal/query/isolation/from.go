@@ -167,6 +167,9 @@ func coalesced(a, b column) column {
 // then needs its tables' names.
 func joinedColumns(n node, left, right []column) ([]column, error) {
 	kind, shared := joinKinds[n.text("join_type")], n.texts("using_columns")
+	if err := checkPlaces("NATURAL JOIN", slices.Concat(left, right)); err != nil && n.text("ref_type") == "NATURAL" {
+		return nil, err
+	}
 	for _, c := range left {
 		if _, count := lookup(right, "", c.Name); n.text("ref_type") == "NATURAL" && count > 0 && !c.hidden {
 			shared = append(shared, c.Name)

@@ -40,6 +40,10 @@ type Source struct {
 	Device string
 	// Public is set when the owner says that the table is public.
 	Public bool
+	// Movable is set when one device's data could change the order of a table's columns.
+	Movable bool
+	// Optional names the columns that the table might not have without one device's data.
+	Optional []string
 }
 
 // A Catalog holds a view, and everything that it reads.
@@ -82,6 +86,8 @@ type column struct {
 	reference node
 	// origin is set on an unchanged column of a table that is assumed to be public.
 	origin origin
+	// movesWith names a [Source.Movable] table, until a SELECT gives the column a place of its own.
+	movesWith string
 }
 
 type origin struct{ table, column string }
@@ -133,6 +139,9 @@ func Prove(catalog Catalog, view, device string) (map[string]Statement, error) {
 			return nil, &Refusal{view, fmt.Errorf("%q is not known to hold the id of each row's device; select a table's device column unchanged, "+
 				"with the same type in every part of a UNION, and outside any aggregate", device)}
 		}
+		if err := p.checkOptional(); err != nil && !p.Guarded {
+			return nil, &Refusal{view, err}
+		}
 		return p.rewritten, nil
 	}
 }
@@ -169,6 +178,9 @@ func (p *prover) table(s Source) (r relation) {
 	r.private = device != ""
 	for _, described := range s.Columns {
 		c := column{Column: described}
+		if s.Movable && !p.Guarded { // The rewritten view lists every column.
+			c.movesWith = s.Name
+		}
 		if r.private && c.Name == device {
 			c.id = exactID
 		} else if !r.private && !s.Public {
@@ -209,6 +221,9 @@ func (p *prover) view(s Source) (relation, error) {
 // withNames returns a copy whose first columns are renamed. Like DuckDB, it then
 // numbers the names that repeat.
 func (r relation) withNames(aliases []string) (relation, error) {
+	if err := checkPlaces("a list of new names", r.columns[:min(len(aliases), len(r.columns))]); err != nil {
+		return r, err
+	}
 	r.columns = slices.Clone(r.columns)
 	taken := map[string]bool{}
 	for i := range r.columns {
@@ -230,6 +245,7 @@ func (r relation) withNames(aliases []string) (relation, error) {
 // either describes a column whose values come from a or from b.
 func either(a, b column) column {
 	a.id, a.origin, a.reference = min(a.id, b.id), origin{}, nil
+	a.movesWith = cmp.Or(a.movesWith, b.movesWith)
 	if a.Type != b.Type {
 		a.id, a.Type = noID, ""
 	}

@@ -114,14 +114,27 @@ func (s *scope) rowKeys() (keys []node, err error) {
 	if len(groups) > 0 {
 		return groups, nil
 	}
-	for _, c := range s.columns {
-		keys = append(keys, c.reference)
+	for _, i := range byName(s.columns) {
+		keys = append(keys, s.columns[i].reference)
 	}
 	return keys, nil
 }
 
+// byName lists the indexes of columns in the order of their names. That order breaks
+// ties, since one device's file could change the order in which a table has them.
+func byName(columns []column) []int {
+	indexes := make([]int, len(columns))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	slices.SortStableFunc(indexes, func(a, b int) int {
+		return strings.Compare(strings.ToLower(columns[a].Name), strings.ToLower(columns[b].Name))
+	})
+	return indexes
+}
+
 // orderResult sorts by every column before DISTINCT ON or LIMIT picks rows.
-func orderResult(query node, columns int) {
+func orderResult(query node, columns []column) {
 	modifiers := query.children("modifiers")
 	isLimit := func(m node) bool { return strings.HasPrefix(m.text("type"), "LIMIT") }
 	if !slices.ContainsFunc(modifiers, func(m node) bool { return isLimit(m) || len(m.list("distinct_on_targets")) > 0 }) {
@@ -135,8 +148,8 @@ func orderResult(query node, columns int) {
 		query["modifiers"] = slices.Insert(query.list("modifiers"), i, any(map[string]any{"type": "ORDER_MODIFIER"}))
 	}
 	order := query.children("modifiers")[i]
-	for position := 1; position <= columns; position++ {
-		sortBy(order, "orders", []node{positionConstant(position)})
+	for _, i := range byName(columns) {
+		sortBy(order, "orders", []node{positionConstant(i + 1)})
 	}
 }
 

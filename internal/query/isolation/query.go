@@ -38,7 +38,7 @@ func (p *prover) query(n node, env environment) (relation, error) {
 			return relation{}, err
 		}
 	}
-	orderResult(n, len(s.selected))
+	orderResult(n, s.selected)
 	r := relation{slices.Clone(s.selected), s.private}
 	if !r.private {
 		for i := range r.columns {
@@ -121,6 +121,9 @@ func (s *scope) checkGroups(n node) error {
 			return err
 		}
 	}
+	if err := s.checkPositions(keys...); err != nil {
+		return err
+	}
 	var byDevice bool
 	switch handling := n.text("aggregate_handling"); {
 	case len(sets) > 1: // Even within one device, two of their rows can have the same keys, and a window could not order those.
@@ -164,11 +167,17 @@ func (p *prover) modifier(n node, s *scope) error {
 	case "ORDER_MODIFIER":
 		expandOrderByAll(n, len(s.selected))
 		for _, order := range n.children("orders") {
+			if err := s.checkPositions(order.child("expression")); err != nil {
+				return err
+			}
 			s.resolveToPosition(order.child("expression"))
 		}
 		return cmp.Or(n.allowOnly("orders"), p.orders(n.children("orders"), s))
 	case "DISTINCT_MODIFIER":
 		keys := n.children("distinct_on_targets")
+		if err := s.checkPositions(keys...); err != nil {
+			return err
+		}
 		for _, key := range keys {
 			s.resolveToPosition(key)
 		}
@@ -217,6 +226,9 @@ func (p *prover) setOperation(n node, env environment) (*scope, error) {
 		}
 	default:
 		return nil, unsupported(kind)
+	}
+	if err := checkPlaces(kind, slices.Concat(left.columns, right.columns)); err != nil && kind != "UNION_BY_NAME" {
+		return nil, err
 	}
 	if len(left.columns) != len(right.columns) {
 		return nil, fmt.Errorf("the two sides of %s have different numbers of columns; list the same ones in both", kind)

@@ -10,9 +10,10 @@ import (
 // selectList finds the columns of the result, and writes out each * in the tree.
 func (s *scope) selectList() error {
 	var items []node
+	var movesWith []string
 	for _, item := range s.query.children("select_list") {
 		if item.text("class") != "STAR" {
-			items = append(items, item)
+			items, movesWith = append(items, item), append(movesWith, "")
 			continue
 		}
 		expanded, err := s.star(item)
@@ -20,9 +21,10 @@ func (s *scope) selectList() error {
 			return err
 		}
 		items = append(items, expanded...)
+		movesWith = append(movesWith, slices.Repeat([]string{s.movingTable(item.text("relation_name"))}, len(expanded))...)
 	}
 	s.query["select_list"] = jsonList(items)
-	for _, item := range items {
+	for i, item := range items {
 		name := item.text("alias")
 		if names := item.texts("column_names"); len(names) > 0 {
 			name = cmp.Or(name, names[len(names)-1])
@@ -31,7 +33,7 @@ func (s *scope) selectList() error {
 			item["alias"] = name
 		}
 		c := s.column(item)
-		c.Name, c.table, c.hidden = name, "", false
+		c.Name, c.table, c.hidden, c.movesWith = name, "", false, movesWith[i]
 		s.selected = append(s.selected, c)
 	}
 	return nil

@@ -60,7 +60,8 @@ type Table struct {
 	// Public says that the table holds no device's data, whatever its columns are named.
 	Public bool `yaml:"public"`
 	// Types converts columns. Those of a CSV file are otherwise text: a guess
-	// from the rows would let one device change the type.
+	// from the rows would let one device change the type. For that reason it must
+	// also name each column that Parquet files store in different types.
 	Types map[string]Type `yaml:"types"`
 	// Decimal is "," when a point in a number separates thousands, as in 1.234.
 	Decimal string `yaml:"decimal"`

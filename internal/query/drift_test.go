@@ -1,0 +1,153 @@
+//go:build cgo
+
+package query_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// folderOf makes a data set whose view v reads Parquet files, one for each SELECT. The file of the last one sorts first.
+func folderOf(t *testing.T, settings, view string, selects ...string) site {
+	s := newSite(t, fmt.Sprintf("tables:\n  events: {file: 'part*.parquet', device: id, %s}\n  machines: {file: events.csv, public: true, types: {kind: text}}\n"+
+		"views: {v: {device: id, sql: %q}}", settings, view), "kind,model\nk,m\n")
+	var copies string
+	for i, rows := range selects {
+		copies += fmt.Sprintf("COPY (%s) TO '@/part%d.parquet';", rows, 9-i)
+	}
+	s.sql(copies)
+	return s
+}
+
+func (s site) wantGroups(want string) {
+	s.Helper()
+	if got, _ := s.exact("v", countByOS); got != want {
+		s.Errorf("the groups are %q, want %q", got, want)
+	}
+}
+
+func (s site) wantRefusal(want string) {
+	s.Helper()
+	if _, err := s.prepare("v", countByOS); !strings.Contains(fmt.Sprint(err), want) {
+		s.Errorf("got %v, want %q", err, want)
+	}
+}
+
+func TestOneDevicesFileChangesNoOtherDevicesType(t *testing.T) {
+	const others = "SELECT range AS id, 7::INTEGER AS x FROM range(3)"
+	for value, c := range map[string]struct{ settings, os, want string }{
+		"7::BIGINT":   {"", "x * 1000000000", "7000000000, 3;"},
+		"7::UTINYINT": {"", "x * 1000000000", "7000000000, 3;"},
+		"0.5::DOUBLE": {"types: {x: number}", "x::TEXT", "7.0, 3;"},
+		"'beta'":      {"types: {x: number}", "x < '10'", "true, 3;"},
+		"[true]":      {"types: {x: text}", "x", "7, 3;"},
+	} {
+		t.Run(value, func(t *testing.T) {
+			view, own := "SELECT id, "+c.os+" AS os FROM events WHERE id < 3", "SELECT 3 AS id, "+value+" AS x"
+			folderOf(t, c.settings, view, others).wantGroups(c.want)
+			folderOf(t, c.settings, view, others, own).wantGroups(c.want)
+			if c.settings != "" {
+				folderOf(t, "", view, others, own).wantRefusal("store x in different types; set its type under types")
+			}
+		})
+	}
+}
+
+func TestADeclaredTypeConvertsEachFileByItself(t *testing.T) {
+	files := []string{"SELECT 1 AS id, 1234 AS x", "SELECT 2 AS id, '1,234.0' AS X", "SELECT 3 AS id, 1234e0 AS x", "SELECT 4 AS id, 'oops' AS x", "SELECT 5 AS id"}
+	s := folderOf(t, "types: {x: number}", "SELECT id, x AS os FROM events WHERE x > 0", files...)
+	s.wantGroups("1234, 3;")
+	if findings, err := s.open().Check(t.Context()); err != nil || !strings.Contains(fmt.Sprint(findings), "1 cells of x do not have its type") {
+		t.Errorf("check gave %v, %v", findings, err)
+	}
+	// As text, 1 and 1.0 would be two devices.
+	folderOf(t, "types: {id: text}", "FROM events", "SELECT 1 AS id, 'a' AS os", "SELECT 1e0 AS id, 'a' AS os").wantRefusal("set it to number")
+}
+
+func TestOneDevicesColumnsChangeNoOtherDevicesRows(t *testing.T) {
+	const others = "SELECT range // 2 AS id, 'k' AS kind, (range % 2)::TEXT AS a, (1 - range % 2)::TEXT AS b FROM range(6)"
+	const own = "SELECT 3 AS id, 'k' AS kind, '0' AS b, '0' AS a"
+	for i, c := range []struct {
+		added, view, want string
+		refused           bool
+	}{
+		{"gpu", "SELECT *, a AS os FROM events JOIN machines USING (kind) WHERE a = '0'", "0, 3;", false},
+		{"gpu", "SELECT id, a AS os FROM events QUALIFY row_number() OVER (PARTITION BY id) = 1", "0, 3;", false},
+		{"gpu", "SELECT id, a AS os FROM (SELECT DISTINCT ON (id) * FROM events)", "0, 3;", false},
+		{"gpu", "SELECT id, min(a) AS os FROM events GROUP BY 1 UNION ALL SELECT id, '0' FROM events", "0, 3;", false},
+		{"gpu", "FROM events t(id, kind, os) WHERE os = '0'", "0, 3;", true},
+		{"gpu", "WITH w(id, kind, os) AS (FROM events) FROM w WHERE os = '0'", "0, 3;", true},
+		{"gpu", "SELECT id, len(e::TEXT) AS os FROM events e", "36, 3;", true},
+		{"gpu", "SELECT id, a AS os FROM (SELECT DISTINCT ON (id) * FROM events ORDER BY 3)", "0, 3;", true},
+		{"gpu", "SELECT id, a AS os FROM (SELECT DISTINCT ON (id) * FROM events ORDER BY ALL)", "0, 3;", true},
+		{"gpu", "SELECT id, kind AS os FROM events l NATURAL JOIN events r", "k, 3;", true},
+		{"", "SELECT id, os FROM (SELECT id, kind, a AS os, b FROM events EXCEPT FROM events)", "", true},
+		{"os", "SELECT *, kind AS os FROM events", "k, 3;", true},
+		{"os", "SELECT * RENAME (kind AS os) FROM events", "k, 3;", true},
+		{"user", "SELECT id, user AS os FROM events", "duckdb, 3;", true},
+		{"k", "SELECT id, kind AS k, upper(k) AS os FROM events", "K, 3;", true},
+		{"model", "SELECT id, model AS os FROM (FROM events JOIN machines USING (kind))", "m, 3;", true},
+		{"kind_1", "SELECT id, kind_1 AS os FROM (FROM events e JOIN machines m ON e.kind = m.kind)", "k, 3;", true},
+	} {
+		t.Run(strconv.Itoa(i), func(t *testing.T) { // The name becomes a folder's, where = would make a partition.
+			t.Log(c.view)
+			view, own := "FROM ("+c.view+") WHERE id < 3", own
+			if c.added != "" {
+				own += ", 'x' AS " + c.added
+			}
+			folderOf(t, "", view, others).wantGroups(c.want)
+			if !c.refused {
+				folderOf(t, "", view, others, own).wantGroups(c.want)
+				return
+			}
+			folderOf(t, "", view, others, own).wantRefusal("to read, under columns")
+			folderOf(t, "columns: [id, kind, a, b]", view, others, own).wantGroups(c.want)
+		})
+	}
+}
+
+func TestAColumnThatWasAddedLaterIsMissingInEarlierFiles(t *testing.T) {
+	files := []string{"SELECT range AS id FROM range(4, 6)", "SELECT 2::BIGINT AS id, 'a' AS os", "SELECT 'a' AS OS, 3 AS id"}
+	folderOf(t, "", "SELECT id, coalesce(os, 'none') AS os FROM events", files...).wantGroups("a, 2;none, 2;")
+	folderOf(t, "columns: [id, gpu]", "FROM events", files...).wantRefusal(`there is no column "gpu"`)
+}
+
+func TestAColumnStoredWithoutATypeFitsAnyOther(t *testing.T) {
+	s := folderOf(t, "", "SELECT id, coalesce(os, 'none') AS os FROM events", "SELECT range AS id, NULL AS osXX FROM range(2)", "SELECT range AS id, 'a' AS os FROM range(2, 4)")
+	file, err := os.ReadFile(filepath.Join(s.folder, "part9.parquet"))
+	s.must(err)
+	// DuckDB cannot write the null type, so this replaces the column's name and INT_32 in the schema.
+	s.write("part9.parquet", strings.Replace(string(file), "\x04osXX\x25\x22", "\x02os\x6c\xbc\x00\x00", 1))
+	s.wantGroups("a, 2;none, 2;")
+	if _, err := s.prepare("events", strings.Replace(countByOS, "os", "osXX", 1)); err == nil {
+		t.Error("the schema was not replaced")
+	}
+}
+
+func TestOneDevicesFileOutsideThePartitionsHidesNoOtherDevicesFolder(t *testing.T) {
+	s := newSite(t, "tables: {events: {file: 'f/*/*.parquet', device: id}}\nviews: {v: {device: id, sql: FROM events}}", "")
+	s.sql(`COPY (SELECT range AS id, 'linux' AS os FROM range(3)) TO '@/f' (FORMAT parquet, PARTITION_BY os);
+		COPY (SELECT range AS id, 'bsd' AS os FROM range(3, 5)) TO '@/f/other' (FORMAT parquet, PER_THREAD_OUTPUT)`)
+	s.wantGroups("bsd, 2;linux, 3;")
+}
+
+func TestOneDevicesTextCannotMoveOrAddTheColumnsOfAView(t *testing.T) {
+	const tables = "tables: {events: {file: 'part*', device: id, %s}}\nviews: {v: {device: id, sql: %q}}"
+	const object = `{"id":1,"a":"x"}` + "\n"
+	for view, files := range map[string][]string{
+		"FROM events t(id, os)":         {"part1.csv", "id,b,a\n2,y,x\n", "part2.csv", "id,a,b\n1,x,y\n"},
+		"SELECT *, a AS os FROM events": {"part.jsonl", strings.Repeat(`{"id":2,"a":"x","os":"y"}`+"\n", 1000) + object},
+	} {
+		s := newSite(t, fmt.Sprintf(tables, "", view), "")
+		for i := 0; i < len(files); i += 2 {
+			s.write(files[i], files[i+1])
+		}
+		s.wantRefusal("to read, under columns")
+		s.write("dataset.yaml", datasetStart+fmt.Sprintf(tables, "columns: [id, a]", view))
+		s.wantGroups("x, 2;")
+	}
+}

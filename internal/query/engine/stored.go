@@ -1,0 +1,257 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hushgram/hushgram/internal/query/isolation"
+	"github.com/hushgram/hushgram/internal/query/spec"
+)
+
+// DuckDB would read the Parquet files of a table in a type that fits them all, so one device's file
+// could change how all other values compare and print. Here each file is read in its own types.
+// A column then has the type that the data set file declares, or else the one that all files agree on.
+
+// A part is a DuckDB table, or those Parquet files of a table that have the same columns.
+type part struct {
+	// path is that of the first file.
+	path    string
+	from    string
+	columns Columns
+	// collated is set when text may be compared otherwise than byte by byte.
+	collated bool
+	// keepsCollation names the columns with a collation inside a list, a struct or a map.
+	keepsCollation []string
+	// widened is set for the files of a pattern. Their integers are read in 64 bits, so that
+	// files may differ in width, and the widest does not decide where the others overflow.
+	widened bool
+}
+
+// readParquet is SQL that reads files with the same columns and the same keys in their folders.
+func readParquet(paths ...string) string {
+	// Writers leave NaN out of a file's statistics, so a filter would keep it only beside another match.
+	// A folder such as build=7 gives text, or one device's folder could change the column's type for all.
+	const options = "union_by_name = true, can_have_nan = true, hive_partitioning = true, hive_types_autocast = false"
+	return "read_parquet([" + literals(mapped(paths, escapePattern)) + "], " + options + ")"
+}
+
+// unreadable replaces DuckDB's message, which may quote a part of the file.
+func unreadable(err error) error {
+	return fmt.Errorf("DuckDB stopped with %q; check that each file is whole, and of the format that its name says", errorClass.FindString(err.Error()))
+}
+
+func (e *Engine) parquetParts(ctx context.Context, name string, r *relation) (parts []part, err error) {
+	var untyped map[string][]string
+	isPattern := r.files[0].path != e.dataset.Tables[name].File
+	if isPattern {
+		untyped, err = e.db.untypedColumns(ctx, mapped(r.files, func(f file) string { return f.path }))
+		if err != nil {
+			return nil, cmp.Or(ctx.Err(), unreadable(err))
+		}
+	}
+	var paths [][]string
+	places := map[string]int{}
+	for _, f := range r.files {
+		columns, err := e.db.describe(ctx, readParquet(f.path))
+		if err != nil {
+			return nil, cmp.Or(ctx.Err(), unreadable(err))
+		}
+		columns = slices.DeleteFunc(columns, func(c Column) bool { return c.stored == "INTEGER" && slices.Contains(untyped[f.path], c.Name) })
+		layout := fmt.Sprintf("%#v", columns)
+		for _, folder := range partitionsOf(f.path) {
+			key, _, _ := strings.Cut(folder, "=")
+			layout += "/" + key
+		}
+		if _, seen := places[layout]; !seen {
+			places[layout], paths = len(parts), append(paths, nil)
+			parts = append(parts, part{path: f.path, columns: columns, widened: isPattern})
+		}
+		paths[places[layout]] = append(paths[places[layout]], f.path)
+	}
+	for i := range parts {
+		parts[i].from = readParquet(paths[i]...)
+	}
+	return parts, nil
+}
+
+// untypedColumns names, by file, the columns that are stored without a type, as Arrow stores one with no
+// values. DuckDB describes them as integers. A name counts only if no field in the file has it with a type.
+func (db *Database) untypedColumns(ctx context.Context, paths []string) (map[string][]string, error) {
+	names := map[string][]string{}
+	query := "SELECT file_name, name FROM parquet_schema([" + literals(mapped(paths, escapePattern)) + `])
+		WHERE duckdb_type IS NOT NULL GROUP BY ALL HAVING bool_and(duckdb_type = '"NULL"')`
+	err := db.each(ctx, query, func(rows *sql.Rows) error {
+		var path, name string
+		err := rows.Scan(&path, &name)
+		names[path] = append(names[path], name)
+		return err
+	})
+	return names, err
+}
+
+func (e *Engine) databaseParts(ctx context.Context, name string, r *relation) ([]part, error) {
+	from, err := e.attach(ctx, name, r)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := e.db.describe(ctx, from)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	keepsCollation, err := e.db.nestedCollations(ctx, from, columns)
+	return []part{{path: r.files[0].path, from: from, columns: columns, collated: true, keepsCollation: keepsCollation}}, redact(ctx, err)
+}
+
+// storedColumns lists the columns to read: those that the table lists, or else those of any part.
+func (e *Engine) storedColumns(name string, parts []part, r *relation) (all Columns, err error) {
+	for _, p := range parts {
+		for _, c := range p.columns {
+			switch earlier, found := all.named(c.Name); {
+			case !found || len(parts) == 1:
+				all = append(all, c)
+			case !isolation.SameName(earlier.Name, c.Name): // A query would take them for one column, and a view for two.
+				return nil, e.dataset.At("tables", name, "file").Errorf("the files have both %s and %s; spell the name one way", earlier.Name, c.Name)
+			}
+		}
+	}
+	listed := e.dataset.Tables[name].Columns
+	if listed == nil {
+		r.noteDrift(all.names(), mapped(parts, func(p part) []string { return p.columns.names() }))
+		return all, nil
+	}
+	columns := make(Columns, len(listed))
+	for i, written := range listed {
+		columns[i], err = all.find(written)
+		if err != nil {
+			return nil, e.dataset.At("tables", name, "columns").Wrap(err)
+		}
+		columns[i].Name = written
+	}
+	return columns, nil
+}
+
+// scanStored reads Parquet files or a DuckDB table.
+func (e *Engine) scanStored(ctx context.Context, name string, r *relation, open func(context.Context, string, *relation) ([]part, error)) (scan, error) {
+	settings, at := e.dataset.Tables[name], e.dataset.At("tables", name, "file")
+	if settings.Encoding != "" || settings.NoHeader() {
+		return scan{}, at.Errorf("encoding and header do not apply to Parquet or DuckDB files; remove them")
+	}
+	r.untrimmed = true
+	parts, err := open(ctx, name, r)
+	if err != nil {
+		return scan{}, at.Wrap(err)
+	}
+	columns, err := e.storedColumns(name, parts, r)
+	if err != nil {
+		return scan{}, err
+	}
+	types, err := e.declaredTypes(name, columns)
+	if err != nil {
+		return scan{}, err
+	}
+	scans := mapped(parts, func(p part) scan { return scan{from: p.from} })
+	for i, c := range columns {
+		if err := checkAgreement(parts, c.Name, types[i]); err != nil {
+			return scan{}, e.dataset.At("tables", name, "types").Wrap(err)
+		}
+		if types[i] == "" && (!isUsable(c.stored) || slices.Contains(parts[0].keepsCollation, c.Name)) {
+			r.omitted = append(r.omitted, c.Name)
+			continue
+		}
+		for j, p := range parts {
+			read, err := e.storedCell(ctx, name, p, c.Name, types[i])
+			if err != nil {
+				return scan{}, err
+			}
+			scans[j].cells = append(scans[j].cells, read)
+		}
+	}
+	return union(scans), nil
+}
+
+// checkAgreement refuses a column whose type would depend on which files the table has.
+func checkAgreement(parts []part, name string, declared spec.Type) error {
+	var firstPart part
+	var first Column
+	for _, p := range parts {
+		c, found := p.columns.named(name)
+		if !found || declared != "" && !c.Type.Numeric() {
+			continue
+		}
+		if first.Name == "" {
+			firstPart, first = p, c
+		}
+		switch differ := p.readType(c) != firstPart.readType(first); {
+		case differ && declared == "":
+			return fmt.Errorf("%s and %s store %s in different types; set its type under types, such as number, timestamp or text, "+
+				"or list the other columns under columns", firstPart.path, p.path, name)
+		case differ && declared == spec.Text && (c.Type == spec.Number || first.Type == spec.Number):
+			return fmt.Errorf("%s and %s store %s in types that print one number differently, as 1 and 1.0; set it to number", firstPart.path, p.path, name)
+		}
+	}
+	return nil
+}
+
+// storedCell reads one column of a part in its declared type, if it has one. It is NULL where the part lacks the column.
+func (e *Engine) storedCell(ctx context.Context, table string, p part, name string, declared spec.Type) (cell, error) {
+	column, found := p.columns.named(name)
+	c := cell{Column: column, raw: "NULL"}
+	c.Name = name
+	if found {
+		c.raw = p.storedValue(column)
+	}
+	switch {
+	case declared == spec.Text && unstableText.MatchString(withoutQuotes(c.stored)):
+		return c, e.dataset.At("tables", table, "types").Errorf("the text of %s could depend on other devices' rows; "+
+			"remove it from types and read its parts in a view, or store it as text in the file", name)
+	case declared == spec.Text && c.Type == spec.Number: // Text would show the sign of a NaN, which may be another row's.
+		c.converted = cast("hushgram_unsigned("+c.raw+")", spec.Text)
+	case declared != "" && declared != spec.Text && c.Type == spec.Text:
+		parse, err := e.db.registerParser(ctx, e.dataset.Tables[table].Notation, declared)
+		c.converted = parse + "(" + cast(c.raw, spec.Text) + ")"
+		return c, err
+	case declared != "":
+		c.converted = cast(c.raw, declared)
+	}
+	return c, nil
+}
+
+// union reads several scans of the same columns as one. Only converted columns may differ in their
+// stored types, so what those store is passed on as text.
+func union(scans []scan) (all scan) {
+	if len(scans) == 1 {
+		return scans[0]
+	}
+	selected := make([][]string, len(scans))
+	for i, c := range scans[0].cells {
+		c.raw = "raw" + strconv.Itoa(i)
+		if c.converted != "" {
+			c.converted = "converted" + strconv.Itoa(i)
+		}
+		for j, s := range scans {
+			if own := s.cells[i]; c.converted == "" {
+				selected[j] = append(selected[j], own.raw)
+			} else {
+				selected[j] = append(selected[j], cast(own.raw, spec.Text), own.converted)
+			}
+			if s.cells[i].Type == spec.Text {
+				c.Type = spec.Text
+			}
+		}
+		all.cells = append(all.cells, c)
+	}
+	var selects, names []string
+	for j, s := range scans {
+		selects = append(selects, "SELECT "+commas(selected[j])+" FROM "+s.from)
+	}
+	for _, c := range all.cells {
+		names = append(names, slices.Compact([]string{c.raw, cmp.Or(c.converted, c.raw)})...)
+	}
+	all.from = "(" + strings.Join(selects, " UNION ALL ") + ") parts(" + commas(names) + ")"
+	return all
+}
