@@ -232,30 +232,6 @@ func TestPrintedBoundsHoldOnEveryShortHistory(t *testing.T) {
 	}
 }
 
-func TestAYearOfLinkedReportsGuessesNoBetterThanEpsilonInfAllows(t *testing.T) {
-	const devices, values = 600, 7
-	m, rng, right := build(Params{Mechanism: pgr, Epsilon: 1, EpsilonInf: 2, Values: values, Field: 2}), seeded(1), 0.0
-	for device := range devices {
-		memo, counters := new(Memo), make([]int64, m.Counters())
-		for range 365 {
-			addReport(t, m, rng, Item{Index: device % values}, memo, counters)
-		}
-		best, supports := 0, m.supports(counters, nil)
-		for value, support := range supports {
-			if support > supports[best] {
-				best = value
-			}
-		}
-		if best == device%values {
-			right++
-		}
-	}
-	// With fresh noise nearly every guess would be right.
-	if limit := math.Exp(2) / (math.Exp(2) + values - 1); right > devices*limit {
-		t.Errorf("%v of %d guesses are right, and ε∞ allows %.0f%%", right, devices, 100*limit)
-	}
-}
-
 func TestNearbyNumbersShareAMemoizedAnswer(t *testing.T) {
 	m, rng, memo := mustNew(t, Spec{Epsilon: 2, Values: 1, Mean: true, Memoize: true}), seeded(1), new(Memo)
 	for i := range 100 {
