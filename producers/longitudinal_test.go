@@ -126,6 +126,59 @@ func TestAnInheritedMemoServesOneDefault(t *testing.T) {
 	}
 }
 
+// If the answers were kept under another default, only idle devices would change what they send.
+func TestAnInheritedMemoKeepsItsDefaultOnceItsVersionIsUnlisted(t *testing.T) {
+	for _, c := range []struct {
+		name, edited string
+		// unlistedEarlier means that the saved manifest no longer had the memo's version either.
+		unlistedEarlier bool
+		sets            int
+	}{
+		{"same default", "sleeping", false, 1},
+		{"another default", "running", false, 2},
+		{"no default", "", false, 2},
+		{"another default, after a gap", "running", true, 2},
+		{"no default, after a gap", "", true, 2},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			metric := longitudinal()
+			metric.Default = "sleeping"
+			w := newWorld(t, metric)
+			listOnly := func(metric config.Metric) {
+				w.advance(day)
+				w.Edit(w.now(), metric)
+				m := *w.Manifest().Renew(w.now())
+				m.Versions = m.Versions[len(m.Versions)-1:]
+				w.Publish(&m)
+				w.options.Manifest = w.Signed()
+			}
+			v := w.Manifest().Versions[0]
+			w.run(func(d *Device) { w.report(d, "activity", Value{}) })
+			if c.unlistedEarlier {
+				listOnly(used)
+				w.run(func(d *Device) { must(t, d.Refresh(t.Context())) })
+			}
+			var inherited []byte
+			must(t, store.Folder(w.options.Dir).Update(new(store.Cache), func(s *machine.State) error {
+				account := s.Ledger.Accounts["activity"]
+				inherited = account.Memos[v.MemoKey().String()]
+				account.Memos, account.Drawn, account.Inherited = map[string][]byte{v.CounterKey().String(): inherited}, nil, 1
+				s.Ledger.Accounts["activity"] = account
+				return nil
+			}))
+
+			metric.Default, metric.MinBatch = c.edited, 500
+			listOnly(metric)
+			w.run(func(d *Device) {
+				w.report(d, "activity", Value{})
+				if memos, spent := w.memos(d), w.status(d).Spending[0].Epsilon; len(memos) != c.sets || spent != float64(c.sets) {
+					t.Errorf("spent %v on %d sets of answers, want %d of each", spent, len(memos), c.sets)
+				}
+			})
+		})
+	}
+}
+
 // A version with a public dimension shares its memo key with the plain one, but cannot adopt what format 1 stored.
 func TestAnInheritedMemoNeverReplacesOneThatWasDrawnSince(t *testing.T) {
 	metric := longitudinal()

@@ -70,6 +70,11 @@ func (d *Device) runRequests(requests []*request) (err error) {
 			return err
 		}
 		run = d.run
+		if run.FirstID == 0 && state.Ledger.HasInherited() { // No step of this run has replaced the saved manifest yet.
+			if saved, err := d.savedManifest(); err == nil {
+				state.Ledger.SettleInherited(saved)
+			}
+		}
 		in, offset := machine.Input{Reading: d.now()}, state.Clock.Offset
 		in.Observations, finished = d.folder.Recover(state, d.consent.word())
 		if d.journal != nil {
@@ -163,14 +168,21 @@ func (d *Device) loadManifest(serial uint64) *config.Manifest {
 	}
 	if (d.loadedFor == nil || *d.loadedFor != serial) && (d.manifest == nil || d.manifest.Serial < serial) {
 		// The saved copy is only a cache. If it is lost, the state's serial still keeps older manifests out.
-		signed, _ := d.folder.Manifest()
-		saved, err := config.OpenManifestOnDevice(signed, d.signer)
+		saved, err := d.savedManifest()
 		if err == nil && (d.manifest == nil || saved.Serial >= d.manifest.Serial) {
 			d.manifest = saved
 		}
 	}
 	d.loadedFor = &serial
 	return d.manifest
+}
+
+func (d *Device) savedManifest() (*config.Manifest, error) {
+	signed, err := d.folder.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	return config.OpenManifestOnDevice(signed, d.signer)
 }
 
 // recoverAsError turns a panic into an error, so that a bug in the SDK does not end the app.

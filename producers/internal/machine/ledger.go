@@ -3,6 +3,7 @@ package machine
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hushgram/hushgram/config"
@@ -112,14 +113,39 @@ func (s *step) checkUnreported(metric string, start time.Time) error {
 	return nil
 }
 
-// account returns a metric's account. Once the manifest shows the ε∞ of every inherited memo, that replaces the bound.
-func (s *step) account(metric string) Account {
-	account := s.Ledger.Accounts[metric]
+// account returns a metric's account. If no saved manifest has settled its inherited memos, the one at hand stands in.
+func (s *step) account(metric string) Account { return s.Ledger.accountUnder(s.Manifest, metric) }
+
+// HasInherited reports whether any memo that format 1 stored has no known version.
+func (l Ledger) HasInherited() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(l.Accounts)), func(a Account) bool { return a.Inherited > 0 })
+}
+
+// SettleInherited gives the memos that format 1 stored to the versions of the saved manifest. Call it before a
+// newer manifest replaces that one, since a newer one may list only a version with another default.
+// A memo that fits no listed version has an unknown default. It stays charged, under a key that no version uses.
+func (l *Ledger) SettleInherited(saved *config.Manifest) {
+	const unused = "unused-"
+	for metric := range l.Accounts {
+		account := l.accountUnder(saved, metric)
+		for _, key := range slices.Collect(maps.Keys(account.Memos)) {
+			if account.Drawn[key] == 0 && !strings.HasPrefix(key, unused) {
+				account.Memos[unused+key] = account.Memos[key]
+				delete(account.Memos, key)
+			}
+		}
+		l.Accounts[metric] = account
+	}
+}
+
+// accountUnder gives a metric's inherited memos to a manifest's versions. Once those show the ε∞ of every one, that replaces the bound.
+func (l Ledger) accountUnder(m *config.Manifest, metric string) Account {
+	account := l.Accounts[metric]
 	if account.Inherited == 0 {
 		return account
 	}
 	account.Memos = maps.Clone(account.Memos)
-	for _, listed := range s.Manifest.Versions {
+	for _, listed := range m.Versions {
 		if listed.Name == metric && listed.Longitudinal() {
 			account.adoptInherited(listed.Version)
 		}
