@@ -106,6 +106,9 @@ func (s *step) redate(by time.Duration) {
 		if p := &s.Pending[i]; s.isOfThisRun(p.ID) {
 			p.At, p.Last, p.Doubted = p.At.Add(by), p.Last.Add(by), false
 			p.Start, p.End, p.Due = time.Time{}, time.Time{}, time.Time{}
+			if p.Wider != nil {
+				p.Wider = &WiderValue{p.Wider.Value, p.Wider.At.Add(by), p.Wider.Last.Add(by)}
+			}
 		}
 	}
 }

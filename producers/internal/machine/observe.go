@@ -42,7 +42,7 @@ func (s *step) addObservations() {
 	}
 	for _, o := range s.Observations {
 		if p := s.observedIn(o.Metric, at(o), likelyWindows); p != nil {
-			p.add(o.Value.validUTF8(), p.Last)
+			p.observe(o.Value.validUTF8(), at(o))
 		}
 	}
 }
@@ -79,7 +79,7 @@ func (s *step) combineWindowless(metric string) bool {
 			switch p := &s.Pending[i]; {
 			case !p.Observed || p.Metric != metric || !p.Due.IsZero():
 			case earlier != nil && samePeriod(period, earlier.At, p.Last):
-				earlier.add(p.Value, p.Last)
+				earlier.absorb(*p)
 				s.forgetPending(p.ID)
 				return true
 			default:
@@ -93,7 +93,7 @@ func (s *step) combineWindowless(metric string) bool {
 // noteRunning makes sure that a metric has a pending value for the window at a time.
 func (s *step) noteRunning(metric string, rule Rule, at time.Time) {
 	if p := s.observedIn(metric, at, likelyWindows[:1]); p != nil {
-		p.add(Value{}, at)
+		p.extend(at)
 		return
 	}
 	p := Pending{Metric: metric, Observed: true, Rule: rule, At: at, Last: at}

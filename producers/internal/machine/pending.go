@@ -114,7 +114,10 @@ func (s *step) schedule(p *Pending) error {
 	if err != nil {
 		return err
 	}
-	p.Due = p.At
+	if wider := p.widest(); p.covers(wider.At) && p.covers(wider.Last) {
+		p.Value = wider.Value
+	}
+	p.Due, p.Wider = p.At, nil
 	if p.Observed { // The limit leaves half of the late period for retries, and keeps the windows' reports in order.
 		p.Due = p.End.Add(s.randomDelay(min(v.Window, v.Late/2)))
 	}
@@ -134,7 +137,7 @@ func (s *step) assignWindows() {
 		if err != nil {
 			s.giveUp(p, err)
 		} else if kept := s.observedIn(p.Metric, p.At, nil); p.Observed && kept != nil && !kept.Due.IsZero() {
-			kept.add(p.Value, p.Last)
+			kept.absorb(p)
 			s.forgetPending(p.ID)
 		} else {
 			s.Pending[slices.IndexFunc(s.Pending, func(other Pending) bool { return other.ID == p.ID })] = p

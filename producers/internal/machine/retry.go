@@ -51,6 +51,10 @@ func (s *step) plan() {
 	for _, p := range s.Pending {
 		wakeAt(p.End)
 		wakeAt(p.Due)
+		// Observations are dated by the step before them, so steps must fall where a window may end.
+		if p.Observed && p.Due.IsZero() {
+			wakeAt(s.now.Truncate(Heartbeat).Add(Heartbeat))
+		}
 	}
 	if slices.ContainsFunc(s.Pending, func(p Pending) bool { return !p.Observed }) {
 		s.effects.Blocked = cmp.Or(s.effects.NotReady, s.effects.OverBudget)

@@ -51,6 +51,8 @@ type Pending struct {
 	// The value happened between At and Last. An observed one combines all observations of that time under Rule.
 	At   time.Time `json:"at"`
 	Last time.Time `json:"last"`
+	// Wider is set while the window is unknown, once something was observed before At or after Last.
+	Wider *WiderValue `json:"wider,omitempty"`
 	// Doubted means that the clock was behind or its offset unchecked. The value waits for the edge's next answer.
 	Doubted  bool `json:"doubted,omitempty"`
 	Observed bool `json:"observed,omitempty"`
@@ -66,13 +68,60 @@ type Pending struct {
 
 func (p Pending) covers(at time.Time) bool { return !at.Before(p.Start) && at.Before(p.End) }
 
-// add combines a later value with this one, whose time then includes at.
-func (p *Pending) add(value Value, at time.Time) {
-	Combine(p.Rule, &p.Value, &value)
+// extend makes the value's times include at.
+func (p *Pending) extend(at time.Time) {
 	if at.Before(p.At) {
 		p.At = at
 	}
 	p.Last = later(p.Last, at)
+}
+
+// WiderValue is a pending value combined with the observations from outside its times. It replaces
+// that value if they all prove to be in its window. They cannot extend the times of the value
+// itself, because those decide whether a report is sent.
+type WiderValue struct {
+	Value Value     `json:"value,omitzero"`
+	At    time.Time `json:"at"`
+	Last  time.Time `json:"last"`
+}
+
+func (p Pending) widest() WiderValue {
+	if p.Wider != nil {
+		return *p.Wider
+	}
+	return WiderValue{p.Value, p.At, p.Last}
+}
+
+// widen combines later observations with the wider value only.
+func (p *Pending) widen(next WiderValue) {
+	wider := p.widest()
+	Combine(p.Rule, &wider.Value, &next.Value)
+	if next.At.Before(wider.At) {
+		wider.At = next.At
+	}
+	wider.Last = later(wider.Last, next.Last)
+	p.Wider = &wider
+}
+
+// observe adds an observation, and leaves the value's own times as they are.
+func (p *Pending) observe(value Value, at time.Time) {
+	inWindow := p.covers(at) || !at.Before(p.At) && !at.After(p.Last)
+	if !inWindow || p.Wider != nil {
+		p.widen(WiderValue{value, at, at})
+	}
+	if inWindow {
+		Combine(p.Rule, &p.Value, &value)
+	}
+}
+
+// absorb combines a later value of the same metric with this one.
+func (p *Pending) absorb(next Pending) {
+	if p.Wider != nil || next.Wider != nil {
+		p.widen(next.widest())
+	}
+	Combine(p.Rule, &p.Value, &next.Value)
+	p.extend(next.At)
+	p.extend(next.Last)
 }
 
 // Entry describes a pending value without the value itself.

@@ -32,8 +32,8 @@ export function readClock(s: Step): void {
 
 /** Moves the values that this run recorded since the clock last jumped, because one error applies to them all. */
 function redate(s: Step, by: number): void {
-  for (const p of s.state.pending.filter(({ id }) => isOfThisRun(s, id))) {
-    Object.assign(p, { at: p.at + by, last: p.last + by, doubted: false, start: 0, end: 0, due: 0 });
+  for (const p of s.state.pending.flatMap((p) => (isOfThisRun(s, p.id) ? [p, p.wider] : []))) {
+    if (p) Object.assign(p, { at: p.at + by, last: p.last + by, doubted: false, start: 0, end: 0, due: 0 });
   }
 }
 

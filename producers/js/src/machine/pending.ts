@@ -32,6 +32,7 @@ type Placement = Version | Problem | undefined;
 
 export const isRefusal = (placement: Placement): placement is Problem => typeof placement === "string";
 
+const samePeriod = (length: number, a: number, b: number) => Math.floor(a / length) === Math.floor(b / length);
 const newPending = (call: Call): Pending => ({ ...call, id: 0, last: call.at, start: 0, end: 0, due: 0 });
 
 /** Returns the newest offered version that the app allows. */
@@ -68,6 +69,12 @@ export function place(s: Step, p: Pending): Placement {
 function schedule(s: Step, p: Pending): Placement {
   const v = place(s, p);
   if (typeof v === "object") {
+    const wider = p.wider ?? p;
+    if (covers(p, wider.at) && covers(p, wider.last)) {
+      p.text = wider.text;
+      p.by = wider.by;
+    }
+    p.wider = undefined;
     // The limit leaves half of the late period for retries, and keeps the windows' reports in order.
     p.due = p.rule ? p.end + below(Math.min(v.window_seconds * 1000, v.late_seconds * 500)) : p.at;
   }
@@ -100,13 +107,12 @@ export function addReport(s: Step, call: Call): number | Problem {
 export function keepLocally(s: Step, call: Call): number {
   const kept = s.state.pending.find(({ metric }) => metric === call.metric);
   if (!kept) return add(s, newPending({ ...call, at: s.now }));
-  if (dayOf(kept.at) !== dayOf(s.now)) Object.assign(kept, { text: undefined, by: undefined });
+  if (!samePeriod(DAY, kept.at, s.now)) Object.assign(kept, { text: undefined, by: undefined });
   kept.at = s.now;
   combine(call.rule, kept, call);
   return kept.id;
 }
 
-const samePeriod = (length: number, a: number, b: number) => Math.floor(a / length) === Math.floor(b / length);
 const observedOf = ({ state }: Step, metric: string) => state.pending.filter((p) => p.rule && p.metric === metric);
 
 /** Finds a metric's observed value for the window at a time, or else one without a window that shares the shortest period. */
@@ -131,15 +137,30 @@ function combineWindowless(s: Step, metric: string): boolean {
   return false;
 }
 
-function absorb(s: Step, kept: Pending, later: Pending): void {
+/** Combines a later value with one that is kept, whose times then include both. */
+function merge(kept: Pending, later: Pending): void {
   combine(kept.rule, kept, later);
-  extend(kept, later.last);
-  forget(s.state, later.id);
+  kept.at = Math.min(kept.at, later.at);
+  kept.last = Math.max(kept.last, later.last);
 }
 
-function extend(p: Pending, at: number): void {
-  p.at = Math.min(p.at, at);
-  p.last = Math.max(p.last, at);
+/** Combines later observations with the wider value only. A value that has its window needs none. */
+function widen(p: Pending, later: Pending): void {
+  if (p.due) return;
+  p.wider ??= { ...p };
+  merge(p.wider, later);
+}
+
+/** Adds an observation, and leaves the value's own times as they are. */
+function observe(p: Pending, call: Call): void {
+  widen(p, newPending(call));
+  if (p.due || (p.at <= call.at && call.at <= p.last)) combine(p.rule, p, call);
+}
+
+function absorb(s: Step, kept: Pending, later: Pending): void {
+  widen(kept, later.wider ?? later);
+  merge(kept, later);
+  forget(s.state, later.id);
 }
 
 /** Schedules the values that were recorded without a manifest or a right clock. */
@@ -151,7 +172,7 @@ export function assignWindows(s: Step): void {
     if (isRefusal(v)) {
       giveUp(s, p, v);
     } else if (v && kept?.due) {
-      absorb(s, kept, p);
+      absorb(s, kept, placed);
     } else if (v) {
       Object.assign(p, placed);
     }
@@ -173,11 +194,11 @@ function addUnheardReport(s: Step, call: Call): void {
 /** Makes sure that a metric has a value for the window at a time. */
 function noteRunning(s: Step, { metric, rule, at }: Call): void {
   const found = observedAt(s, metric, at, LIKELY_WINDOWS.slice(0, 1));
+  const p = newPending({ metric, rule, at });
   if (found) {
-    extend(found, at);
+    merge(found, p);
     return;
   }
-  const p = newPending({ metric, rule, at });
   const v = schedule(s, p);
   if (isRefusal(v)) refuseOnce(s, p, v);
   else add(s, p);
@@ -195,7 +216,7 @@ export function addCalls(s: Step, calls: Call[]): void {
   for (const call of dated) {
     const p = observedAt(s, call.metric, call.at, LIKELY_WINDOWS);
     if (!call.rule) addUnheardReport(s, call);
-    else if (p) combine(p.rule, p, call);
+    else if (p) observe(p, call);
   }
 }
 

@@ -51,6 +51,12 @@ export interface Pending extends Recorded {
   metric: string;
   at: number;
   last: number;
+  /**
+   * The value combined with the observations from outside its times, while its window is unknown. This replaces
+   * the value if they all prove to be in that window. They cannot extend the times of the value itself,
+   * because those decide whether a report is sent.
+   */
+  wider?: Pending;
   /** Only an observed value has a rule. */
   rule?: Rule;
   /** The clock was in doubt, so the value waits for the edge's next answer. */
