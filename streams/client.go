@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/packed"
@@ -37,6 +38,8 @@ type Options struct {
 type Client struct {
 	conn    *bus.Conn
 	results bus.DocumentStore
+	// control is nil until Manifest has been given the signer.
+	control atomic.Pointer[bus.Control]
 }
 
 // Dial connects to the core as an analyst.
@@ -186,11 +189,13 @@ func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tall
 
 // Manifest returns the collector's current manifest, if the signer signed it.
 func (c *Client) Manifest(ctx context.Context, signer config.SignerKey) (*config.Manifest, error) {
-	control, err := bus.NewControl(c.conn, signer).Refresh(ctx)
+	control := bus.NewControl(c.conn, signer)
+	state, err := control.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return control.Manifest, nil
+	c.control.Store(control)
+	return state.Manifest, nil
 }
 
 func decodeHistogram(document bus.Document) (*histogram.Histogram, error) {

@@ -33,21 +33,17 @@ func newLog(level zerolog.Level) zerolog.Logger {
 	return log.Level(level).With().Timestamp().Logger()
 }
 
+func drawsBars(format render.Format) bool { return format == "" && isTerminal(os.Stdout) }
+
 // liveOutput returns a way to show histograms as they arrive: bars that move in a terminal, unless a
 // format is asked for, and otherwise one histogram after another.
 func liveOutput(format render.Format) func(*histogram.Histogram) error {
-	if format != "" || !isTerminal(os.Stdout) {
+	if !drawsBars(format) {
 		out := render.NewWriter(os.Stdout, format)
 		return func(h *histogram.Histogram) error { return out.Write(h) }
 	}
 	var drawn int
-	var newest time.Time
 	return func(h *histogram.Histogram) error {
-		// Late reports also update earlier windows, which would make the bars jump back.
-		if h.WindowEnd.Before(newest) {
-			return nil
-		}
-		newest = h.WindowEnd
 		width, height, err := term.GetSize(int(os.Stdout.Fd()))
 		if err != nil || width == 0 {
 			width, height = 80, 24

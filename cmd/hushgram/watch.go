@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,7 @@ func (w *watch) run(ctx context.Context, analyst *streams.Client, metric *config
 		return err
 	}
 	show := liveOutput(w.format)
-	if len(windows) == 0 || windows[len(windows)-1].EndTime().Before(time.Now()) {
+	if !slices.ContainsFunc(windows, func(window streams.Window) bool { return window.EndTime().After(time.Now()) }) {
 		explainNoResult(metric)
 	}
 	if w.once {
@@ -75,10 +76,15 @@ func (w *watch) run(ctx context.Context, analyst *streams.Client, metric *config
 	defer updates.Stop()
 	for shown := 0; w.count == 0 || shown < w.count; shown++ {
 		h, err := updates.Next(ctx)
-		if err == nil {
-			err = show(h)
-		}
 		if err != nil {
+			return err
+		}
+		// Late reports and older versions also update other windows, which would make the bars jump about.
+		latest := updates.Latest()
+		if drawsBars(w.format) && (h.WindowStart.Unix() != latest.Start || h.WindowEnd.Unix() != latest.End) {
+			continue
+		}
+		if err := show(h); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,9 @@ type Follower struct {
 
 	// current is the window to begin with.
 	current *MetricWindow
+	// latest is the one that chooser picks among the windows delivered so far.
+	chooser Latest
+	latest  MetricWindow
 	// Every revision up to caughtUp has been handled. For each key, delivered has the last revision after that.
 	caughtUp  uint64
 	delivered map[string]uint64
@@ -56,16 +59,17 @@ func (s DocumentStore) HistogramWindows(ctx context.Context, metric string, from
 			windows = append(windows, window)
 		}
 	}
-	slices.SortFunc(windows, func(a, b MetricWindow) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End)) })
+	slices.SortFunc(windows, CompareWindows)
 	return windows, nil
 }
 
-// Follow begins to follow a metric's histograms.
-func (c *Conn) Follow(ctx context.Context, metric string) (*Follower, error) {
+// Follow begins to follow a metric's histograms. The control is that of [Latest], and may be nil.
+func (c *Conn) Follow(ctx context.Context, metric string, control *Control) (*Follower, error) {
 	f := &Follower{
 		results: c.Documents(ResultsStream), metric: metric, announcements: make(chan *nats.Msg, announcementBuffer),
 		delivered: map[string]uint64{}, nextCatchUp: time.Now(),
 	}
+	f.chooser = Latest{Results: f.results, Control: control}
 	state, err := f.results.State(ctx, "")
 	if err != nil {
 		return nil, err
@@ -76,13 +80,17 @@ func (c *Conn) Follow(ctx context.Context, metric string) (*Follower, error) {
 		return nil, err
 	}
 	if len(windows) > 0 {
-		f.current = &windows[len(windows)-1]
+		latest, err := f.chooser.Among(ctx, windows)
+		if err != nil {
+			return nil, err
+		}
+		f.current = &latest
 	}
 	f.subscription, err = c.NATS.ChanSubscribe(HistogramSubject(metric), f.announcements)
 	return f, err
 }
 
-// Next returns the newest window's whole document at once, if there is one, and after that each update.
+// Next returns the latest window's whole document at once, if there is one, and after that each update.
 // It waits through outages, until the context ends or the connection is closed.
 func (f *Follower) Next(ctx context.Context) (Document, error) {
 	for {
@@ -92,6 +100,9 @@ func (f *Follower) Next(ctx context.Context) (Document, error) {
 		}
 		if err == nil {
 			document, err = f.results.Complete(ctx, document)
+		}
+		if err == nil {
+			err = f.noteWindow(ctx, document.Key)
 		}
 		switch {
 		case err == nil:
@@ -108,6 +119,20 @@ func (f *Follower) Next(ctx context.Context) (Document, error) {
 			Sleep(ctx, outagePause)
 		}
 	}
+}
+
+// Latest is the latest of the windows that Next has returned.
+func (f *Follower) Latest() MetricWindow { return f.latest }
+
+func (f *Follower) noteWindow(ctx context.Context, key string) error {
+	window, _ := ParseMetricWindow(key)
+	windows := []MetricWindow{window, cmp.Or(f.latest, window)}
+	slices.SortFunc(windows, CompareWindows)
+	latest, err := f.chooser.Among(ctx, windows)
+	if err == nil {
+		f.latest = latest
+	}
+	return err
 }
 
 // nextDocument may return one that was delivered already.

@@ -61,12 +61,12 @@ func New(ctx context.Context, options Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader := newReader(options.Core)
+	reader, control := newReader(options.Core), bus.NewControl(options.Core, options.Signer)
 	d := &dashboard{
 		token: options.Token, ready: options.Ready, deployment: options.Deployment,
-		control: bus.NewControl(options.Core, options.Signer), status: options.Core.Documents(bus.StatusStream), reader: reader, points: newCache(maxCachedPointBytes),
-		index: &index{client: reader.client, results: reader.results, byMetric: map[string]listing{}},
-		feeds: &feeds{ctx: ctx, core: options.Core, cache: reader.cache, byMetric: map[string]*feed{}},
+		control: control, status: options.Core.Documents(bus.StatusStream), reader: reader, points: newCache(maxCachedPointBytes),
+		index: &index{client: reader.client, results: reader.results, control: control, byMetric: map[string]listing{}},
+		feeds: &feeds{ctx: ctx, core: options.Core, control: control, cache: reader.cache, byMetric: map[string]*feed{}},
 	}
 
 	mux := http.NewServeMux()

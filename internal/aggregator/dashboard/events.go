@@ -36,6 +36,8 @@ type event struct {
 // only the snapshot that it was writing.
 type snapshot struct {
 	events []event // by serial
+	// first is the event of the latest window, which a new subscriber begins with.
+	first event
 	// outdated is closed when there is a newer snapshot.
 	outdated chan struct{}
 }
@@ -49,7 +51,7 @@ type feed struct {
 	listeners int
 }
 
-func (f *feed) publish(window streams.Window, data []byte) {
+func (f *feed) publish(window, latest streams.Window, data []byte) {
 	old := f.latest.Load()
 	next := event{serial: 1, window: window, data: data}
 	if len(old.events) > 0 {
@@ -58,28 +60,24 @@ func (f *feed) publish(window streams.Window, data []byte) {
 	events := slices.DeleteFunc(slices.Clone(old.events), func(e event) bool { return e.window == window })
 	if len(events) == maxPendingWindows {
 		oldest := 0
-		if newestWindow(events) == 0 {
+		if events[0].window == latest {
 			oldest = 1
 		}
 		events = slices.Delete(events, oldest, oldest+1)
 	}
-	f.latest.Store(&snapshot{events: append(events, next), outdated: make(chan struct{})})
+	first := old.first
+	if window == latest {
+		first = next
+	}
+	f.latest.Store(&snapshot{events: append(events, next), first: first, outdated: make(chan struct{})})
 	close(old.outdated)
 }
 
-func newestWindow(events []event) (newest int) {
-	for i, e := range events {
-		if e.window.Start >= events[newest].window.Start {
-			newest = i
-		}
-	}
-	return newest
-}
-
 type feeds struct {
-	ctx   context.Context
-	core  *bus.Conn
-	cache *cache
+	ctx     context.Context
+	core    *bus.Conn
+	control *bus.Control
+	cache   *cache
 
 	mu        sync.Mutex
 	byMetric  map[string]*feed
@@ -117,7 +115,7 @@ func (fs *feeds) join(metric string) (_ *feed, leave func(), _ error) {
 // follow ends the feed on any failure. Its subscribers then connect again, and are told the cause.
 func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 	defer f.end()
-	follower, err := fs.core.Follow(ctx, metric)
+	follower, err := fs.core.Follow(ctx, metric, fs.control)
 	if err != nil {
 		return
 	}
@@ -137,7 +135,7 @@ func (fs *feeds) follow(ctx context.Context, metric string, f *feed) {
 		if err := e.write(data, part); err != nil {
 			return
 		}
-		f.publish(window, append(data.Bytes(), "\n\n"...))
+		f.publish(window, follower.Latest(), append(data.Bytes(), "\n\n"...))
 	}
 }
 
@@ -163,7 +161,7 @@ func (d *dashboard) serveEvents(w http.ResponseWriter, r request) error {
 	seen := f.latest.Load()
 	alive, sent := send([]byte("retry: 2000\n\n")), uint64(0)
 	if len(seen.events) > 0 {
-		alive = alive && send(seen.events[newestWindow(seen.events)].data)
+		alive = alive && send(seen.first.data)
 		sent = seen.events[len(seen.events)-1].serial
 	}
 	ticker := time.NewTicker(keepAlive)

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +21,7 @@ const maxCatchUp = 16
 type index struct {
 	client  *streams.Client
 	results bus.DocumentStore
+	control *bus.Control
 
 	mu       sync.Mutex
 	byMetric map[string]listing
@@ -31,7 +31,7 @@ type index struct {
 type listing struct {
 	windows  []streams.Window
 	revision uint64
-	// final is the newest final window, or zero if there is none. It is right only once finalKnown is set.
+	// final is the last final window to start, or zero if there is none. It is right only once finalKnown is set.
 	final      streams.Window
 	finalKnown bool
 }
@@ -46,14 +46,19 @@ func (x *index) windows(ctx context.Context, metric string) ([]streams.Window, e
 	return current.windows, nil
 }
 
-// newest gives a metric's newest window and its newest final one. Each is zero if there is none.
-func (x *index) newest(ctx context.Context, metric string) (latest, final streams.Window, _ error) {
+// latest chooses among at least one of a metric's windows.
+func (x *index) latest(ctx context.Context, windows []streams.Window) (streams.Window, error) {
+	return bus.Latest{Results: x.results, Control: x.control}.Among(ctx, windows)
+}
+
+// latestAndFinal gives a metric's latest window and its latest final one. Each is zero if there is none.
+func (x *index) latestAndFinal(ctx context.Context, metric string) (latest, final streams.Window, _ error) {
 	current, err := x.update(ctx, metric, x.load(metric))
 	if err != nil || len(current.windows) == 0 {
 		return latest, final, err
 	}
 	for _, window := range slices.Backward(current.windows) {
-		if current.finalKnown || compareWindows(window, current.final) <= 0 {
+		if current.finalKnown || bus.CompareWindows(window, current.final) <= 0 {
 			break
 		}
 		document, err := x.results.Peek(ctx, bus.HistogramKey(metric, window.Period()))
@@ -64,16 +69,21 @@ func (x *index) newest(ctx context.Context, metric string) (latest, final stream
 	}
 	current.finalKnown = true
 	x.store(metric, current)
-	return current.windows[len(current.windows)-1], current.final, nil
+	latest, err = x.latest(ctx, current.windows)
+	at, hasFinal := slices.BinarySearchFunc(current.windows, current.final, bus.CompareWindows)
+	if err == nil && hasFinal {
+		final, err = bus.Latest{Results: x.results, Control: x.control, FinalOnly: true}.Among(ctx, current.windows[:at+1])
+	}
+	return latest, final, err
 }
 
 // note takes in a window's stored histogram.
 func (l *listing) note(window streams.Window, document bus.Document) {
-	if at, listed := slices.BinarySearchFunc(l.windows, window, compareWindows); !listed {
+	if at, listed := slices.BinarySearchFunc(l.windows, window, bus.CompareWindows); !listed {
 		l.windows = slices.Insert(slices.Clip(l.windows), at, window)
 	}
 	// A damaged histogram is reported when somebody asks for it.
-	if h, err := packed.Decode(document.Body); err == nil && h.Frame.Final && compareWindows(window, l.final) > 0 {
+	if h, err := packed.Decode(document.Body); err == nil && h.Frame.Final && bus.CompareWindows(window, l.final) > 0 {
 		l.final = window
 	}
 }
@@ -105,10 +115,6 @@ func (x *index) update(ctx context.Context, metric string, known listing) (listi
 		}
 	}
 	return x.list(ctx, metric)
-}
-
-func compareWindows(a, b streams.Window) int {
-	return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End))
 }
 
 func (x *index) list(ctx context.Context, metric string) (listing, error) {

@@ -85,7 +85,10 @@ func (d *dashboard) describeMetric(ctx context.Context, v *config.Version) (metr
 	if err != nil || len(windows) == 0 {
 		return info, err
 	}
-	window := windows[len(windows)-1]
+	window, err := d.index.latest(ctx, windows)
+	if err != nil {
+		return info, err
+	}
 	preview, err := d.reader.preview(ctx, window)
 	if err == nil {
 		h := &preview.Frame

@@ -38,15 +38,15 @@ func rangeParameters(prefix, subject string) []parameter {
 }
 
 func (d *dashboard) routes() []route {
-	window := parameter{name: "window", help: "An id from the list of windows, in place of a range. The default is the newest."}
+	window := parameter{name: "window", help: "An id from the list of windows, in place of a range. The default is the latest."}
 	windows := append(rangeParameters("", "Use"), window)
 	group := parameter{name: "group", help: "Give the figures of this group, written as os=linux;version=2. A catch-all is os=."}
 	by := parameter{name: "by", help: "Keep these dimensions, with commas between, and add up over the others. An empty list keeps none."}
 	return []route{
-		{name: "listMetrics", path: apiRoot + "metrics", help: "Each metric's definition and newest window.", body: reflect.TypeFor[[]metricInfo](), serve: d.serveMetrics},
+		{name: "listMetrics", path: apiRoot + "metrics", help: "Each metric's definition and latest window.", body: reflect.TypeFor[[]metricInfo](), serve: d.serveMetrics},
 		{
 			name: "listWindows", path: metricRoot + "windows", help: "The windows with results, oldest first.",
-			parameters: rangeParameters("", "List"), body: reflect.TypeFor[[]windowInfo](), serve: d.serveWindows,
+			parameters: rangeParameters("", "List"), body: reflect.TypeFor[[]listedWindow](), serve: d.serveWindows,
 		},
 		{
 			name: "getHistogram", path: metricRoot + "histogram", help: "One window's histogram, or the sum over a range.",
@@ -89,7 +89,7 @@ func (d *dashboard) routes() []route {
 		},
 		{
 			name: "followMetric", path: metricRoot + "events", mediaType: "text/event-stream", serve: d.serveEvents,
-			help: "Server-sent events named histogram, as with top=100: the newest window, and then each update of any window. " +
+			help: "Server-sent events named histogram, as with top=100: the latest window, and then each update of any window. " +
 				"A subscriber that falls behind skips to the latest, and one that reads nothing for 30 s is disconnected.",
 		},
 		{
@@ -99,6 +99,6 @@ func (d *dashboard) routes() []route {
 		{name: "getAudit", path: apiRoot + "audit", help: "What the published metrics collect, and what that can reveal.", body: reflect.TypeFor[audit.Report](), serve: d.serveAudit},
 		{name: "getHealth", path: apiRoot + "health", help: "Whether the relays and aggregators are at work.", body: reflect.TypeFor[health](), serve: d.serveHealth},
 		{name: "getOpenAPI", path: apiRoot + "openapi.json", help: "This description.", mediaType: "application/json", serve: d.serveOpenAPI},
-		{name: "scrape", path: "/metrics", help: "The newest results, for Prometheus.", mediaType: "text/plain", serve: d.serveSeries},
+		{name: "scrape", path: "/metrics", help: "The latest results, for Prometheus.", mediaType: "text/plain", serve: d.serveSeries},
 	}
 }

@@ -34,7 +34,7 @@ type result struct {
 	*histogram.Histogram
 	whole  *packed.Histogram
 	window string
-	// nextDue is set for the newest window. appVersions compares two values of the dimension, or is nil.
+	// nextDue is set for the latest window. appVersions compares two values of the dimension, or is nil.
 	nextDue     time.Time
 	dimension   string
 	appVersions *histogram.Comparison
@@ -66,9 +66,9 @@ func (d *dashboard) serveSeries(w http.ResponseWriter, r request) error {
 	return nil
 }
 
-// scrapedResults finds a metric's newest window, and its newest final one.
+// scrapedResults finds a metric's latest window, and its latest final one.
 func (d *dashboard) scrapedResults(ctx context.Context, manifest *config.Manifest, version *config.Version) (results []result, _ error) {
-	latest, final, err := d.index.newest(ctx, version.Name)
+	latest, final, err := d.index.latestAndFinal(ctx, version.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,12 @@ type windowInfo struct {
 	End   time.Time `json:"end"`
 }
 
+type listedWindow struct {
+	windowInfo
+	// Latest marks the window that a request gets if it names none. It need not be the last in the list.
+	Latest bool `json:"latest,omitempty"`
+}
+
 func describeWindow(window streams.Window) windowInfo {
 	return windowInfo{ID: window.Period(), Start: window.StartTime(), End: window.EndTime()}
 }
@@ -32,9 +38,16 @@ func (d *dashboard) serveWindows(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	infos := []windowInfo{}
+	var latest streams.Window
+	if len(windows) > 0 {
+		latest, err = d.index.latest(r.Context(), windows)
+		if err != nil {
+			return err
+		}
+	}
+	infos := []listedWindow{}
 	for _, window := range period.filter(windows) {
-		infos = append(infos, describeWindow(window))
+		infos = append(infos, listedWindow{describeWindow(window), window == latest})
 	}
 	return writeJSON(w, infos)
 }
@@ -67,7 +80,7 @@ func (t timeRange) filter(windows []streams.Window) (kept []streams.Window) {
 }
 
 // chosenWindows gives the windows of the range whose parameters have the prefix. Without a range,
-// they end at the request's window or the newest. If last is not zero, it keeps only that many.
+// they end at the request's window or the latest. If last is not zero, it keeps only that many.
 // There is at least one.
 func (d *dashboard) chosenWindows(r request, prefix string, last int) ([]streams.Window, error) {
 	period, err := r.timeRange(prefix)
@@ -88,13 +101,19 @@ func (d *dashboard) chosenWindows(r request, prefix string, last int) ([]streams
 		}
 	case id != "":
 		window, _ := bus.ParseMetricWindow(r.metric + "." + id)
-		at, listed := slices.BinarySearchFunc(windows, window, compareWindows)
+		at, listed := slices.BinarySearchFunc(windows, window, bus.CompareWindows)
 		if !listed || window.Period() != id {
 			return nil, notFoundf("%s has no window %.70q; use an id from its list of windows", r.metric, id)
 		}
 		windows = windows[:at+1]
 	case len(windows) == 0:
 		return nil, notFoundf("%s has no result yet; wait for enough reports, or for its window to end", r.metric)
+	default:
+		latest, err := d.index.latest(r.Context(), windows)
+		if err != nil {
+			return nil, err
+		}
+		windows = windows[:slices.Index(windows, latest)+1]
 	}
 	if last == 0 && !period.isSet() {
 		last = 1

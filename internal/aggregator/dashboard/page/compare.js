@@ -10,7 +10,7 @@ import { count, describe, period, units, visible } from "./format.js";
 import { groupLabel } from "./groups.js";
 import { measureMenu, measureName, measureOf, valuesOnOffer } from "./measure.js";
 import { badge, card, menu, notice, orReason, quiet, tile, tiles } from "./parts.js";
-import { rangeMenus } from "./periods.js";
+import { latestOf, rangeMenus } from "./periods.js";
 
 /** @typedef {{query: Query, menus: [Child, Child], groups: [string | null, string | null]}} Sides */
 
@@ -41,7 +41,8 @@ function groupSides({ address, period: chosen }, { name, values }) {
 /** @param {MetricContext} context @returns {Sides} */
 function periodSides(context) {
   const { address, windows } = context;
-  const [before, latest] = [windows[Math.max(windows.length - 2, 0)], windows[windows.length - 1]];
+  const latest = latestOf(windows);
+  const before = windows.findLast((w) => Date.parse(w.end) <= Date.parse(latest.start)) ?? windows[0];
   const range = {
     a_from: address.get("a_from") ?? before.start,
     a_to: address.get("a_to") ?? before.end,

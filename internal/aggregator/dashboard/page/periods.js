@@ -7,19 +7,21 @@ import { menu } from "./parts.js";
 
 export const noPeriod = { window: undefined, last: undefined, from: undefined, to: undefined };
 
+/** The server chooses the latest window. After an edit of the windows' length it may not be the last. @param {MetricWindow[]} windows */
+export const latestOf = (windows) => windows.find((w) => w.latest) ?? windows[windows.length - 1];
+
 /** Names the windows outright, so that all requests of one view are about the same ones. @param {URLSearchParams} address @param {MetricWindow[]} windows */
 export function periodOf(address, windows) {
-  const [latest, last] = [windows[windows.length - 1], Math.floor(Number(address.get("last")))];
-  if (address.has("from") || address.has("to"))
-    return { from: address.get("from") ?? windows[0].start, to: address.get("to") ?? latest.end };
-  if (last > 0) return { from: windows[Math.max(windows.length - last, 0)].start, to: latest.end };
-  return { window: address.get("window") ?? latest.id };
+  const [{ end }, last] = [windows[windows.length - 1], Math.floor(Number(address.get("last")))];
+  if (address.has("from") || address.has("to")) return { from: address.get("from") ?? windows[0].start, to: address.get("to") ?? end };
+  if (last > 0) return { from: windows[Math.max(windows.length - last, 0)].start, to: end };
+  return { window: address.get("window") ?? latestOf(windows).id };
 }
 
 /** @param {MetricContext} context */
 export function periodMenus(context) {
   const { address, windows, period: chosen } = context;
-  const latest = windows[windows.length - 1];
+  const [latest, { end: lastEnd }] = [latestOf(windows), windows[windows.length - 1]];
   const isRange = address.has("from") || address.has("to");
   const last = isRange || chosen.window ? 0 : Number(address.get("last"));
   const named = chosen.window && address.get("window");
@@ -29,7 +31,7 @@ export function periodMenus(context) {
   const options = [
     option({}, `Latest: ${period(latest.start, latest.end)}`, !isRange && !last && !named),
     ...sums.map((n) => option({ last: n }, `Last ${n} windows together`, n === last)),
-    option({ from: chosen.from ?? windows[0].start, to: chosen.to ?? latest.end }, "A range of windows", isRange),
+    option({ from: chosen.from ?? windows[0].start, to: chosen.to ?? lastEnd }, "A range of windows", isRange),
     ...windows.toReversed().map(({ id, start, end }) => option({ window: id }, period(start, end), id === named)),
     ...(named && !windows.some(({ id }) => id === named) ? [option({ window: named }, "An unknown window", true)] : []),
   ];

@@ -64,6 +64,7 @@ export interface MetricWindow {
   id: string;
   start: string;
   end: string;
+  latest?: boolean;
 }
 
 export interface Metric {
