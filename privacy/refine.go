@@ -110,7 +110,8 @@ func (u Unbiased) slope(assumed []float64) float64 {
 		added += u.Variances[i] - u.nullVariance(i)
 		held += count
 	}
-	return added / max(held, 1)
+	// PerHolder makes up for what the counts lack of one holder.
+	return (added + u.PerHolder*max(0, 1-held)) / max(held, 1)
 }
 
 // scoreInterval holds each true count that the observed one is within Z95 of

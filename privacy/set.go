@@ -196,6 +196,7 @@ func (m *Mechanism) estimateSet(counters []int64, reports int64) Unbiased {
 		copy(u.NullVariances, u.Variances)
 	} else {
 		support := m.channel.(decoder).Decode(counters)
+		u.PerHolder = max(0, rates.Variance(1, 1)-rates.Variance(0, 1))
 		for i := range u.Counts {
 			u.Counts[i] = (support(i) - n*rates.Other) / rates.Gap()
 			u.Variances[i] = rates.Variance(min(max(u.Counts[i], 0), n), n)

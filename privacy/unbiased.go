@@ -26,6 +26,9 @@ type Unbiased struct {
 	Repeated float64
 	// Step is how far one report can move a count.
 	Step float64
+	// PerHolder is the variance that one holder of a flag adds to its count. Variances
+	// show that too, but not if every holder's report has left the flag out.
+	PerHolder float64
 	// Collision is how far one hash collision can move a count.
 	Collision float64
 	Reports   int64
@@ -115,7 +118,7 @@ func (m *Mechanism) repeatMemoized(u *Unbiased, windows int, assumed []float64) 
 	for i, count := range assumed {
 		u.Covariances[i] += (repeats - 1) * m.permanent.Covariance(count, n)
 	}
-	u.Step *= repeats
+	u.Step, u.PerHolder = u.Step*repeats, u.PerHolder*repeats
 	u.setLeastVariance(least)
 }
 
@@ -204,7 +207,7 @@ func (u *Unbiased) Add(other Unbiased, places []int) {
 		u.Lasting[to] += entry(other.Lasting, i)
 	}
 	u.setLeastVariance(least)
-	u.Step = max(u.Step, other.Step)
+	u.Step, u.PerHolder = max(u.Step, other.Step), max(u.PerHolder, other.PerHolder)
 	u.Collision += other.Collision
 	u.Reports += other.Reports
 	u.Provisional = u.Provisional || other.Provisional

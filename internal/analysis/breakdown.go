@@ -41,7 +41,7 @@ func newBreakdown(f *frame) *breakdown {
 
 func (b *breakdown) add(u privacy.Unbiased, valuePlaces, groupPlaces []int, slack float64) {
 	width := len(valuePlaces)
-	b.slack = max(b.slack, slack)
+	b.slack = addSteps(b.slack, slack, u)
 	if b.frame.edges != nil {
 		for i, group := range groupPlaces {
 			b.buckets[group] = append(b.buckets[group], placedCounts{&u, i * width, valuePlaces, slack})

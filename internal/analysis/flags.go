@@ -53,7 +53,7 @@ func (w flagWindow) size(groups ...int) privacy.Unbiased {
 // sum adds up counts of which no device holds two, since they belong to different groups.
 func (w flagWindow) sum(cells []int) privacy.Unbiased {
 	u, n := privacy.NewUnbiased(1), float64(w.Reports)
-	u.Reports, u.Step, u.Provisional = w.Reports, w.Step, w.Provisional
+	u.Reports, u.Step, u.PerHolder, u.Provisional = w.Reports, w.Step, w.PerHolder, w.Provisional
 	var lasting float64
 	for _, cell := range cells {
 		u.Counts[0] += w.Counts[cell]
@@ -85,8 +85,7 @@ func (w flagWindow) addRate(sum *ratioSum, flag int, groups ...int) {
 	rest.Counts[0], rest.Variances[0] = whole.Counts[0]-part.Counts[0], max(0, apart-2*covariance)
 	rest.Lasting[0] = lastingPart(rest.Variances[0], math.Pow(math.Hypot(part.Lasting[0], whole.Lasting[0]), 2), apart)
 	// A holder adds variance of its own, which matters where few reports hold the flag.
-	perHolder := max(0, part.Variances[0]-part.NullVariances[0]) / max(part.Counts[0], 1)
-	sum.add(part, rest, whole, privacy.Z95*privacy.Z95*perHolder+w.Step/2)
+	sum.add(part, rest, whole, privacy.Z95*privacy.Z95*w.PerHolder+w.Step/2)
 }
 
 // estimateFlags estimates how many devices hold each flag of a set, and its breakdown if it has one.

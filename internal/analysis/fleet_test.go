@@ -50,15 +50,20 @@ func (f fleet) on(v *config.Version) *devices {
 
 func (d *devices) report() Part {
 	v, rng := d.version, &privacy.Rand{Rand: rand.New(rand.NewPCG(rand.Uint64(), 0))}
-	p := Part{Version: v, Reports: int64(len(d.values)), Counters: make([]int64, v.Counters())}
-	var cells []uint32
+	p := Part{Version: v, Counters: make([]int64, v.Counters())}
 	for i, value := range d.values {
-		cells = must(v.Increments(cells[:0], v.Payload(v.PublicGroup(value), must(v.Mechanism.Randomize(rng, must(v.Item(value)), &d.memos[i])))))
-		for _, cell := range cells {
-			p.Counters[cell]++
-		}
+		p.addReport(rng, value, &d.memos[i])
 	}
 	return p
+}
+
+func (p *Part) addReport(rng *privacy.Rand, value config.Value, memo *privacy.Memo) {
+	v := p.Version
+	payload := v.Payload(v.PublicGroup(value), must(v.Mechanism.Randomize(rng, must(v.Item(value)), memo)))
+	for _, cell := range must(v.Increments(make([]uint32, 0, 16), payload)) {
+		p.Counters[cell]++
+	}
+	p.Reports++
 }
 
 // trial is a report by new devices with the same values. Memoized answers would make all trials err the same way.

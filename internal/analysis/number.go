@@ -34,7 +34,7 @@ func (counts bucketCounts) average(buckets int, weight func(bucket int) float64)
 			}
 		}
 		sums.Add(combine(*c.Unbiased, [][]term{part, rest, whole}), nil)
-		slack = max(slack, c.slack)
+		slack = addSteps(slack, c.slack, *c.Unbiased)
 	}
 	return ratioAt(sums, 0, slack)
 }
@@ -53,7 +53,7 @@ func (counts bucketCounts) below(edges bucketEdges) []ratio.Ratio {
 	for _, c := range counts {
 		c.splitAtEdges(&window, len(edges))
 		sums.Add(window, nil)
-		slack = max(slack, c.slack)
+		slack = addSteps(slack, c.slack, *c.Unbiased)
 	}
 	below := make([]ratio.Ratio, len(edges))
 	for edge := range below {

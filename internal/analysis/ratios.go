@@ -20,7 +20,7 @@ func (r *ratioSum) add(part, rest, whole privacy.Unbiased, slack float64) {
 	r.part.Add(part, nil)
 	r.rest.Add(rest, nil)
 	r.whole.Add(whole, nil)
-	r.slack = max(r.slack, slack)
+	r.slack = addSteps(r.slack, slack, part)
 }
 
 func (r *ratioSum) ratio() ratio.Ratio {

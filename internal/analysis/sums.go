@@ -63,7 +63,8 @@ func combine(u privacy.Unbiased, sums [][]term) privacy.Unbiased {
 func setCount(u *privacy.Unbiased, i int, single privacy.Unbiased) {
 	u.Counts[i], u.Lasting[i] = single.Counts[0], single.Lasting[0]
 	u.Variances[i], u.NullVariances[i] = single.Variances[0], single.NullVariances[0]
-	u.Step, u.Provisional = max(u.Step, single.Step), u.Provisional || single.Provisional
+	u.Step, u.PerHolder = max(u.Step, single.Step), max(u.PerHolder, single.PerHolder)
+	u.Provisional = u.Provisional || single.Provisional
 }
 
 // lastingPart gives the deviation of a sum's noise that returns in every window. It is the same
@@ -120,7 +121,18 @@ func (t *total) add(u privacy.Unbiased, places []int) {
 	if shared {
 		u, places = gather(u, len(t.outOf), func(cell int) int { return places[cell] }), nil
 	}
+	step, perHolder := addSteps(t.Step, u.Step, u), addSteps(t.PerHolder, u.PerHolder, u)
 	t.Add(u, places)
+	t.Step, t.PerHolder = step, perHolder
+}
+
+// addSteps gives how far one device can move a sum that u joins, from how far it can move the sum
+// so far and u. Memoized noise moves all of a device's reports the same way, so its steps add up.
+func addSteps(soFar, step float64, u privacy.Unbiased) float64 {
+	if slices.ContainsFunc(u.Lasting, func(deviation float64) bool { return deviation > 0 }) {
+		return soFar + step
+	}
+	return max(soFar, step)
 }
 
 // values refines the counts, which sum to limit if exhaustive and otherwise to at most that.
