@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -15,15 +16,17 @@ import (
 // That shows a loss which leaves no trace on the core, such as a return to a snapshot of its volume.
 type Receipt struct {
 	Sequence uint64 `json:"sequence"`
-	// Revision is that of the record at the edge. It tells apart two losses that end at the same sequence.
-	Revision uint64 `json:"revision"`
+	// Time is when the edge wrote the record. It tells apart two losses that end at the same sequence.
+	Time time.Time `json:"time"`
+	// revision stays at the edge, because it counts the writes to the claims' stream, which grow with traffic.
+	revision uint64
 }
 
 // receiptKey holds the receipt's sequence in the claims' stream.
 const receiptKey = "receipt"
 
 // LossID names the loss that is recorded if the core is behind the receipt.
-func (r Receipt) LossID() string { return fmt.Sprintf("receipt-%d-%d", r.Sequence, r.Revision) }
+func (r Receipt) LossID() string { return fmt.Sprintf("receipt-%d-%d", r.Sequence, r.Time.UnixNano()) }
 
 // FindLoss returns the loss that was recorded for the receipt, if it is among the losses.
 func (r Receipt) FindLoss(losses []Loss) (Loss, bool) {
@@ -41,7 +44,7 @@ func (s DocumentStore) Receipt(ctx context.Context) (Receipt, error) {
 	if errors.Is(err, ErrNotFound) {
 		return Receipt{}, nil
 	}
-	return Receipt{Sequence: sequence, Revision: document.Revision}, err
+	return Receipt{Sequence: sequence, Time: document.Time, revision: document.Revision}, err
 }
 
 // RaiseReceipt makes the receipt's sequence at least the given one.
@@ -51,7 +54,7 @@ func (s DocumentStore) RaiseReceipt(ctx context.Context, sequence uint64) error 
 		if err != nil || receipt.Sequence >= sequence {
 			return err
 		}
-		if _, err := PutRecord(ctx, s, receiptKey, receipt.Revision, sequence); !errors.Is(err, ErrConflict) {
+		if _, err := PutRecord(ctx, s, receiptKey, receipt.revision, sequence); !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}
@@ -59,7 +62,7 @@ func (s DocumentStore) RaiseReceipt(ctx context.Context, sequence uint64) error 
 
 // RemoveReceipt deletes a receipt, unless it has been raised since it was read.
 func (s DocumentStore) RemoveReceipt(ctx context.Context, receipt Receipt) error {
-	return s.Remove(ctx, receiptKey, receipt.Revision)
+	return s.Remove(ctx, receiptKey, receipt.revision)
 }
 
 var errBehindReceipt = errors.New("the core lacks batches that it acknowledged, so reports wait at the edge " +
