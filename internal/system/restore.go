@@ -205,8 +205,8 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 	}
 	for _, stream := range backedUpStreams {
 		losses := b.index.Losses[stream]
-		if stream == bus.BatchesStream {
-			// The reports that were forwarded after the back-up are gone.
+		if stream != bus.ControlStream {
+			// The batches and the results that came after the back-up are gone.
 			losses = append(losses, bus.Loss{ID: fmt.Sprint("restore-", clock.Time.Unix()), To: clock.Time})
 		}
 		for _, loss := range losses {

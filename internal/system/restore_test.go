@@ -17,6 +17,7 @@ import (
 	"github.com/hushgram/hushgram/internal/system"
 	"github.com/hushgram/hushgram/internal/testbed"
 	"github.com/hushgram/hushgram/producers/fleet"
+	"github.com/hushgram/hushgram/streams/histogram"
 )
 
 // apart is a pipeline whose edge, core and aggregator start and stop separately. Its System is the
@@ -206,6 +207,34 @@ func TestAWindowThatBecameFinalAfterTheBackupIsFinishedAgain(t *testing.T) {
 	a.startAggregator()
 	if !a.finishExactly(backedUp).Incomplete {
 		t.Error("a result that lacks reports is called whole")
+	}
+}
+
+func TestASumOverAWindowThatTheBackupLacksIsMarked(t *testing.T) {
+	a := startApart(t)
+	finishNext := func() bus.MetricWindow {
+		a.window++
+		a.finishExactly(a.count(a.Key, 100))
+		return bus.MetricWindowOf(a.version, a.window)
+	}
+	a.window -= 4
+	first, second := finishNext(), finishNext()
+	file := a.backUp()
+	lost := finishNext()
+	core := a.core()
+	testbed.Eventually(t, "the window is cleared away", func() bool { return len(a.countBySubject(core, bus.BatchesStream)) == 0 })
+	a.loseCore()
+	a.startCore()
+	testbed.Check(t, a.restore(file))
+	a.startAggregator()
+
+	// The restore marks a window that was open, so only the gap can be checked here.
+	afterLost := bus.MetricWindowOf(a.version, a.window+1)
+	if gap := testbed.Must(a.core().Documents(bus.ResultsStream).LostBetween(a.ctx, []bus.MetricWindow{second, afterLost})); !gap {
+		t.Errorf("a sum that lacks %v is called whole", lost)
+	}
+	if sum := testbed.Must(a.Analyst.Estimate(a.ctx, []bus.MetricWindow{first, second}, histogram.Options{})); sum.Incomplete || sum.Reports != 200 {
+		t.Errorf("the back-up's windows have %d reports, and incomplete is %v", sum.Reports, sum.Incomplete)
 	}
 }
 
