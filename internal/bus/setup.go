@@ -58,6 +58,7 @@ func (c *Conn) SetUpCore(ctx context.Context, sizing Sizing) error {
 		Source:      keyPrefix(ResultsStream) + HistogramKey("*", "*"),
 		Destination: HistogramSubject("{{wildcard(1)}}"),
 	}
+	results.AllowAtomicPublish = true
 	batches := queue(BatchesStream, BatchSubjects, sizing)
 	batches.AllowAtomicPublish = true
 	return c.setUp(ctx, documentStream(ControlStream, sizing), documentStream(StatusStream, sizing), results, batches)

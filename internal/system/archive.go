@@ -102,7 +102,7 @@ func damagedArchive(cause error) error {
 }
 
 // readArchive reads a back-up to its end, and passes each message to onMessage.
-func readArchive(from io.Reader, onMessage func(subject string, data []byte) error) (archiveIndex, error) {
+func readArchive(from io.Reader, onMessage func(stream, subject string, data []byte) error) (archiveIndex, error) {
 	zipped, err := gzip.NewReader(from)
 	if err != nil {
 		return archiveIndex{}, damagedArchive(err)
@@ -127,7 +127,7 @@ func readArchive(from io.Reader, onMessage func(subject string, data []byte) err
 			index.files[File(file)] = content
 			projectBytes += len(content)
 		case isMessage && slices.Contains(backedUpStreams, stream) && strings.HasPrefix(subject, strings.ToLower(stream)+"."):
-			err = onMessage(subject, content)
+			err = onMessage(stream, subject, content)
 		default:
 			err = damagedArchive(fmt.Errorf("it holds %.70q", name))
 		}

@@ -23,7 +23,7 @@ func sampleArchive(t testing.TB, format int, extraEntry string) []byte {
 }
 
 func readSample(file []byte) (index archiveIndex, messages []string, err error) {
-	index, err = readArchive(bytes.NewReader(file), func(subject string, data []byte) error {
+	index, err = readArchive(bytes.NewReader(file), func(_, subject string, data []byte) error {
 		messages = append(messages, subject+" "+string(data))
 		return nil
 	})

@@ -46,7 +46,7 @@ func OpenBackup(ctx context.Context, name string) (*Backup, error) {
 }
 
 func (b *Backup) check(ctx context.Context) (err error) {
-	b.index, err = b.read(func(string, []byte) error { return ctx.Err() })
+	b.index, err = b.read(func(_, _ string, _ []byte) error { return ctx.Err() })
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (b *Backup) check(ctx context.Context) (err error) {
 	return err
 }
 
-func (b *Backup) read(onMessage func(subject string, data []byte) error) (archiveIndex, error) {
+func (b *Backup) read(onMessage func(stream, subject string, data []byte) error) (archiveIndex, error) {
 	if _, err := b.file.Seek(0, io.SeekStart); err != nil {
 		return archiveIndex{}, fmt.Errorf("a back-up is read twice, so it must be a file (%w)", err)
 	}
@@ -155,9 +155,6 @@ func requireEmpty(ctx context.Context, core *bus.Conn) error {
 	return nil
 }
 
-// maxPendingMessages bounds the bytes in flight to about 8 MiB.
-const maxPendingMessages = 16
-
 // refill numbers the messages from the clock, in microseconds. No sequence is then used twice, so
 // Redis never takes a new batch for one that it has merged, and subscribers see revisions only grow.
 func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
@@ -176,25 +173,7 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 		return err
 	}
 
-	var pending []*nats.Msg
-	flush := func() error {
-		if err := core.Store(ctx, pending); err != nil {
-			return fmt.Errorf("refill the core: %w; check its disk and max_stream_gb, and restore again", err)
-		}
-		pending = nil
-		return nil
-	}
-	_, err = b.read(func(subject string, data []byte) error {
-		pending = append(pending, &nats.Msg{Subject: subject, Data: data})
-		if len(pending) < maxPendingMessages {
-			return nil
-		}
-		return flush()
-	})
-	if err != nil {
-		return err
-	}
-	if err := flush(); err != nil {
+	if err := b.storeMessages(ctx, core); err != nil {
 		return err
 	}
 
@@ -216,4 +195,41 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 		}
 	}
 	return nil
+}
+
+// A group of messages shares one sync. It is small enough for a slow disk to store it within one request's time.
+const maxGroupMessages, maxGroupBytes = 1000, 4 << 20
+
+// storeMessages returns once every message is on the core's disk.
+func (b *Backup) storeMessages(ctx context.Context, core *bus.Conn) error {
+	var (
+		group  []*nats.Msg
+		stream string
+		size   int
+	)
+	flush := func() (err error) {
+		if stream == bus.ControlStream { // It has few messages, and takes no groups.
+			err = core.Store(ctx, group)
+		} else {
+			_, err = core.StoreBundles(ctx, group)
+		}
+		if err != nil {
+			return fmt.Errorf("refill the core: %w; check its disk and max_stream_gb, and restore again", err)
+		}
+		group, size = nil, 0
+		return nil
+	}
+	_, err := b.read(func(next, subject string, data []byte) error {
+		if next != stream || len(group) == maxGroupMessages || size >= maxGroupBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		group, stream, size = append(group, &nats.Msg{Subject: subject, Data: data}), next, size+len(data)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
 }

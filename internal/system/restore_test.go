@@ -1,13 +1,16 @@
 package system_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/hushgram/hushgram/config"
@@ -235,6 +238,39 @@ func TestASumOverAWindowThatTheBackupLacksIsMarked(t *testing.T) {
 	}
 	if sum := testbed.Must(a.Analyst.Estimate(a.ctx, []bus.MetricWindow{first, second}, histogram.Options{})); sum.Incomplete || sum.Reports != 200 {
 		t.Errorf("the back-up's windows have %d reports, and incomplete is %v", sum.Reports, sum.Incomplete)
+	}
+}
+
+func TestARestoreStoresEveryMessageOfSeveralGroupsInOrder(t *testing.T) {
+	t.Parallel()
+	a := newApart(t)
+	a.startCore()
+	a.System = a.server
+	testbed.Must(a.Authority.Publish(a.ctx, []*config.Version{a.version}))
+	// The first group ends at its number of messages, and the second at its size.
+	var messages []*nats.Msg
+	for i := range 1030 {
+		messages = append(messages, &nats.Msg{Subject: fmt.Sprint("results.test.", i), Data: fmt.Append(nil, i)})
+		if i >= 1010 && i < 1019 {
+			messages[i].Data = bytes.Repeat([]byte{byte(i)}, bus.ChunkSize)
+		}
+	}
+	testbed.Must(a.core().StoreBundles(a.ctx, messages))
+	file := a.backUp()
+	testbed.Check(t, a.server.Stop())
+	testbed.Check(t, os.RemoveAll(a.coreDir()))
+	a.startCore()
+	testbed.Check(t, a.restore(file))
+
+	var restored []bus.Message
+	testbed.Check(t, a.core().Stream(bus.ResultsStream).Scan(a.ctx, bus.Range{Through: bus.AnyRevision}, func(message bus.Message) bool {
+		restored = append(restored, message)
+		return true
+	}))
+	if !slices.EqualFunc(messages, restored, func(sent *nats.Msg, got bus.Message) bool {
+		return sent.Subject == got.Subject && bytes.Equal(sent.Data, got.Data)
+	}) {
+		t.Errorf("the %d restored messages differ from the %d in the back-up", len(restored), len(messages))
 	}
 }
 
