@@ -19,10 +19,33 @@ func (a *Aggregator) knownDamage(metricWindow bus.MetricWindow, snapshot coreSna
 	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return a.affects(mark.Losses, metricWindow) }) {
 		causes = append(causes, "the edge knows of lost reports")
 	}
+	if slices.ContainsFunc(snapshot.watermarks, func(mark bus.Watermark) bool { return slices.Contains(mark.Missed, metricWindow) }) {
+		causes = append(causes, "no intake took an MQTT report before the window ended")
+	}
 	if a.affects(snapshot.resultLosses, metricWindow) && snapshot.open[metricWindow] == 0 {
 		causes = append(causes, "the window may have been final before the core's stream of results was damaged")
 	}
 	return causes
+}
+
+// finishMissed gives a result to each window whose only reports were missed. No sweep would finish it, and sums would pass over it.
+func (a *Aggregator) finishMissed(ctx context.Context, snapshot coreSnapshot) error {
+	for _, mark := range snapshot.watermarks {
+		for _, metricWindow := range mark.Missed {
+			expired := a.options.Retention > 0 && snapshot.control.Time.Sub(metricWindow.EndTime()) > a.options.Retention
+			if expired || snapshot.open[metricWindow] > 0 || !snapshot.passed(metricWindow) {
+				continue
+			}
+			latest, err := a.readPublication(ctx, metricWindow)
+			if err == nil && !latest.Final {
+				err = a.finish(ctx, metricWindow, snapshot)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // checkReceipts records a loss for each source whose receipt the core is behind. It then fails, so that

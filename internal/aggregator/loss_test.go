@@ -107,6 +107,19 @@ func TestTheFewReportsThatSurviveALossAreNotStored(t *testing.T) {
 	}
 }
 
+func TestAWindowWhoseOnlyReportsWereMissedMarksSums(t *testing.T) {
+	r := newRig(t)
+	r.deliverNew(20)
+	r.finishWindow()
+	r.window -= 10
+	mark := bus.Watermark{Time: time.Now(), Missed: []bus.MetricWindow{r.metricWindow()}}
+	testbed.Must(bus.PutRecord(r.ctx, r.status, bus.WatermarkKey(bus.EdgeSource), bus.AnyRevision, mark))
+	testbed.Check(t, r.cleanUp(r.ctx))
+	if sum := r.sumOfAllWindows(); !sum.Incomplete || sum.Reports != 20 {
+		t.Errorf("the sum has %d reports, and incomplete is %v", sum.Reports, sum.Incomplete)
+	}
+}
+
 func TestASumThatLacksALostWindowSaysSo(t *testing.T) {
 	for name, test := range map[string]struct {
 		lost           []func(metric, period string) string

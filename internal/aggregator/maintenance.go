@@ -63,7 +63,7 @@ func (a *Aggregator) cleanUp(ctx context.Context) error {
 		a.log.Warn().Err(err).Msg("cannot repair a damaged result")
 	}
 	_, err = a.activeWorkers(ctx) // This removes the heartbeats of dead workers.
-	failures := []error{err, a.removeCloseRequests(ctx, snapshot), a.removeLiveTallies(ctx, snapshot), a.expireResults(ctx, snapshot)}
+	failures := []error{err, a.finishMissed(ctx, snapshot), a.removeCloseRequests(ctx, snapshot), a.removeLiveTallies(ctx, snapshot), a.expireResults(ctx, snapshot)}
 	if a.options.Signer != nil {
 		failures = append(failures, a.dropFinishedVersionsAndKeys(ctx, snapshot), a.renew(ctx))
 	}

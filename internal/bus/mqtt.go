@@ -3,11 +3,14 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -81,4 +84,59 @@ func (m MQTT) Reports(ctx context.Context) (jetstream.Consumer, error) {
 // PublishedSubject is the subject on which a client published a message of [MQTT.Reports].
 func PublishedSubject(message jetstream.Msg) string {
 	return strings.TrimPrefix(message.Subject(), publishedPrefix)
+}
+
+// Oldest returns when NATS stored the oldest report that still waits for an intake, among those
+// that match a filter of report subjects. The time is zero if there is none.
+func (m MQTT) Oldest(ctx context.Context, filter string) (time.Time, error) {
+	// The first release's edge.conf lacks this user, and keeps no MQTT reports.
+	if m.Conn == nil || errors.Is(m.NATS.LastError(), nats.ErrAuthorization) && !m.NATS.IsConnected() {
+		return time.Time{}, nil
+	}
+	oldest, err := m.Stream(publishedStream).Next(ctx, publishedPrefix+filter, 0)
+	if errors.Is(err, ErrNotFound) || IsMissingStream(err) {
+		return time.Time{}, nil
+	}
+	return oldest.Time, err
+}
+
+// Waits reports whether a report of a version's window still waits for an intake, and was stored by the given time.
+func (m MQTT) Waits(ctx context.Context, version *config.Version, window config.Window, storedBy time.Time) (bool, error) {
+	oldest, err := m.Oldest(ctx, fmt.Sprintf("reports.%s.%d.*", version.Fingerprint, window))
+	return !oldest.IsZero() && !oldest.After(storedBy), err
+}
+
+const (
+	// missedPrefix has two tokens, so that [Conn.EdgeRecords] does not list these records.
+	missedPrefix = "missed.mqtt."
+	// missedLifetime is how long aggregators have to learn of a missed report.
+	missedLifetime = 30 * 24 * time.Hour
+)
+
+// RecordMissed notes in the claims' stream that a window lacks a report which NATS acknowledged in time.
+func (s DocumentStore) RecordMissed(ctx context.Context, window MetricWindow) error {
+	_, err := PutRecord(ctx, s, missedPrefix+window.Key(), 0, window)
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+// Missed lists the windows of [DocumentStore.RecordMissed]. It removes the oldest record if that has expired.
+func (s DocumentStore) Missed(ctx context.Context) ([]MetricWindow, error) {
+	keys, state, err := s.Keys(ctx, missedPrefix+"*.*")
+	if err != nil || len(keys) == 0 {
+		return nil, err
+	}
+	var windows []MetricWindow
+	for _, key := range keys {
+		if window, ok := ParseMetricWindow(key); ok {
+			windows = append(windows, window)
+		}
+	}
+	oldest, err := s.PeekNext(ctx, missedPrefix+"*.*", 0)
+	if err == nil && state.Time.Sub(oldest.Time) > missedLifetime {
+		err = s.Remove(ctx, oldest.Key, oldest.Revision)
+	}
+	return windows, err
 }

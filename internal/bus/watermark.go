@@ -28,6 +28,8 @@ type Watermark struct {
 	Closed []MetricWindow `json:"closed,omitempty"`
 	// Losses lists the known losses of reports that the source acknowledged.
 	Losses []Loss `json:"losses,omitempty"`
+	// Missed lists the windows that lack an MQTT report, because no intake took it before they ended.
+	Missed []MetricWindow `json:"missed,omitempty"`
 	// Receipt covers every batch that the source had forwarded at Time.
 	Receipt Receipt `json:"receipt,omitzero"`
 }

@@ -2,8 +2,12 @@ package relay
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
 )
 
@@ -20,18 +24,17 @@ func (r *Relay) loadCutoffs(ctx context.Context) error {
 
 // setCutoffs gives each window that the collector closed early a deadline on the edge's clock. That is
 // the time of a create-only record, so all relays and intakes agree on it.
-func (r *Relay) setCutoffs(ctx context.Context, closing []bus.MetricWindow, replicated bool) error {
-	cutoffs := make(map[bus.MetricWindow]time.Time, len(closing))
-	for _, window := range closing {
-		cutoffs[window] = r.cutoffs[window]
-		if !cutoffs[window].IsZero() {
+func (r *Relay) setCutoffs(ctx context.Context, control *bus.ControlState, replicated bool) error {
+	cutoffs := make(map[bus.MetricWindow]time.Time, len(control.Closing))
+	for _, window := range control.Closing {
+		if known := r.cutoffs[window]; !known.IsZero() {
+			cutoffs[window] = known
 			continue
 		}
-		_, err := bus.PutRecord(ctx, r.claims, bus.CutoffKey(window), 0, window)
-		if ignore(err, bus.ErrConflict) != nil {
-			return err
+		record, err := r.cutoffRecord(ctx, control.Manifest, window)
+		if errors.Is(err, errDelayed) {
+			continue
 		}
-		record, err := r.claims.Peek(ctx, bus.CutoffKey(window))
 		if err != nil {
 			return err
 		}
@@ -50,5 +53,22 @@ func (r *Relay) setCutoffs(ctx context.Context, closing []bus.MetricWindow, repl
 		}
 	}
 	r.cutoffs = cutoffs
+	maps.DeleteFunc(r.delayedSince, func(window bus.MetricWindow, _ time.Time) bool { return !slices.Contains(control.Closing, window) })
 	return nil
+}
+
+// cutoffRecord returns a window's record, and creates it unless the close must wait.
+func (r *Relay) cutoffRecord(ctx context.Context, manifest *config.Manifest, window bus.MetricWindow) (bus.Document, error) {
+	record, err := r.claims.Peek(ctx, bus.CutoffKey(window))
+	if !errors.Is(err, bus.ErrNotFound) {
+		return record, err
+	}
+	if err := r.checkClose(ctx, manifest, window); err != nil {
+		return bus.Document{}, err
+	}
+	_, err = bus.PutRecord(ctx, r.claims, bus.CutoffKey(window), 0, window)
+	if ignore(err, bus.ErrConflict) != nil {
+		return bus.Document{}, err
+	}
+	return r.claims.Peek(ctx, bus.CutoffKey(window))
 }

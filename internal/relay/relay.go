@@ -30,6 +30,8 @@ const (
 // Options configure a relay.
 type Options struct {
 	Edge, Core *bus.Conn
+	// MQTT has the reports that wait for an intake. It is zero for the gateway.
+	MQTT bus.MQTT
 	// Signer is the only key whose manifests the relay follows.
 	Signer config.SignerKey
 	// Source names the edge to the collector. The default is [bus.EdgeSource].
@@ -45,6 +47,7 @@ type Options struct {
 // Relay is one worker.
 type Relay struct {
 	edge, core *bus.Conn
+	mqtt       bus.MQTT
 	signer     config.SignerKey
 	source     string
 	apart      bool
@@ -60,7 +63,10 @@ type Relay struct {
 	lastError atomic.Pointer[error]
 
 	// Only the polling loop uses these.
-	cutoffs       map[bus.MetricWindow]time.Time
+	cutoffs map[bus.MetricWindow]time.Time
+	// delayedSince is when the relay learned of each early close.
+	delayedSince  map[bus.MetricWindow]time.Time
+	maxCloseDelay time.Duration
 	lastWatermark bus.Watermark
 	// hasUnchecked says that the stream may hold junk that the first release stored.
 	hasUnchecked bool
@@ -73,19 +79,22 @@ type Relay struct {
 // New prepares a relay, without using the network.
 func New(options Options) *Relay {
 	relay := &Relay{
-		edge:       options.Edge,
-		core:       options.Core,
-		source:     cmp.Or(options.Source, bus.EdgeSource),
-		apart:      options.Apart,
-		firstStage: options.FirstStage,
-		sizing:     options.Sizing,
-		log:        options.Log,
-		meters:     newMeters(options.Registry, options.Source),
-		control:    bus.NewControl(options.Core, options.Signer),
-		reports:    options.Edge.Stream(bus.ReportsStream),
-		claims:     options.Edge.Documents(bus.ClaimsStream),
-		signer:     options.Signer,
-		jobs:       newJobSet(min(2*runtime.GOMAXPROCS(0), 8)),
+		edge:          options.Edge,
+		core:          options.Core,
+		mqtt:          options.MQTT,
+		source:        cmp.Or(options.Source, bus.EdgeSource),
+		apart:         options.Apart,
+		firstStage:    options.FirstStage,
+		sizing:        options.Sizing,
+		log:           options.Log,
+		meters:        newMeters(options.Registry, options.Source),
+		control:       bus.NewControl(options.Core, options.Signer),
+		reports:       options.Edge.Stream(bus.ReportsStream),
+		claims:        options.Edge.Documents(bus.ClaimsStream),
+		signer:        options.Signer,
+		maxCloseDelay: maxCloseDelay,
+		delayedSince:  map[bus.MetricWindow]time.Time{},
+		jobs:          newJobSet(min(2*runtime.GOMAXPROCS(0), 8)),
 	}
 	_ = relay.recordError(errors.New("the relay is starting"))
 	return relay

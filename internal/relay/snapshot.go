@@ -42,7 +42,7 @@ func (r *Relay) takeSnapshot(ctx context.Context) (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	if err := r.setCutoffs(ctx, control.Closing, state.Replicated); err != nil {
+	if err := r.setCutoffs(ctx, control, state.Replicated); err != nil {
 		return snapshot{}, err
 	}
 	receipt, err := r.currentReceipt(ctx, control)
@@ -52,7 +52,7 @@ func (r *Relay) takeSnapshot(ctx context.Context) (snapshot, error) {
 
 	current := snapshot{StreamState: state, receipt: receipt, closedOnly: control.ClosedOnly, blocked: newer}
 	for _, window := range control.Closing {
-		if state.Time.After(r.cutoffs[window]) {
+		if cutoff, set := r.cutoffs[window]; set && state.Time.After(cutoff) {
 			current.closed = append(current.closed, window)
 		}
 	}

@@ -35,6 +35,16 @@ func (r *Relay) publishWatermark(ctx context.Context, current snapshot) error {
 	if sinceLast < watermarkInterval && slices.Equal(mark.Closed, r.lastWatermark.Closed) && len(mark.Pending) == len(r.lastWatermark.Pending) {
 		return nil
 	}
+	// An intake records a missed report before it removes it, so the records are read second.
+	var err error
+	mark.Time, err = r.limitByMQTT(ctx, r.control.Known().Manifest, mark.Time)
+	if err != nil {
+		return err
+	}
+	mark.Missed, err = r.claims.Missed(ctx)
+	if err != nil {
+		return err
+	}
 	if err := r.reports.Confirm(ctx, current.StreamState); err != nil {
 		return err
 	}

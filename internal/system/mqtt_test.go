@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/bus"
@@ -67,20 +68,55 @@ func (p *pipeline) awaitNoStoredMQTTReports() {
 	testbed.Eventually(p.t, "NATS keeps no MQTT report", func() bool { return testbed.Must(stream.Info(p.ctx)).State.Msgs == 0 })
 }
 
-func TestAcknowledgedMQTTReportsWaitForAnIntakeThatCanTakeThem(t *testing.T) {
-	a := startApart(t)
-	testbed.Check(t, a.System.Stop())
+// withoutAnIntake stops the edge, lets MQTT devices publish to one that can take no report, and stops that too.
+func (a *apart) withoutAnIntake(publish func()) {
+	testbed.Check(a.t, a.System.Stop())
 	// A new edge without a relay or a core has no manifest, so its intake can store nothing.
-	testbed.Check(t, os.RemoveAll(filepath.Join(a.home.DataDir(), "edge")))
+	testbed.Check(a.t, os.RemoveAll(filepath.Join(a.home.DataDir(), "edge")))
 	a.home.Settings.MQTTListen = system.AnyPort
 	a.System = a.start(system.Roles{Edge: true})
+	publish()
+	testbed.Check(a.t, a.System.Stop())
+}
+
+func TestAcknowledgedMQTTReportsCountThoughTheirWindowIsClosedBeforeAnIntakeRuns(t *testing.T) {
+	a := startApart(t)
 	reports, sent := a.seal(100)
-	a.publishWithQoS1(a.subject(), reports...)
-	testbed.Check(t, a.System.Stop())
+	a.withoutAnIntake(func() { a.publishWithQoS1(a.subject(), reports...) })
+	testbed.Must(a.Authority.Close(a.ctx, a.version.Name, a.version.Start(a.window)))
 
 	a.startEdge()
+	if a.finishExactly(sent).Incomplete {
+		t.Error("the result is marked incomplete")
+	}
 	a.awaitNoStoredMQTTReports()
-	a.finishExactly(sent)
+}
+
+func TestAnMQTTReportThatNoIntakeTookByItsDeadlineMarksTheResult(t *testing.T) {
+	a := startApart(t)
+	inTime, late := a.window-1, a.window-2
+	var version *config.Version
+	a.withoutAnIntake(func() {
+		// If the machine is too slow for a deadline, the next attempt has a later one. Only the last version is published.
+		for margin := time.Second; version == nil || time.Now().After(version.Deadline(inTime)); margin *= 2 {
+			metric := activity
+			metric.Late = time.Since(a.version.End(inTime)).Truncate(time.Second) + margin
+			version = compile(t, metric)
+			for _, window := range []config.Window{inTime, late} {
+				reports, _ := a.sealAs(version, window, a.Key, 1)
+				a.publishWithQoS1(report.Route{Version: version.Fingerprint, Window: window, Key: a.Key.ID}.Subject(), reports...)
+			}
+		}
+	})
+	testbed.Must(a.Authority.Publish(a.ctx, []*config.Version{version}))
+	testbed.Eventually(t, "the deadline has passed", func() bool { return time.Now().After(version.Deadline(inTime)) })
+
+	a.startEdge()
+	for window, want := range map[config.Window]bool{inTime: true, late: false} {
+		if final := testbed.Must(a.Finish(a.ctx, version, window)); final.Incomplete != want {
+			t.Errorf("incomplete is %v for the window %d before this one", final.Incomplete, a.window-window)
+		}
+	}
 }
 
 func TestJunkByMQTTIsNotKept(t *testing.T) {

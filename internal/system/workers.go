@@ -37,14 +37,15 @@ func (s *System) registry(name string) prometheus.Registerer {
 func (s *System) startRelays() error {
 	signer, signerErr := s.Home.SignerKey(EdgeSignerKey)
 	firstStage, stageErr := s.firstStage()
+	mqtt, mqttErr := s.connectEdge(bus.MQTTUser, EdgeRelayToken)
 	for number := range s.roles.Relays {
 		edge, edgeErr := s.connectEdge(bus.RelayUser, EdgeRelayToken)
 		core, coreErr := s.ConnectCore(bus.RelayUser, EdgeCoreToken)
-		if err := cmp.Or(signerErr, stageErr, edgeErr, coreErr); err != nil {
+		if err := cmp.Or(signerErr, stageErr, mqttErr, edgeErr, coreErr); err != nil {
 			return err
 		}
 		s.run(relay.New(relay.Options{
-			Edge: edge, Core: core, Signer: signer, Apart: !s.runsCollector(), FirstStage: firstStage,
+			Edge: edge, Core: core, MQTT: bus.MQTT{Conn: mqtt}, Signer: signer, Apart: !s.runsCollector(), FirstStage: firstStage,
 			Sizing: s.Home.sizing(), Log: s.log, Registry: s.registry(strconv.Itoa(number)),
 		}))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/relay/intake"
+	"github.com/hushgram/hushgram/internal/report"
 )
 
 // NATS acknowledges an MQTT report itself, so the device never sends it again. It reaches the intakes twice: at once,
@@ -55,29 +56,66 @@ func (n *NATS) replayBatch(ctx context.Context, consumer jetstream.Consumer) err
 	if len(messages) > 0 {
 		bus.Sleep(ctx, replayDelay)
 	}
-	// If an answer to NATS is lost, the message comes again, and its report still counts once.
-	var answered sync.WaitGroup
-	for _, message := range messages {
-		subject := bus.PublishedSubject(message)
-		if n.settled.has(subject, message.Data()) {
-			_ = message.Ack()
-			continue
-		}
-		answered.Add(1)
-		n.intake.Submit(intake.Submission{Reports: [][]byte{message.Data()}, Subject: subject}, func(outcome intake.Outcome) {
-			defer answered.Done()
-			if outcome.Settled() {
-				_ = message.Ack()
-			} else {
-				_ = message.NakWithDelay(outcome.Refusal.RetryAfter)
-			}
-		})
+	if err := n.replay(ctx, messages); err != nil {
+		return err
 	}
-	answered.Wait()
 	if errors.Is(batch.Error(), context.DeadlineExceeded) {
 		return nil
 	}
 	return batch.Error()
+}
+
+// replay submits the messages that are not settled, and answers NATS. If an answer is lost, the
+// message comes again, and its report still counts once.
+func (n *NATS) replay(ctx context.Context, messages []jetstream.Msg) error {
+	outcomes := make([]intake.Outcome, len(messages))
+	var answered sync.WaitGroup
+	for i, message := range messages {
+		subject := bus.PublishedSubject(message)
+		if refusal, settled := n.settled.find(subject, message.Data()); settled {
+			outcomes[i].Refusal = refusal
+			continue
+		}
+		answered.Add(1)
+		n.intake.Submit(intake.Submission{Reports: [][]byte{message.Data()}, Subject: subject}, func(outcome intake.Outcome) {
+			outcomes[i] = outcome
+			answered.Done()
+		})
+	}
+	answered.Wait()
+
+	// Relays keep a window from becoming final only until its messages are acknowledged, so the records come first.
+	for window := range n.missedWindows(messages, outcomes) {
+		if err := n.intake.RecordMissed(ctx, window); err != nil {
+			return err
+		}
+	}
+	for i, message := range messages {
+		if outcomes[i].Settled() {
+			_ = message.Ack()
+		} else {
+			_ = message.NakWithDelay(outcomes[i].Refusal.RetryAfter)
+		}
+	}
+	return nil
+}
+
+// missedWindows finds the windows of the reports that are late only because they waited for an intake.
+func (n *NATS) missedWindows(messages []jetstream.Msg, outcomes []intake.Outcome) map[bus.MetricWindow]bool {
+	windows := map[bus.MetricWindow]bool{}
+	for i, message := range messages {
+		if refusal := outcomes[i].Refusal; refusal == nil || refusal.Reason != report.Late {
+			continue
+		}
+		stored, err := message.Metadata()
+		if err != nil {
+			continue // Only a message from outside a stream has none.
+		}
+		if window, missed := n.intake.MissedWindow(bus.PublishedSubject(message), message.Data(), stored.Timestamp); missed {
+			windows[window] = true
+		}
+	}
+	return windows
 }
 
 func hasStoredCopy(message *nats.Msg) bool {
@@ -88,8 +126,8 @@ func hasStoredCopy(message *nats.Msg) bool {
 // settledReports remembers the latest MQTT reports that need no second try. One that it has
 // forgotten, or that another intake took, is stored twice and counts once.
 type settledReports struct {
-	mu     sync.Mutex
-	hashes map[[2]uint64]bool
+	mu       sync.Mutex
+	refusals map[[2]uint64]*intake.Refusal
 }
 
 var settledSeed = maphash.MakeSeed()
@@ -98,17 +136,22 @@ func hashReport(subject string, sealed []byte) [2]uint64 {
 	return [2]uint64{maphash.String(settledSeed, subject), maphash.Bytes(settledSeed, sealed)}
 }
 
-func (s *settledReports) add(subject string, sealed []byte) {
+// add takes a nil refusal for a report that was stored. A later copy of that one changes nothing.
+func (s *settledReports) add(subject string, sealed []byte, refusal *intake.Refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.hashes == nil || len(s.hashes) == maxSettled {
-		s.hashes = map[[2]uint64]bool{}
+	if s.refusals == nil || len(s.refusals) == maxSettled {
+		s.refusals = map[[2]uint64]*intake.Refusal{}
 	}
-	s.hashes[hashReport(subject, sealed)] = true
+	hash := hashReport(subject, sealed)
+	if earlier, known := s.refusals[hash]; !known || earlier != nil {
+		s.refusals[hash] = refusal
+	}
 }
 
-func (s *settledReports) has(subject string, sealed []byte) bool {
+func (s *settledReports) find(subject string, sealed []byte) (_ *intake.Refusal, settled bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hashes[hashReport(subject, sealed)]
+	refusal, settled := s.refusals[hashReport(subject, sealed)]
+	return refusal, settled
 }

@@ -126,7 +126,7 @@ func (n *NATS) takeReport(conn *nats.Conn, message *nats.Msg, from origin) {
 	}
 	n.intake.Submit(intake.Submission{Reports: [][]byte{sealed}, Subject: subject, Sender: from.sender}, func(outcome intake.Outcome) {
 		if replayed && outcome.Settled() {
-			n.settled.add(subject, sealed)
+			n.settled.add(subject, sealed, outcome.Refusal)
 		}
 		if n.mayAnswer(from) {
 			_ = conn.Publish(from.reply, n.encode(outcome)) // A device that gets no answer sends again.
