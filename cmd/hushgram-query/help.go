@@ -31,14 +31,16 @@ A file ends in .csv, .tsv or .jsonl, which .gz may follow, or in .xlsx, .parquet
 A CSV file may have commas, semicolons, tabs or bars, and a first line such as sep=; may say which.
 Its header is the first line, within 50, that names the device column or, without one, another column
 that this file names. A header that could be a row is shown as "(column 2)" and so on, but queries can
-use the real names. The columns of JSON lines are the keys of the first 1,000 objects.
+use the real names. The columns of JSON lines are the keys of the first 1,000 objects. A view needs
+them listed under columns unless those objects have the same keys and come from two or more devices.
 
 Cells of text files and workbooks are trimmed and put in Unicode form NFC. Text in Parquet and DuckDB
 files is taken as it is. No type is guessed from the rows, since one device could change the guess.
 
 The Parquet files of a pattern may differ in their columns, which are missing where a file lacks them.
 Their integers are read as BIGINT, so a view writes day + n::INTEGER. If files store a column in
-otherwise different types, set it under types, and each file is converted by itself.
+otherwise different types, set it under types, and each file is converted by itself. Until then no
+view can read the table, and queries can use only its other columns. Files with no rows are skipped.
 
   number           1234.5  1,234.5  1.234,5  1 234,5  1.2e3  $12.50, and (12.50) as negative
   date, timestamp  2027-01-31, 31 Jan 2027, Jan 31, 2027, or the date_format. A time may follow, and then

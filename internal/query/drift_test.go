@@ -51,7 +51,7 @@ func TestOneDevicesFileChangesNoOtherDevicesType(t *testing.T) {
 			folderOf(t, c.settings, view, others).wantGroups(c.want)
 			folderOf(t, c.settings, view, others, own).wantGroups(c.want)
 			if c.settings != "" {
-				folderOf(t, "", view, others, own).wantRefusal("store x in different types; set its type under types")
+				folderOf(t, "", view, others, own).wantRefusal("events store x in different types; set its type under types")
 			}
 		})
 	}
@@ -117,15 +117,50 @@ func TestAColumnThatWasAddedLaterIsMissingInEarlierFiles(t *testing.T) {
 }
 
 func TestAColumnStoredWithoutATypeFitsAnyOther(t *testing.T) {
-	s := folderOf(t, "", "SELECT id, coalesce(os, 'none') AS os FROM events", "SELECT range AS id, NULL AS osXX FROM range(2)", "SELECT range AS id, 'a' AS os FROM range(2, 4)")
-	file, err := os.ReadFile(filepath.Join(s.folder, "part9.parquet"))
-	s.must(err)
-	// DuckDB cannot write the null type, so this replaces the column's name and INT_32 in the schema.
-	s.write("part9.parquet", strings.Replace(string(file), "\x04osXX\x25\x22", "\x02os\x6c\xbc\x00\x00", 1))
-	s.wantGroups("a, 2;none, 2;")
-	if _, err := s.prepare("events", strings.Replace(countByOS, "os", "osXX", 1)); err == nil {
-		t.Error("the schema was not replaced")
+	folder := func(settings, view string, typed ...string) site {
+		s := folderOf(t, settings, view, append([]string{"SELECT range AS id, NULL AS osXX FROM range(2)"}, typed...)...)
+		file, err := os.ReadFile(filepath.Join(s.folder, "part9.parquet"))
+		s.must(err)
+		// DuckDB cannot write the null type, so this replaces the column's name and INT_32 in the schema.
+		s.write("part9.parquet", strings.Replace(string(file), "\x04osXX\x25\x22", "\x02os\x6c\xbc\x00\x00", 1))
+		return s
 	}
+	const view = "SELECT id, coalesce(os, 'none') AS os FROM events"
+	folder("", view, "SELECT range AS id, 'a' AS os FROM range(2, 4)").wantGroups("a, 2;none, 2;")
+	// Where no file has a type for it, the first device to have a value would choose one.
+	folder("", view).wantRefusal("os of events has a type that a view cannot use, or none")
+	folder("columns: [os, id]", view).wantRefusal("no file has a value or a type for os")
+	folder("types: {os: text}", view).wantGroups("none, 2;")
+}
+
+func TestAFileWithoutRowsDecidesNothing(t *testing.T) {
+	const empty = "SELECT 0e0 AS os, 0e0 AS id WHERE false"
+	folderOf(t, "", "FROM events t(id, os)", "SELECT range AS id, 'a' AS os FROM range(2)", empty).wantGroups("a, 2;")
+	folderOf(t, "", "FROM events", empty).wantGroups("")
+}
+
+func TestAColumnOfMixedTypesStopsOnlyWhatItCouldChange(t *testing.T) {
+	s := folderOf(t, "", "SELECT DISTINCT * FROM events", "SELECT 1 AS id, 'a' AS os, 1 AS x", "SELECT 2 AS id, 'a' AS os, 1e0 AS x")
+	const want = "the files of events store x in different types"
+	if got, _ := s.exact("events", countByOS); got != "a, 2;" {
+		t.Errorf("a query of other columns gave %q", got)
+	}
+	s.wantRefusal(want)
+	if _, err := s.prepare("events", strings.Replace(countByOS, "os", "x", 1)); !strings.Contains(fmt.Sprint(err), want) {
+		t.Errorf("a query of the column gave %v", err)
+	}
+	findings, err := s.open().Check(t.Context())
+	if err != nil || !strings.Contains(fmt.Sprint(findings[0]), want) || strings.Contains(fmt.Sprint(findings), ".parquet") {
+		t.Errorf("check gave %v, %v; it must name the column, and no path, whose folders may be cells", findings, err)
+	}
+	folderOf(t, "", "FROM events", "SELECT 1 AS id, 'a' AS os", "SELECT 'b' AS id, 'a' AS os").wantRefusal("store id in different types")
+}
+
+func TestRefusalsOfParquetSayWhatToWrite(t *testing.T) {
+	s := folderOf(t, "", "SELECT id, DATE '2027-01-01' + n AS os FROM events", "SELECT 1 AS id, 1 AS n")
+	s.wantRefusal("DuckDB has no +(DATE, BIGINT); correct the arguments, or cast")
+	s.must(os.Mkdir(filepath.Join(s.folder, "parts.parquet"), 0o700))
+	s.wantRefusal("names a folder; write a pattern")
 }
 
 func TestOneDevicesFileOutsideThePartitionsHidesNoOtherDevicesFolder(t *testing.T) {
@@ -146,8 +181,22 @@ func TestOneDevicesTextCannotMoveOrAddTheColumnsOfAView(t *testing.T) {
 		for i := 0; i < len(files); i += 2 {
 			s.write(files[i], files[i+1])
 		}
-		s.wantRefusal("to read, under columns")
+		s.wantRefusal("one device")
 		s.write("dataset.yaml", datasetStart+fmt.Sprintf(tables, "columns: [id, a]", view))
 		s.wantGroups("x, 2;")
 	}
+}
+
+func TestOneDevicesObjectsCannotRemoveTheColumnsOfAView(t *testing.T) {
+	// Without b, each device would have one distinct row. The view also has another use for the name kind.
+	const view = "SELECT id, count(*) AS os FROM (SELECT DISTINCT * FROM events) JOIN machines USING (kind) GROUP BY id"
+	s := newSite(t, "tables: {events: {file: 'part*'}, machines: {file: events.csv, public: true}}\nviews: {v: {device: id, sql: '"+view+"'}}", "kind,model\nk,m\n")
+	var others string
+	for i := range 4 {
+		others += fmt.Sprintf(`{"id":%d,"kind":"k","b":%d}`+"\n", i/2, i)
+	}
+	s.write("part.jsonl", others)
+	s.wantGroups("2, 2;")
+	s.write("part.jsonl", strings.Repeat(`{"id":7,"kind":"k"}`+"\n", 1000)+others)
+	s.wantRefusal("may all be one device's")
 }

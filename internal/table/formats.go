@@ -84,6 +84,16 @@ func (r *Reader) openJSON(text io.Reader, columns []string) error {
 	return nil
 }
 
+// FirstValues returns a column of the objects that named the columns of JSON lines. Call it before [Reader.Next].
+func (r *Reader) FirstValues(column int) (values []string) {
+	for _, object := range r.sample {
+		if value, err := Clean(object.cells[column]); err == nil && value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
 // jsonText returns a string without its quotes, null as nothing, and any other value as it was written.
 func jsonText(value json.RawMessage) (text string) {
 	if value[0] != '"' && value[0] != 'n' {

@@ -77,6 +77,9 @@ func (c checker) check(ctx context.Context, f *Finding) error {
 	if err != nil {
 		return err
 	}
+	for _, column := range r.mixed {
+		f.Problems = append(f.Problems, mixedTypes(f.Name, column).Error())
+	}
 	withoutDevice := "0"
 	if slices.Contains(c.dataset.Queryable(), f.Name) {
 		v, err := c.View(ctx, f.Name)

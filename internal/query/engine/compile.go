@@ -60,6 +60,10 @@ func (v *View) Compile(plan *answer.Plan) (*Statement, error) {
 func (s *Statement) column(at spec.Place, name string) (Column, error) {
 	c, err := s.view.Columns.find(name)
 	switch {
+	case indexOf(s.view.relation.mixed, name) >= 0:
+		return c, at.Wrap(mixedTypes(s.view.Name, name))
+	case indexOf(s.view.relation.omitted, name) >= 0:
+		return c, at.Wrap(unusableType(s.view.Name, name))
 	case err != nil:
 		return c, at.Errorf("in %s, %w", s.view.Name, err)
 	case c.Name == s.view.Device.Name:

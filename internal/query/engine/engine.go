@@ -39,9 +39,13 @@ type relation struct {
 	strict string
 	// omitted names the columns of a table that are left out for their type.
 	omitted []string
+	// mixed names the columns that are left out because a table's files store them in different types. No view
+	// may read such a table: one device's file could take a column away from its DISTINCT * or its order of ties.
+	mixed []string
 	// doubtful is set when the names of columns may be the cells of a row.
 	doubtful bool
-	// sparse is set on JSON lines whose objects differ in their keys, so that one device could add a column.
+	// sparse is set on JSON lines whose first objects differ in their keys or may all be
+	// one device's, so that one device could add or remove a column.
 	sparse bool
 	// movable is set when one device's data could change the order of a table's columns,
 	// and optional names the columns that only one device's data may have.

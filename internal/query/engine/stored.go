@@ -19,10 +19,10 @@ import (
 
 // A part is a DuckDB table, or those Parquet files of a table that have the same columns.
 type part struct {
-	// path is that of the first file.
-	path    string
 	from    string
 	columns Columns
+	// untyped names the columns that are left out of columns because they are stored without a type.
+	untyped []string
 	// collated is set when text may be compared otherwise than byte by byte.
 	collated bool
 	// keepsCollation names the columns with a collation inside a list, a struct or a map.
@@ -47,36 +47,57 @@ func unreadable(err error) error {
 
 func (e *Engine) parquetParts(ctx context.Context, name string, r *relation) (parts []part, err error) {
 	var untyped map[string][]string
-	isPattern := r.files[0].path != e.dataset.Tables[name].File
+	files := mapped(r.files, func(f file) string { return f.path })
+	isPattern := files[0] != e.dataset.Tables[name].File
 	if isPattern {
-		untyped, err = e.db.untypedColumns(ctx, mapped(r.files, func(f file) string { return f.path }))
+		files, err = e.db.withoutEmpty(ctx, files)
+		if err == nil {
+			untyped, err = e.db.untypedColumns(ctx, files)
+		}
 		if err != nil {
 			return nil, cmp.Or(ctx.Err(), unreadable(err))
 		}
 	}
 	var paths [][]string
 	places := map[string]int{}
-	for _, f := range r.files {
-		columns, err := e.db.describe(ctx, readParquet(f.path))
+	for _, path := range files {
+		columns, err := e.db.describe(ctx, readParquet(path))
 		if err != nil {
 			return nil, cmp.Or(ctx.Err(), unreadable(err))
 		}
-		columns = slices.DeleteFunc(columns, func(c Column) bool { return c.stored == "INTEGER" && slices.Contains(untyped[f.path], c.Name) })
-		layout := fmt.Sprintf("%#v", columns)
-		for _, folder := range partitionsOf(f.path) {
+		p := part{widened: isPattern}
+		for _, c := range columns {
+			if c.stored == "INTEGER" && slices.Contains(untyped[path], c.Name) {
+				p.untyped = append(p.untyped, c.Name)
+			} else {
+				p.columns = append(p.columns, c)
+			}
+		}
+		layout := fmt.Sprintf("%#v", p)
+		for _, folder := range partitionsOf(path) {
 			key, _, _ := strings.Cut(folder, "=")
 			layout += "/" + key
 		}
 		if _, seen := places[layout]; !seen {
 			places[layout], paths = len(parts), append(paths, nil)
-			parts = append(parts, part{path: f.path, columns: columns, widened: isPattern})
+			parts = append(parts, p)
 		}
-		paths[places[layout]] = append(paths[places[layout]], f.path)
+		paths[places[layout]] = append(paths[places[layout]], path)
 	}
 	for i := range parts {
 		parts[i].from = readParquet(paths[i]...)
 	}
 	return parts, nil
+}
+
+// withoutEmpty leaves out the Parquet files with no rows, whose types a writer may have made up. If all are empty, it keeps them.
+func (db *Database) withoutEmpty(ctx context.Context, paths []string) (kept []string, err error) {
+	query := "SELECT file_name FROM parquet_file_metadata([" + literals(mapped(paths, escapePattern)) + "]) QUALIFY num_rows > 0 OR max(num_rows) OVER () = 0"
+	err = db.each(ctx, query+" ORDER BY file_name", func(rows *sql.Rows) error {
+		kept = append(kept, "")
+		return rows.Scan(&kept[len(kept)-1])
+	})
+	return kept, err
 }
 
 // untypedColumns names, by file, the columns that are stored without a type, as Arrow stores one with no
@@ -104,7 +125,7 @@ func (e *Engine) databaseParts(ctx context.Context, name string, r *relation) ([
 		return nil, unreadable(err)
 	}
 	keepsCollation, err := e.db.nestedCollations(ctx, from, columns)
-	return []part{{path: r.files[0].path, from: from, columns: columns, collated: true, keepsCollation: keepsCollation}}, redact(ctx, err)
+	return []part{{from: from, columns: columns, collated: true, keepsCollation: keepsCollation}}, redact(ctx, err)
 }
 
 // storedColumns lists the columns to read: those that the table lists, or else those of any part.
@@ -116,6 +137,13 @@ func (e *Engine) storedColumns(name string, parts []part, r *relation) (all Colu
 				all = append(all, c)
 			case !isolation.SameName(earlier.Name, c.Name): // A query would take them for one column, and a view for two.
 				return nil, e.dataset.At("tables", name, "file").Errorf("the files have both %s and %s; spell the name one way", earlier.Name, c.Name)
+			}
+		}
+	}
+	for _, p := range parts {
+		for _, untyped := range p.untyped {
+			if _, found := all.named(untyped); !found {
+				all = append(all, Column{Name: untyped})
 			}
 		}
 	}
@@ -156,10 +184,17 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, open 
 	}
 	scans := mapped(parts, func(p part) scan { return scan{from: p.from} })
 	for i, c := range columns {
-		if err := checkAgreement(parts, c.Name, types[i]); err != nil {
-			return scan{}, e.dataset.At("tables", name, "types").Wrap(err)
-		}
-		if types[i] == "" && (!isUsable(c.stored) || slices.Contains(parts[0].keepsCollation, c.Name)) {
+		stored, atTypes := storedTypes(parts, c.Name, types[i]), e.dataset.At("tables", name, "types")
+		switch {
+		case types[i] == spec.Text && len(stored) > 1 && slices.ContainsFunc(stored, func(t string) bool { return typeOf(t) == spec.Number }):
+			return scan{}, atTypes.Errorf("the files store %s in types that print one number differently, as 1 and 1.0; set it to number", c.Name)
+		case types[i] != "":
+		case len(stored) > 1:
+			r.mixed = append(r.mixed, c.Name)
+			continue
+		case len(stored) == 0 && settings.Columns != nil:
+			return scan{}, atTypes.Errorf("no file has a value or a type for %s; set its type under types, or remove it from columns", c.Name)
+		case len(stored) == 0 || !isUsable(c.stored) || slices.Contains(parts[0].keepsCollation, c.Name):
 			r.omitted = append(r.omitted, c.Name)
 			continue
 		}
@@ -171,30 +206,27 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, open 
 			scans[j].cells = append(scans[j].cells, read)
 		}
 	}
+	if i := indexOf(r.mixed, settings.Device); i >= 0 || len(r.mixed) > 0 && len(scans[0].cells) == 0 {
+		return scan{}, e.dataset.At("tables", name, "types").Wrap(mixedTypes(name, r.mixed[max(i, 0)]))
+	}
 	return union(scans), nil
 }
 
-// checkAgreement refuses a column whose type would depend on which files the table has.
-func checkAgreement(parts []part, name string, declared spec.Type) error {
-	var firstPart part
-	var first Column
+// storedTypes lists the different types in which a column is read. If it has a declared type, only the numeric ones count.
+func storedTypes(parts []part, name string, declared spec.Type) (types []string) {
 	for _, p := range parts {
 		c, found := p.columns.named(name)
-		if !found || declared != "" && !c.Type.Numeric() {
-			continue
-		}
-		if first.Name == "" {
-			firstPart, first = p, c
-		}
-		switch differ := p.readType(c) != firstPart.readType(first); {
-		case differ && declared == "":
-			return fmt.Errorf("%s and %s store %s in different types; set its type under types, such as number, timestamp or text, "+
-				"or list the other columns under columns", firstPart.path, p.path, name)
-		case differ && declared == spec.Text && (c.Type == spec.Number || first.Type == spec.Number):
-			return fmt.Errorf("%s and %s store %s in types that print one number differently, as 1 and 1.0; set it to number", firstPart.path, p.path, name)
+		if found && (declared == "" || c.Type.Numeric()) && !slices.Contains(types, p.readType(c)) {
+			types = append(types, p.readType(c))
 		}
 	}
-	return nil
+	return types
+}
+
+// mixedTypes names no file, since a folder such as device_id=7 is a cell.
+func mixedTypes(table, column string) error {
+	return fmt.Errorf("the files of %s store %s in different types; set its type under types, such as number, timestamp or text, "+
+		"or list the other columns under columns", table, column)
 }
 
 // storedCell reads one column of a part in its declared type, if it has one. It is NULL where the part lacks the column.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -75,6 +76,9 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 	if len(r.files) == 0 {
 		return scan{}, at.Errorf("there is no file %s; paths start at the folder of the data set file", e.dataset.Tables[name].File)
 	}
+	if pattern := e.dataset.Tables[name].File; slices.ContainsFunc(r.files, func(f file) bool { return f.info.IsDir() }) {
+		return scan{}, at.Errorf("%s names a folder; write a pattern for the files in it, such as %s", pattern, filepath.Join(pattern, "*.parquet"))
+	}
 	switch table.Extension(r.files[0].path) {
 	case ".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx":
 		return e.scanText(ctx, name, r)
@@ -107,7 +111,7 @@ func (e *Engine) scanText(ctx context.Context, name string, r *relation) (source
 	if err != nil {
 		return source, e.dataset.At("tables", name, "file").Wrap(err)
 	}
-	r.doubtful, r.sparse = !confirmed, !confirmed && table.IsJSON(r.files[0].path)
+	r.doubtful, r.sparse = !confirmed, files.sparse
 	if files.settings.Columns == nil {
 		r.noteDrift(files.names, files.headers)
 	}

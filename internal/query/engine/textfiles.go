@@ -25,9 +25,10 @@ type textFiles struct {
 	// each, and then one for each conversion.
 	names       []string
 	conversions []conversion
-	// headers holds the names that each file is sure to have. JSON lines are sure of none,
-	// since their first objects decide, and those may all be one device's.
+	// headers holds the names that each file has.
 	headers [][]string
+	// sparse is [relation.sparse].
+	sparse bool
 	// semicolons is set when they separate the cells.
 	semicolons bool
 }
@@ -52,6 +53,8 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 		t.options.Wanted, description = t.options.Known, "a column that columns, types or a view names"
 	}
 	confirmed = true
+	hasJSON := false
+	var devices []string
 	for _, f := range files {
 		r, names, err := t.open(f.path)
 		if errors.Is(err, table.ErrNoHeader) {
@@ -61,23 +64,34 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 			return nil, false, err
 		}
 		confirmed, t.semicolons = confirmed && r.Confirmed, r.Delimiter() == ';'
+		hasJSON = hasJSON || table.IsJSON(f.path)
+		if i := e.deviceIndex(settings, names); i >= 0 && len(devices) < 2 && table.IsJSON(f.path) {
+			devices = slices.Compact(append(devices, r.FirstValues(i)...))
+		}
 		if err := r.Close(); err != nil {
 			return nil, false, err
 		}
 		if t.names == nil {
 			t.names = names
 		}
-		if table.IsJSON(f.path) {
-			t.headers = append(t.headers, nil)
-		} else {
-			t.headers = append(t.headers, names)
-		}
+		t.headers = append(t.headers, names)
 		lacking := func(name string) bool { return indexOf(names, name) < 0 }
 		if settings.Columns == nil && (len(names) != len(t.names) || slices.ContainsFunc(t.names, lacking)) {
 			return nil, false, fmt.Errorf("%s and %s have different columns; give them the same names, or list those to read under columns", files[0].path, f.path)
 		}
 	}
+	// If the objects that name the columns have the same keys and come from two devices, neither decides.
+	shared := len(devices) > 1 || settings.RowPerDevice || settings.Public
+	t.sparse = hasJSON && settings.Columns == nil && (!confirmed || !shared)
 	return t, confirmed || settings.Columns != nil, nil
+}
+
+// deviceIndex finds the column that [Engine.tableDevice] will choose, or returns -1.
+func (e *Engine) deviceIndex(settings spec.Table, names []string) int {
+	if settings.Device != "" {
+		return indexOf(names, settings.Device)
+	}
+	return slices.IndexFunc(names, func(name string) bool { return indexOf(e.dataset.Devices(), name) >= 0 })
 }
 
 // open opens one file, and names its columns.

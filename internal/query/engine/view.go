@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/hushgram/hushgram/internal/query/isolation"
@@ -37,7 +38,11 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 			return nil, err
 		}
 		if below != nil && below.sparse {
-			return nil, at.Errorf("the objects of %s differ in their keys, so one device could change its columns; list them under the table's columns", input)
+			return nil, at.Errorf("the first objects of %s differ in their keys or may all be one device's, "+
+				"so one device could change its columns; list them under the table's columns", input)
+		}
+		if below != nil && len(below.mixed) > 0 {
+			return nil, at.Wrap(mixedTypes(input, below.mixed[0]))
 		}
 		if below != nil {
 			r.inputs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.inputs, below.inputs, []string{input}))))
@@ -49,13 +54,23 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 	if _, err := e.db.ExecContext(ctx, "CREATE VIEW "+identifier(name)+" AS "+text); err != nil {
 		for _, input := range r.inputs {
 			if i := slices.IndexFunc(r.named, func(c string) bool { return indexOf(e.defined[input].omitted, c) >= 0 }); i >= 0 {
-				return nil, at.Errorf("%s of %s has a type that a view cannot use; store it as text, or set it to text under the table's types", r.named[i], input)
+				return nil, at.Wrap(unusableType(input, r.named[i]))
 			}
+		}
+		if call := callWithBigint.FindStringSubmatch(err.Error()); call != nil {
+			return nil, at.Errorf("DuckDB has no %s; correct the arguments, or cast a BIGINT where it needs an INTEGER, as in day + n::INTEGER", call[1])
 		}
 		return nil, at.Wrap(r.explain(err))
 	}
 	r.columns, err = e.describe(ctx, identifier(name), r)
 	return r, at.Wrap(r.explain(err))
+}
+
+// callWithBigint matches a call that DuckDB cannot bind, perhaps because a pattern's integers are read as BIGINT.
+var callWithBigint = regexp.MustCompile(`argument types '([^'(]+\([A-Z_, ]*\bBIGINT[A-Z_, ]*\))'`)
+
+func unusableType(table, column string) error {
+	return fmt.Errorf("%s of %s has a type that a view cannot use, or none; store it as text, or set it to text under the table's types", column, table)
 }
 
 func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, error) {
