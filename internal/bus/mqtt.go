@@ -47,16 +47,21 @@ func (m MQTT) DiscardRetained(ctx context.Context) error {
 	return err
 }
 
-// SetUp makes a single server keep reports from its very first MQTT client on.
+// SetUp makes a single server keep reports, and discard retained messages, from its very first MQTT
+// client on. It creates the streams as NATS would.
 func (m MQTT) SetUp(ctx context.Context) error {
-	_, err := m.JetStream.CreateStream(ctx, jetstream.StreamConfig{
-		Name: publishedStream, Subjects: []string{publishedPrefix + ">"}, Storage: jetstream.FileStorage, Retention: jetstream.InterestPolicy,
-	})
-	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+	for _, stream := range []jetstream.StreamConfig{
+		{Name: publishedStream, Subjects: []string{publishedPrefix + ">"}, Storage: jetstream.FileStorage, Retention: jetstream.InterestPolicy},
+		{Name: retainedStream, Subjects: []string{retainedPrefix + ">"}, Storage: jetstream.FileStorage, MaxMsgsPerSubject: 1},
+	} {
+		if _, err := m.JetStream.CreateStream(ctx, stream); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return err
+		}
+	}
+	if _, err := m.Reports(ctx); err != nil {
 		return err
 	}
-	_, err = m.Reports(ctx)
-	return err
+	return m.DiscardRetained(ctx)
 }
 
 // Reports returns the consumer of the reports that were published with QoS 1 or 2. NATS stores each before

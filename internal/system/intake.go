@@ -70,6 +70,12 @@ func (s *System) followMQTT(byNATS *ingress.NATS) error {
 		return err
 	}
 	mqtt := bus.MQTT{Conn: conn}
+	// This comes first, because NATS has a data race if a stream is updated while it gains a consumer.
+	if s.URL(MQTT) != "" {
+		if err := s.retryTimeouts(mqtt.SetUp); err != nil {
+			return err
+		}
+	}
 	for job, step := range map[string]func(context.Context) error{
 		"discard retained MQTT messages": mqtt.DiscardRetained,
 		"read stored MQTT reports":       func(ctx context.Context) error { return byNATS.ReplayMQTT(ctx, mqtt) },
@@ -85,8 +91,5 @@ func (s *System) followMQTT(byNATS *ingress.NATS) error {
 			return nil
 		})
 	}
-	if s.URL(MQTT) == "" {
-		return nil
-	}
-	return s.retryTimeouts(mqtt.SetUp)
+	return nil
 }

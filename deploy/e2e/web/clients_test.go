@@ -112,14 +112,13 @@ func TestRetainedMQTTMessagesAreDiscarded(t *testing.T) {
 	defer edge.Close()
 	retained := testbed.Must(edge.JetStream.Stream(t.Context(), "$MQTT_rmsgs"))
 
-	// The first round may come before the stream has been changed, as on an edge that is upgraded.
 	sealed, sent := p.seal("activity", holding("walking", 2))
 	for round, one := range sealed {
 		for i := range 20 {
 			await(client.Publish(fmt.Sprintf("reports/junk/%d/%d", round, i), 1, true, "junk"))
 		}
 		await(client.Publish(topic(t, one), 1, true, one))
-		if state := testbed.Must(retained.Info(t.Context())).State; round > 0 && state.Msgs > 1 {
+		if state := testbed.Must(retained.Info(t.Context())).State; state.Msgs > 1 {
 			t.Errorf("%d messages are retained", state.Msgs)
 		}
 		testbed.Eventually(t, "nothing is retained", func() bool {
