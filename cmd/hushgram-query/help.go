@@ -27,6 +27,8 @@ const datasetHelp = `The fields of a data set file, of which name, budget and ta
       sql: SELECT * FROM battery WHERE minutes > 60
 
 A file ends in .csv, .tsv or .jsonl, which .gz may follow, or in .xlsx, .parquet or .duckdb.
+A path may hold a cell, as id=alice/part.csv does, so errors give the number of a pattern's file.
+To find file 3, list every match, hidden ones too, and pipe the list to: LC_ALL=C sort | sed -n 3p
 
 A CSV file may have commas, semicolons, tabs or bars, and a first line such as sep=; may say which.
 Its header is the first line, within 50, that names the device column or, without one, another column

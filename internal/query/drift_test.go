@@ -200,3 +200,21 @@ func TestOneDevicesObjectsCannotRemoveTheColumnsOfAView(t *testing.T) {
 	s.write("part.jsonl", strings.Repeat(`{"id":7,"kind":"k"}`+"\n", 1000)+others)
 	s.wantRefusal("may all be one device's")
 }
+
+func TestTheDevicesOfTheFirstObjectsAreToldApartAsInARelease(t *testing.T) {
+	for _, c := range []struct{ to, id, same, other string }{
+		{"number", "1", "1.0", "2"},
+		{"number", "0", "-0.0", "2"},
+		{"number", "1", `"oops"`, "2"},
+		{"text", "1", `"Total"`, "1.0"},
+		{"date", `"2027-01-01"`, `"2027-01-01 08:00"`, `"2027-01-02"`},
+		{"timestamp", `"2027-01-01T08:00:00Z"`, `"2027-01-01T09:00:00.0000001+01:00"`, `"2027-01-02"`},
+	} {
+		s := newSite(t, "tables: {events: {file: e.jsonl, device: id, types: {ID: "+c.to+"}}}\nviews: {v: {device: id, sql: FROM events}}", "")
+		const objects = `{"id":%s,"os":"a"}` + "\n" + `{"id":%s,"os":"a"}` + "\n"
+		s.write("e.jsonl", fmt.Sprintf(objects, c.id, c.same))
+		s.wantRefusal("may all be one device's")
+		s.write("e.jsonl", fmt.Sprintf(objects, c.id, c.other))
+		s.wantGroups("a, 2;")
+	}
+}

@@ -7,11 +7,14 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/xuri/excelize/v2"
+
+	"github.com/hushgram/hushgram/internal/query/engine"
 )
 
 const sumByOS = "group_by: os\nmax_groups: 1\ncolumns: [{name: n, count: devices}, {name: c, sum: x, min: 0, max: 2048}]"
@@ -149,4 +152,53 @@ func TestOneDevicesKeysDoNotShapeAViewOrAppearAsNames(t *testing.T) {
 			t.Errorf("%s gave %s", settings, got)
 		}
 	}
+}
+
+func TestErrorsNumberTheFilesOfAPatternSinceTheirPathsHoldCells(t *testing.T) {
+	const start = "id,os,x\n1,a,1\n"
+	// The folder of the second file comes first when the pattern is matched.
+	folder := func(extension string, contents ...string) site {
+		s := newSite(t, "tables: {events: {file: '*/part.*', device: id, types: {x: number}}}", "")
+		for i, content := range contents {
+			name := []string{"id=SECRET-1", "id=SECRET"}[i]
+			s.must(os.Mkdir(filepath.Join(s.folder, name), 0o700))
+			s.write(name+"/part."+extension, content)
+		}
+		return s
+	}
+	check := func(s site, err error, want string) {
+		t.Helper()
+		if got := strings.ReplaceAll(fmt.Sprint(err), s.folder+string(filepath.Separator), ""); !strings.Contains(filepath.ToSlash(got), want) || strings.Contains(got, "SECRET") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	for want, c := range map[string][]string{
+		"file 2 of */part.* in sorted order: line 3: the row": {"csv", start, start + "2,a\n"},
+		"file 2 of */part.* in sorted order: line 2: a num":   {"tsv", start, "id\tos\tx\n1\ta\t1.234\n"},
+		"file 1 of */part.* in sorted order: column 3":        {"csv", "id,os,OS,x\n", start},
+		"file 2 of */part.* in sorted order: it is empty":     {"csv", start, ""},
+		"file 1 of */part.* in sorted order have different":   {"csv", start, "id,os,y\n"},
+		"the format of file 1 of */part.*":                    {"bin", start},
+		"file 1 of */part.* in sorted order: DuckDB stopped":  {"parquet", ""},
+		"file 1 of */part.* in sorted order":                  {"duckdb", start},
+	} {
+		s := folder(c[0], c[1:]...)
+		_, err := s.release("events", sumByOS)
+		check(s, err, want)
+	}
+	s := folder("duckdb", "")
+	path := filepath.Join(s.folder, "id=SECRET-1", "part.duckdb")
+	s.must(os.Remove(path))
+	s.sql("ATTACH " + engine.Literal(path))
+	_, err := s.release("events", sumByOS)
+	check(s, err, "file 1 of */part.* in sorted order has no table")
+
+	s = folder("csv", start)
+	q := s.prepared("events", sumByOS)
+	path = s.write("id=SECRET-1/part.csv", start+"2,a,1\n")
+	_, err = q.Release(t.Context())
+	check(s, err, "file 1 of */part.* in sorted order changed")
+	s.must(os.Remove(path))
+	_, err = q.Release(t.Context())
+	check(s, err, "file 1 of */part.* in sorted order")
 }

@@ -132,7 +132,7 @@ func (s *textSource) FillChunk(state any, chunk duckdb.DataChunk) error {
 		}
 		for row, line := range b.lines {
 			if err := column.set(row, b.cells[row*len(s.names)+output.column], output.to, &b.notation); err != nil {
-				return markShowable(fileError(b.path, fmt.Errorf("line %d: %w", line, err)))
+				return markShowable(fileError(b.file, fmt.Errorf("line %d: %w", line, err)))
 			}
 		}
 	}

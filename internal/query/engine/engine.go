@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,8 @@ func Open(ctx context.Context, dataset *spec.Dataset, memory string) (*Engine, e
 	// A view that read an undeclared file would escape the snapshot.
 	lock := "SET allowed_paths = [" + literals(allowed) + "]; SET enable_external_access = false; SET lock_configuration = true"
 	if _, err := e.db.ExecContext(ctx, viewSettings+"; "+lock); err != nil {
-		return nil, errors.Join(err, e.Close())
+		err = fmt.Errorf("DuckDB stopped with %q; check that the name of each data file is UTF-8", errorClass.FindString(err.Error()))
+		return nil, errors.Join(cmp.Or(ctx.Err(), err), e.Close())
 	}
 	return e, nil
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // A CSV file does not say which line is its header, so a mistaken name can make
@@ -72,13 +73,18 @@ func (columns Columns) Advice() string {
 	return ""
 }
 
-// explain words DuckDB's refusal to create a relation, which may quote any name.
+// explain words DuckDB's refusal to create a relation, which may quote any name or path.
 func (r *relation) explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	if r.doubtful {
 		return fmt.Errorf("DuckDB stopped with %q, and its message may quote a row; check the names, and %s", errorClass.FindString(err.Error()), confirmHeader)
+	}
+	for _, f := range r.files {
+		if f.name != f.path && (strings.Contains(err.Error(), f.path) || strings.Contains(err.Error(), escapePattern(f.path))) {
+			return f.wrap(unreadable(err))
+		}
 	}
 	return errors.New(brief(err))
 }

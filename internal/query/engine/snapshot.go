@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,18 +21,34 @@ import (
 // A file is a data file as it was when the data set was opened.
 type file struct {
 	path string
+	// name stands for the file in messages. What a pattern matched is never
+	// shown, since a path such as id=alice/part.csv holds a cell.
+	name string
 	info os.FileInfo
+}
+
+// wrap names the file in an error, which may be nil.
+func (f file) wrap(err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", f.name, err)
 }
 
 // match returns the file of that name, or else the files that fit the pattern.
 func match(pattern string) (files []file) {
 	if info, err := os.Stat(pattern); err == nil {
-		return []file{{pattern, info}}
+		return []file{{pattern, pattern, info}}
 	}
-	paths, _ := filepath.Glob(pattern) // A malformed pattern matches nothing.
+	paths, _ := filepath.Glob(pattern)            // A malformed pattern matches nothing.
+	sorted := slices.Sorted(slices.Values(paths)) // Glob sorts folder by folder, and a ledger depends on that order.
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {
-			files = append(files, file{path, info})
+			i, _ := slices.BinarySearch(sorted, path)
+			files = append(files, file{path, fmt.Sprintf("file %d of %s in sorted order", i+1, pattern), info})
 		}
 	}
 	return files
@@ -50,7 +67,7 @@ func (v *View) Snapshot(ctx context.Context) (string, error) {
 	for _, f := range v.relation.files {
 		hash, err := hashFile(ctx, f.path)
 		if err != nil {
-			return "", err
+			return "", f.wrap(err)
 		}
 		hashes = append(append(hashes, partitionsOf(f.path)...), hash)
 	}
@@ -77,7 +94,7 @@ func hashFile(ctx context.Context, path string) (string, error) {
 func (v *View) Unchanged() error {
 	for _, f := range v.relation.files {
 		if now, err := os.Stat(f.path); err != nil || now.Size() != f.info.Size() || !now.ModTime().Equal(f.info.ModTime()) {
-			return fmt.Errorf("%s changed while the data set was open; run the query again once the file is complete", f.path)
+			return fmt.Errorf("%s changed while the data set was open; run the query again once the file is complete", f.name)
 		}
 	}
 	return nil

@@ -46,24 +46,25 @@ func unreadable(err error) error {
 }
 
 func (e *Engine) parquetParts(ctx context.Context, name string, r *relation) (parts []part, err error) {
+	isPattern := r.files[0].path != e.dataset.Tables[name].File
+	files, err := e.db.withoutEmpty(ctx, r.files)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
 	var untyped map[string][]string
-	files := mapped(r.files, func(f file) string { return f.path })
-	isPattern := files[0] != e.dataset.Tables[name].File
 	if isPattern {
-		files, err = e.db.withoutEmpty(ctx, files)
-		if err == nil {
-			untyped, err = e.db.untypedColumns(ctx, files)
-		}
+		untyped, err = e.db.untypedColumns(ctx, mapped(files, func(f file) string { return f.path }))
 		if err != nil {
 			return nil, cmp.Or(ctx.Err(), unreadable(err))
 		}
 	}
 	var paths [][]string
 	places := map[string]int{}
-	for _, path := range files {
+	for _, f := range files {
+		path := f.path
 		columns, err := e.db.describe(ctx, readParquet(path))
 		if err != nil {
-			return nil, cmp.Or(ctx.Err(), unreadable(err))
+			return nil, cmp.Or(ctx.Err(), f.wrap(unreadable(err)))
 		}
 		p := part{widened: isPattern}
 		for _, c := range columns {
@@ -91,13 +92,26 @@ func (e *Engine) parquetParts(ctx context.Context, name string, r *relation) (pa
 }
 
 // withoutEmpty leaves out the Parquet files with no rows, whose types a writer may have made up. If all are empty, it keeps them.
-func (db *Database) withoutEmpty(ctx context.Context, paths []string) (kept []string, err error) {
-	query := "SELECT file_name FROM parquet_file_metadata([" + literals(mapped(paths, escapePattern)) + "]) QUALIFY num_rows > 0 OR max(num_rows) OVER () = 0"
-	err = db.each(ctx, query+" ORDER BY file_name", func(rows *sql.Rows) error {
-		kept = append(kept, "")
-		return rows.Scan(&kept[len(kept)-1])
+func (db *Database) withoutEmpty(ctx context.Context, files []file) ([]file, error) {
+	hasRows := map[string]bool{}
+	paths := mapped(files, func(f file) string { return escapePattern(f.path) })
+	err := db.each(ctx, "SELECT file_name FROM parquet_file_metadata(["+literals(paths)+"]) WHERE num_rows > 0", func(rows *sql.Rows) error {
+		var path string
+		err := rows.Scan(&path)
+		hasRows[path] = true
+		return err
 	})
-	return kept, err
+	if err != nil {
+		for _, f := range files { // Only a file that is read alone can be named.
+			if _, err := db.describe(ctx, readParquet(f.path)); err != nil {
+				return nil, f.wrap(unreadable(err))
+			}
+		}
+		return nil, unreadable(err)
+	}
+	kept := slices.DeleteFunc(slices.Clone(files), func(f file) bool { return len(hasRows) > 0 && !hasRows[f.path] })
+	slices.SortFunc(kept, func(a, b file) int { return cmp.Compare(a.path, b.path) })
+	return kept, nil
 }
 
 // untypedColumns names, by file, the columns that are stored without a type, as Arrow stores one with no

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -87,7 +88,7 @@ func (e *Engine) scan(ctx context.Context, name string, r *relation) (scan, erro
 	case ".duckdb", ".ddb", ".db":
 		return e.scanStored(ctx, name, r, e.databaseParts)
 	}
-	return scan{}, at.Errorf("cannot tell the format of %s; name a .csv, .tsv, .jsonl, .xlsx, .parquet or .duckdb file, or a pattern such as logs/*.csv.gz", r.files[0].path)
+	return scan{}, at.Errorf("cannot tell the format of %s; name a .csv, .tsv, .jsonl, .xlsx, .parquet or .duckdb file, or a pattern such as logs/*.csv.gz", r.files[0].name)
 }
 
 // declaredTypes returns the type that the data set file gives each column, or "".
@@ -152,11 +153,16 @@ func (e *Engine) attach(ctx context.Context, name string, r *relation) (string, 
 	if len(r.files) > 1 {
 		return "", errors.New("the pattern matches several DuckDB files; give each a table of its own")
 	}
-	path := r.files[0].path
-	r.files = slices.Concat(r.files, match(path+walSuffix))
+	path, shown := r.files[0].path, r.files[0].name
+	if info, err := os.Stat(path + walSuffix); err == nil {
+		r.files = append(slices.Clip(r.files), file{path + walSuffix, "the log of " + shown, info})
+	}
 	if e.attached[path] == "" {
 		alias := identifier("file " + strconv.Itoa(len(e.attached)))
 		if _, err := e.db.ExecContext(ctx, "ATTACH "+Literal(path)+" AS "+alias+" (READ_ONLY, TYPE duckdb)"); err != nil {
+			if shown != path {
+				return "", fmt.Errorf("DuckDB cannot open %s; check that it is a whole DuckDB file, which no program is writing", shown)
+			}
 			return "", errors.New(brief(err))
 		}
 		e.attached[path] = alias
@@ -170,7 +176,7 @@ func (e *Engine) attach(ctx context.Context, name string, r *relation) (string, 
 		return "", redact(ctx, err)
 	}
 	if tables == 0 || views > 0 {
-		return "", fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", path, parts[len(parts)-1])
+		return "", fmt.Errorf("%s has no table %q, or has a view of that name; set table to one of its tables, and write any view under views", shown, parts[len(parts)-1])
 	}
 	return e.attached[path] + "." + strings.Join(mapped(parts, identifier), "."), nil
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hushgram/hushgram/internal/query/spec"
 	"github.com/hushgram/hushgram/internal/table"
@@ -54,9 +56,9 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 	}
 	confirmed = true
 	hasJSON := false
-	var devices []string
+	var devices []any
 	for _, f := range files {
-		r, names, err := t.open(f.path)
+		r, names, err := t.open(f)
 		if errors.Is(err, table.ErrNoHeader) {
 			err = fmt.Errorf("%w with %s; check the name. For a file with no header set header: false, and for one with no id set row_per_device: true", err, description)
 		}
@@ -66,10 +68,10 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 		confirmed, t.semicolons = confirmed && r.Confirmed, r.Delimiter() == ';'
 		hasJSON = hasJSON || table.IsJSON(f.path)
 		if i := e.deviceIndex(settings, names); i >= 0 && len(devices) < 2 && table.IsJSON(f.path) {
-			devices = slices.Compact(append(devices, r.FirstValues(i)...))
+			devices = slices.Compact(append(devices, firstDevices(r, settings, names, i)...))
 		}
 		if err := r.Close(); err != nil {
-			return nil, false, err
+			return nil, false, f.wrap(err)
 		}
 		if t.names == nil {
 			t.names = names
@@ -77,7 +79,7 @@ func (e *Engine) openTextFiles(ctx context.Context, settings spec.Table, files [
 		t.headers = append(t.headers, names)
 		lacking := func(name string) bool { return indexOf(names, name) < 0 }
 		if settings.Columns == nil && (len(names) != len(t.names) || slices.ContainsFunc(t.names, lacking)) {
-			return nil, false, fmt.Errorf("%s and %s have different columns; give them the same names, or list those to read under columns", files[0].path, f.path)
+			return nil, false, fmt.Errorf("%s and %s have different columns; give them the same names, or list those to read under columns", files[0].name, f.name)
 		}
 	}
 	// If the objects that name the columns have the same keys and come from two devices, neither decides.
@@ -94,18 +96,44 @@ func (e *Engine) deviceIndex(settings spec.Table, names []string) int {
 	return slices.IndexFunc(names, func(name string) bool { return indexOf(e.dataset.Devices(), name) >= 0 })
 }
 
+// firstDevices lists the ids of the objects that named the columns of JSON lines, as a release reads them.
+func firstDevices(r *table.Reader, settings spec.Table, names []string, column int) (ids []any) {
+	to := spec.Text
+	for name, declared := range settings.Types {
+		if strings.EqualFold(name, names[column]) {
+			to = declared
+		}
+	}
+	for _, text := range slices.DeleteFunc(r.FirstValues(column), table.IsTotalLabel) {
+		var id any = text
+		if to != spec.Text {
+			id, _ = parseCell(settings.Notation.For(r), text, to) // The scan reports the error.
+		}
+		if t, ok := id.(time.Time); ok {
+			id = t.UnixMicro()
+		}
+		if x, isNumber := id.(float64); isNumber && math.IsNaN(x) { // DuckDB takes all NaNs for one value.
+			id = "NaN"
+		}
+		if id != nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // open opens one file, and names its columns.
-func (t *textFiles) open(path string) (r *table.Reader, names []string, err error) {
-	r, err = table.Open(path, t.options)
+func (t *textFiles) open(f file) (r *table.Reader, names []string, err error) {
+	r, err = table.Open(f.path, t.options)
 	if err != nil {
-		return nil, nil, fileError(path, err)
+		return nil, nil, fileError(f, err)
 	}
 	if t.options.NoHeader {
 		return r, t.settings.Columns, nil
 	}
 	for i, name := range r.Header {
 		if name != "" && indexOf(names, name) >= 0 {
-			return nil, nil, errors.Join(fmt.Errorf("%s: column %d of the header repeats an earlier name; rename it", path, i+1), r.Close())
+			return nil, nil, f.wrap(errors.Join(fmt.Errorf("column %d of the header repeats an earlier name; rename it", i+1), r.Close()))
 		}
 		if name == "" {
 			name = "column " + strconv.Itoa(i+1)
@@ -115,11 +143,11 @@ func (t *textFiles) open(path string) (r *table.Reader, names []string, err erro
 	return r, names, nil
 }
 
-func fileError(path string, err error) error {
+func fileError(f file, err error) error {
 	if errors.Is(err, table.ErrEncoding) {
-		return fmt.Errorf("%s: %w, or set encoding on the table, as in encoding: windows-1252", path, err)
+		err = fmt.Errorf("%w, or set encoding on the table, as in encoding: windows-1252", err)
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return f.wrap(err)
 }
 
 func indexOf(names []string, name string) int {
@@ -145,7 +173,7 @@ type textScan struct {
 
 // A batch is some rows of one file.
 type batch struct {
-	path     string
+	file     file
 	notation table.Notation
 	lines    []int
 	// cells holds the rows one after another, with a cell for each of the table's columns.
@@ -162,16 +190,16 @@ func (s *textScan) fill(b *batch, size int) error {
 			s.err = s.openNext()
 			continue
 		}
-		b.path, b.notation = s.files[s.opened-1].path, s.settings.Notation.For(s.reader)
+		b.file, b.notation = s.files[s.opened-1], s.settings.Notation.For(s.reader)
 		if err := s.readRows(b, size); err != nil {
-			s.err = fileError(b.path, err)
+			s.err = fileError(b.file, err)
 		}
 	}
 	return s.err
 }
 
 func (s *textScan) openNext() error {
-	r, names, err := s.open(s.files[s.opened].path)
+	r, names, err := s.open(s.files[s.opened])
 	s.opened, s.reader = s.opened+1, r
 	s.positions = mapped(s.names, func(name string) int { return indexOf(names, name) })
 	return err
