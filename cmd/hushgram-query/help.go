@@ -40,9 +40,13 @@ Cells of text files and workbooks are trimmed and put in Unicode form NFC. Text 
 files is taken as it is. No type is guessed from the rows, since one device could change the guess.
 
 The Parquet files of a pattern may differ in their columns, which are missing where a file lacks them.
-Their integers are read as BIGINT, so a view writes day + n::INTEGER. If files store a column in
-otherwise different types, set it under types, and each file is converted by itself. Until then no
-view can read the table, and queries can use only its other columns. Files with no rows are skipped.
+Their integers are read as BIGINT, so a view writes day + n::INTEGER. All times in Parquet are read
+in microseconds. If files store a column in otherwise different types, set it under types, and each
+file is converted by itself. Until then no view can read the table, and queries can use only its
+other columns. Files with no rows are skipped.
+
+A column, field or list that a file stores without a type (Arrow's null) takes the other files' type.
+If none has one, it is text, and a view must cast it to compute with it, as in coalesce(x::TEXT, 'none').
 
   number           1234.5  1,234.5  1.234,5  1 234,5  1.2e3  $12.50, and (12.50) as negative
   date, timestamp  2027-01-31, 31 Jan 2027, Jan 31, 2027, or the date_format. A time may follow, and then

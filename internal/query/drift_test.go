@@ -3,6 +3,7 @@
 package query_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -116,21 +117,75 @@ func TestAColumnThatWasAddedLaterIsMissingInEarlierFiles(t *testing.T) {
 	folderOf(t, "columns: [id, gpu]", "FROM events", files...).wantRefusal(`there is no column "gpu"`)
 }
 
-func TestAColumnStoredWithoutATypeFitsAnyOther(t *testing.T) {
-	folder := func(settings, view string, typed ...string) site {
-		s := folderOf(t, settings, view, append([]string{"SELECT range AS id, NULL AS osXX FROM range(2)"}, typed...)...)
-		file, err := os.ReadFile(filepath.Join(s.folder, "part9.parquet"))
+// untypedFolder is [folderOf] with Arrow's null type wherever a SELECT has NULL::TINYINT. DuckDB cannot
+// write that type, so this replaces INT_8 in each file's schema, and corrects the length of its footer.
+func untypedFolder(t *testing.T, settings, view string, selects ...string) site {
+	s := folderOf(t, settings, view, selects...)
+	for i := range selects {
+		name := fmt.Sprintf("part%d.parquet", 9-i)
+		file, err := os.ReadFile(filepath.Join(s.folder, name))
 		s.must(err)
-		// DuckDB cannot write the null type, so this replaces the column's name and INT_32 in the schema.
-		s.write("part9.parquet", strings.Replace(string(file), "\x04osXX\x25\x22", "\x02os\x6c\xbc\x00\x00", 1))
-		return s
+		end := len(file) - len("sizePAR1")
+		start := end - int(binary.LittleEndian.Uint32(file[end:]))
+		footer := strings.ReplaceAll(string(file[start:end]), "\x25\x1e\x00", "\x6c\xbc\x00\x00\x00")
+		s.write(name, string(file[:start])+footer+string(binary.LittleEndian.AppendUint32(nil, uint32(len(footer))))+"PAR1")
 	}
-	const view = "SELECT id, coalesce(os, 'none') AS os FROM events"
-	folder("", view, "SELECT range AS id, 'a' AS os FROM range(2, 4)").wantGroups("a, 2;none, 2;")
-	// Where no file has a type for it, the first device to have a value would choose one.
-	folder("", view).wantRefusal("os of events has a type that a view cannot use, or none")
-	folder("columns: [os, id]", view).wantRefusal("no file has a value or a type for os")
-	folder("types: {os: text}", view).wantGroups("none, 2;")
+	return s
+}
+
+func TestWhatAFileStoresWithoutATypeFitsAnyOther(t *testing.T) {
+	for _, c := range []struct{ untyped, typed, os, want string }{
+		{"NULL::TINYINT", "'a'", "coalesce(x, 'none')", "a, 2;none, 2;"},
+		{"NULL::TINYINT", "5", "coalesce(x + 1, 0)", "0, 2;6, 2;"},
+		{"[]::TINYINT[]", "['a']", "list_contains(x, 'a')", "false, 2;true, 2;"},
+		{"[]::TINYINT[]", "[[{a: 1.5}]]", "coalesce(x[1][1].a, 0)", "0, 2;1.5, 2;"},
+		{"[{'a, (\"': 1, b: NULL::TINYINT}]", "[{'a, (\"': NULL::TINYINT, b: 'c'}]", `concat(x[1]."a, (""", x[1].b)`, "1, 2;c, 2;"},
+		{"MAP {'k': NULL::TINYINT}", "MAP {'k': 'a'}", "coalesce(x['k'], 'none')", "a, 2;none, 2;"},
+	} {
+		untyped, typed := "SELECT range AS id, "+c.untyped+" AS x FROM range(2)", "SELECT range AS id, "+c.typed+" AS x FROM range(2, 4)"
+		untypedFolder(t, "", "SELECT id, "+c.os+" AS os FROM events t(id, x)", untyped, typed).wantGroups(c.want)
+	}
+	// The last type cannot be used, and leaving its column out would take a away from the other file.
+	for _, other := range []string{"{a: 'one', b: 1}", "{a: 1, c: 1}", "[1]", "{a: 1, b: INTERVAL 1 DAY}"} {
+		untypedFolder(t, "", "FROM events", "SELECT 1 AS id, {a: 1, b: NULL::TINYINT} AS x", "SELECT 2 AS id, "+other+" AS x").wantRefusal("store x in different types")
+	}
+}
+
+func TestTheFirstDeviceWithAValueChangesNoOtherDevicesRows(t *testing.T) {
+	const others = "SELECT range AS id, NULL::TINYINT AS x, []::TINYINT[] AS l, {a: 7, b: NULL::TINYINT} AS s FROM range(2)"
+	const view = "WITH w AS (SELECT DISTINCT * FROM events) SELECT id, %s AS os FROM w WHERE id < 2 GROUP BY id, x, l, s"
+	const accepted, want = "concat(x IS NULL, count(x), coalesce(x::TEXT, 'none'), len(l), l[1]::TEXT IS NULL, s.a, s.b IS NULL)", "true0none0true7true, 2;"
+	untypedFolder(t, "", fmt.Sprintf(view, accepted), others).wantGroups(want)
+	untypedFolder(t, "columns: [s, l, x, id]", fmt.Sprintf(view, accepted), others).wantGroups(want)
+	for _, value := range []string{"0.5::DOUBLE", "[1]"} {
+		own := fmt.Sprintf("SELECT 2 AS id, %[1]s AS x, [%[1]s] AS l, {a: 1, b: %[1]s} AS s", value)
+		untypedFolder(t, "", fmt.Sprintf(view, accepted), others, own).wantGroups(want)
+	}
+	for _, os := range []string{"coalesce(x, '1')", "coalesce(x, 1)", "coalesce(s.b, '1')", "coalesce(l[1], '1')", "x = 'a' OR true", "x + 1", "concat(x)", "hash(x)"} {
+		untypedFolder(t, "", fmt.Sprintf(view, os), others).wantRefusal("no file has a type for")
+	}
+	untypedFolder(t, "types: {x: text}", fmt.Sprintf(view, "coalesce(x, 'none')"), others).wantGroups("none, 2;")
+	s := untypedFolder(t, "types: {x: number}", fmt.Sprintf(view, "coalesce(x, 1)"), others)
+	_, err := s.release("v", countByOS)
+	s.must(err)
+
+	// The type is followed through other views.
+	const views = "tables: {events: {file: 'part*', device: id}}\nviews: {w: {device: id, sql: 'SELECT id, x AS y FROM events'}, v: {device: id, sql: %q}}"
+	s.write("dataset.yaml", datasetStart+fmt.Sprintf(views, "SELECT id, y IS NULL AS os FROM w"))
+	s.wantGroups("true, 2;")
+	s.write("dataset.yaml", datasetStart+fmt.Sprintf(views, "SELECT id, y AS os FROM w UNION ALL SELECT id, '1' FROM w"))
+	s.wantRefusal("no file has a type for")
+}
+
+func TestTimesOfEveryUnitAreReadInMicroseconds(t *testing.T) {
+	const view = "SELECT id, concat(t, ' ', l[1] = t) AS os FROM events WHERE id < 2"
+	file := func(ids, time string) string {
+		return fmt.Sprintf("SELECT range AS id, %[2]s AS t, [%[2]s] AS l FROM range(%[1]s)", ids, time)
+	}
+	nanoseconds := file("2", "TIMESTAMP_NS '2027-01-01 23:59:59.999999999'")
+	const want = "2027-01-01 23:59:59.999999 true, 2;"
+	folderOf(t, "", view, nanoseconds).wantGroups(want)
+	folderOf(t, "", view, nanoseconds, file("2, 3", "TIMESTAMP '9999-12-31'"), file("3, 4", "TIMESTAMP_MS '2027-01-01'")).wantGroups(want)
 }
 
 func TestAFileWithoutRowsDecidesNothing(t *testing.T) {

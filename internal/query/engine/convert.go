@@ -23,6 +23,7 @@ var (
 	enumType      = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
 	arraySize     = regexp.MustCompile(`\[\d+\]`)
 	narrowInteger = regexp.MustCompile(`\bU?(TINYINT|SMALLINT|INTEGER)($|[,)\[])`)
+	nanoseconds   = regexp.MustCompile(`\bTIMESTAMP_NS($|[,)\[])`)
 	// rareType matches a type that a view may not use, unless it is the name of a field.
 	rareType = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
 	// unstableText matches a type whose text could depend on other rows. A file may keep one of two equal
@@ -61,16 +62,20 @@ func (db *Database) nestedCollations(ctx context.Context, from string, columns C
 	return names, nil
 }
 
-// readType is the type of [part.storedValue].
+// readType is the type in which the part by itself would read a column.
 func (p part) readType(c Column) string {
 	plain := enumType.ReplaceAllString(c.stored, "VARCHAR")
 	if p.widened {
 		plain = narrowInteger.ReplaceAllString(plain, "BIGINT$2")
 	}
+	if p.parquet {
+		plain = nanoseconds.ReplaceAllString(plain, "TIMESTAMP$1")
+	}
 	return arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
 }
 
-// storedValue is SQL for a column of a Parquet or DuckDB file, in a form that does not depend on other rows:
+// storedValue is SQL for a column of a Parquet or DuckDB file, given its [part.readType] with nothing
+// left untyped. The value does not depend on other rows:
 //
 //   - An ENUM becomes text, since its type lists the values of all devices, and messages quote types.
 //   - A time with a zone becomes one in UTC, and an array becomes a list.
@@ -78,8 +83,8 @@ func (p part) readType(c Column) string {
 //   - An interval is counted in days and hours, since a writer may store 30 days as another row's 1 month.
 //   - Zero is added to a float, or DuckDB would use Parquet's Bloom filter, which finds -0.0 only if another row holds 0.0.
 //   - Likewise nothing is appended to bytes, which that filter finds only if another row holds their escaped spelling.
-func (p part) storedValue(c Column) string {
-	cell, plain := identifier(c.Name), p.readType(c)
+func (p part) storedValue(c Column, plain string) string {
+	cell := identifier(c.Name)
 	switch {
 	case plain != c.stored:
 		return "TRY(CAST(" + cell + " AS " + plain + "))"

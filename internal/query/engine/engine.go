@@ -43,6 +43,8 @@ type relation struct {
 	// mixed names the columns that are left out because a table's files store them in different types. No view
 	// may read such a table: one device's file could take a column away from its DISTINCT * or its order of ties.
 	mixed []string
+	// untyped holds the columns for which, or for a part of which, no file of a table has a type.
+	untyped Columns
 	// doubtful is set when the names of columns may be the cells of a row.
 	doubtful bool
 	// sparse is set on JSON lines whose first objects differ in their keys or may all be

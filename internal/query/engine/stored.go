@@ -21,12 +21,12 @@ import (
 type part struct {
 	from    string
 	columns Columns
-	// untyped names the columns that are left out of columns because they are stored without a type.
-	untyped []string
 	// collated is set when text may be compared otherwise than byte by byte.
 	collated bool
 	// keepsCollation names the columns with a collation inside a list, a struct or a map.
 	keepsCollation []string
+	// parquet is set for Parquet files. Their times are read in microseconds, since writers differ in their units.
+	parquet bool
 	// widened is set for the files of a pattern. Their integers are read in 64 bits, so that
 	// files may differ in width, and the widest does not decide where the others overflow.
 	widened bool
@@ -51,29 +51,19 @@ func (e *Engine) parquetParts(ctx context.Context, name string, r *relation) (pa
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	var untyped map[string][]string
+	describe := e.db.describe
 	if isPattern {
-		untyped, err = e.db.untypedColumns(ctx, mapped(files, func(f file) string { return f.path }))
-		if err != nil {
-			return nil, cmp.Or(ctx.Err(), unreadable(err))
-		}
+		describe = e.db.describeUntyped
 	}
 	var paths [][]string
 	places := map[string]int{}
 	for _, f := range files {
 		path := f.path
-		columns, err := e.db.describe(ctx, readParquet(path))
+		columns, err := describe(ctx, readParquet(path))
 		if err != nil {
 			return nil, cmp.Or(ctx.Err(), f.wrap(unreadable(err)))
 		}
-		p := part{widened: isPattern}
-		for _, c := range columns {
-			if c.stored == "INTEGER" && slices.Contains(untyped[path], c.Name) {
-				p.untyped = append(p.untyped, c.Name)
-			} else {
-				p.columns = append(p.columns, c)
-			}
-		}
+		p := part{columns: columns, parquet: true, widened: isPattern}
 		layout := fmt.Sprintf("%#v", p)
 		for _, folder := range partitionsOf(path) {
 			key, _, _ := strings.Cut(folder, "=")
@@ -114,21 +104,6 @@ func (db *Database) withoutEmpty(ctx context.Context, files []file) ([]file, err
 	return kept, nil
 }
 
-// untypedColumns names, by file, the columns that are stored without a type, as Arrow stores one with no
-// values. DuckDB describes them as integers. A name counts only if no field in the file has it with a type.
-func (db *Database) untypedColumns(ctx context.Context, paths []string) (map[string][]string, error) {
-	names := map[string][]string{}
-	query := "SELECT file_name, name FROM parquet_schema([" + literals(mapped(paths, escapePattern)) + `])
-		WHERE duckdb_type IS NOT NULL GROUP BY ALL HAVING bool_and(duckdb_type = '"NULL"')`
-	err := db.each(ctx, query, func(rows *sql.Rows) error {
-		var path, name string
-		err := rows.Scan(&path, &name)
-		names[path] = append(names[path], name)
-		return err
-	})
-	return names, err
-}
-
 func (e *Engine) databaseParts(ctx context.Context, name string, r *relation) ([]part, error) {
 	from, err := e.attach(ctx, name, r)
 	if err != nil {
@@ -151,13 +126,6 @@ func (e *Engine) storedColumns(name string, parts []part, r *relation) (all Colu
 				all = append(all, c)
 			case !isolation.SameName(earlier.Name, c.Name): // A query would take them for one column, and a view for two.
 				return nil, e.dataset.At("tables", name, "file").Errorf("the files have both %s and %s; spell the name one way", earlier.Name, c.Name)
-			}
-		}
-	}
-	for _, p := range parts {
-		for _, untyped := range p.untyped {
-			if _, found := all.named(untyped); !found {
-				all = append(all, Column{Name: untyped})
 			}
 		}
 	}
@@ -198,22 +166,32 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, open 
 	}
 	scans := mapped(parts, func(p part) scan { return scan{from: p.from} })
 	for i, c := range columns {
-		stored, atTypes := storedTypes(parts, c.Name, types[i]), e.dataset.At("tables", name, "types")
+		stored := storedTypes(parts, c.Name, types[i])
+		common, agree := commonType(stored)
 		switch {
 		case types[i] == spec.Text && len(stored) > 1 && slices.ContainsFunc(stored, func(t string) bool { return typeOf(t) == spec.Number }):
-			return scan{}, atTypes.Errorf("the files store %s in types that print one number differently, as 1 and 1.0; set it to number", c.Name)
+			return scan{}, e.dataset.At("tables", name, "types").Errorf("the files store %s in types that print one number differently, as 1 and 1.0; set it to number", c.Name)
 		case types[i] != "":
-		case len(stored) > 1:
+		case !agree || len(stored) > 1 && !isUsable(common):
 			r.mixed = append(r.mixed, c.Name)
 			continue
-		case len(stored) == 0 && settings.Columns != nil:
-			return scan{}, atTypes.Errorf("no file has a value or a type for %s; set its type under types, or remove it from columns", c.Name)
-		case len(stored) == 0 || !isUsable(c.stored) || slices.Contains(parts[0].keepsCollation, c.Name):
+		case !isUsable(common) || slices.Contains(parts[0].keepsCollation, c.Name):
 			r.omitted = append(r.omitted, c.Name)
 			continue
+		case untypedPart.MatchString(common):
+			r.untyped = append(r.untyped, Column{Name: c.Name, stored: common})
 		}
+		hasNoValue := !slices.ContainsFunc(parts, func(p part) bool { return p.hasType(c.Name) })
 		for j, p := range parts {
-			read, err := e.storedCell(ctx, name, p, c.Name, types[i])
+			var read cell
+			switch {
+			case types[i] == "":
+				read = p.cellAs(c.Name, fillUntyped(common, "VARCHAR"))
+			case hasNoValue: // Nothing is converted, so the lack of a value is no sign of a wrong type.
+				read = p.cellAs(c.Name, sqlTypes[types[i]])
+			default:
+				read, err = e.convertedCell(ctx, name, p, c.Name, types[i])
+			}
 			if err != nil {
 				return scan{}, err
 			}
@@ -243,13 +221,30 @@ func mixedTypes(table, column string) error {
 		"or list the other columns under columns", table, column)
 }
 
-// storedCell reads one column of a part in its declared type, if it has one. It is NULL where the part lacks the column.
-func (e *Engine) storedCell(ctx context.Context, table string, p part, name string, declared spec.Type) (cell, error) {
-	column, found := p.columns.named(name)
+// hasType says whether the part has a column, and a type for it.
+func (p part) hasType(name string) bool {
+	c, found := p.columns.named(name)
+	return found && c.stored != noType
+}
+
+// cellAs reads a column in a type that differs from the part's own only where that has none. It is NULL where the part lacks the column.
+func (p part) cellAs(name, stored string) cell {
+	column, _ := p.columns.named(name)
+	c := cell{Column: column, raw: "NULL::" + stored}
+	c.Name = name
+	if p.hasType(name) {
+		c.raw = p.storedValue(column, stored)
+	}
+	return c
+}
+
+// convertedCell reads a column in its declared type. It is NULL where the part lacks the column.
+func (e *Engine) convertedCell(ctx context.Context, table string, p part, name string, declared spec.Type) (cell, error) {
+	column, _ := p.columns.named(name)
 	c := cell{Column: column, raw: "NULL"}
 	c.Name = name
-	if found {
-		c.raw = p.storedValue(column)
+	if p.hasType(name) {
+		c.raw = p.storedValue(column, fillUntyped(p.readType(column), "VARCHAR"))
 	}
 	switch {
 	case declared == spec.Text && unstableText.MatchString(withoutQuotes(c.stored)):
@@ -257,11 +252,11 @@ func (e *Engine) storedCell(ctx context.Context, table string, p part, name stri
 			"remove it from types and read its parts in a view, or store it as text in the file", name)
 	case declared == spec.Text && c.Type == spec.Number: // Text would show the sign of a NaN, which may be another row's.
 		c.converted = cast("hushgram_unsigned("+c.raw+")", spec.Text)
-	case declared != "" && declared != spec.Text && c.Type == spec.Text:
+	case declared != spec.Text && c.Type == spec.Text:
 		parse, err := e.db.registerParser(ctx, e.dataset.Tables[table].Notation, declared)
 		c.converted = parse + "(" + cast(c.raw, spec.Text) + ")"
 		return c, err
-	case declared != "":
+	default:
 		c.converted = cast(c.raw, declared)
 	}
 	return c, nil

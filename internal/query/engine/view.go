@@ -57,6 +57,9 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 				return nil, at.Wrap(unusableType(input, r.named[i]))
 			}
 		}
+		if slices.ContainsFunc(e.untypedNames(r), r.names) {
+			return nil, at.Errorf("the cause may be that %w. DuckDB says: %w", e.withoutType(r), r.explain(err))
+		}
 		if call := callWithBigint.FindStringSubmatch(err.Error()); call != nil {
 			return nil, at.Errorf("DuckDB has no %s; correct the arguments, or cast a BIGINT where it needs an INTEGER, as in day + n::INTEGER", call[1])
 		}
@@ -70,7 +73,7 @@ func (e *Engine) defineView(ctx context.Context, name string) (*relation, error)
 var callWithBigint = regexp.MustCompile(`argument types '([^'(]+\([A-Z_, ]*\bBIGINT[A-Z_, ]*\))'`)
 
 func unusableType(table, column string) error {
-	return fmt.Errorf("%s of %s has a type that a view cannot use, or none; store it as text, or set it to text under the table's types", column, table)
+	return fmt.Errorf("%s of %s has a type that a view cannot use; store it as text, or set it to text under the table's types", column, table)
 }
 
 func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, error) {
@@ -94,6 +97,9 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 	rewritten, err := isolation.Prove(catalog, name, device.Name)
 	if err != nil {
 		return e.locate(err)
+	}
+	if err := e.checkUntyped(ctx, name); err != nil {
+		return e.dataset.At("views", name, "sql").Wrap(err)
 	}
 	for i, source := range catalog.Sources {
 		if source.View == nil {
@@ -171,16 +177,24 @@ func (e *Engine) redefine(ctx context.Context, name, text string) error {
 func (e *Engine) checkPlan(ctx context.Context, r *relation, text string) error {
 	if len(r.inputs) > 0 {
 		inputs := mapped(r.inputs, func(input string) string {
-			nulls := mapped(e.defined[input].columns, func(c Column) string { return "NULL::" + c.stored + " AS " + identifier(c.Name) })
-			return identifier(input) + " AS (SELECT " + commas(nulls) + ")"
+			return identifier(input) + " AS (" + nullRow(e.defined[input].columns) + ")"
 		})
 		text = "WITH " + commas(inputs) + " FROM (" + text + ")"
 	}
-	var plan string
-	if err := e.db.QueryRowContext(ctx, "SELECT json_serialize_plan("+Literal(text)+")::VARCHAR").Scan(&plan); err != nil {
+	plan, err := e.plan(ctx, text)
+	if err != nil {
 		return r.explain(err)
 	}
 	return isolation.CheckPlan(plan)
+}
+
+func nullRow(columns Columns) string {
+	return "SELECT " + commas(mapped(columns, func(c Column) string { return "NULL::" + c.stored + " AS " + identifier(c.Name) }))
+}
+
+func (e *Engine) plan(ctx context.Context, text string) (plan string, err error) {
+	err = e.db.QueryRowContext(ctx, "SELECT json_serialize_plan("+Literal(text)+")::VARCHAR").Scan(&plan)
+	return plan, err
 }
 
 // source describes a table or view that has been defined, for the proof.
