@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"runtime"
@@ -22,7 +21,7 @@ import (
 const (
 	manifestFormat = 1
 	manifestLabel  = "hushgram manifest v1\x00"
-	manifestHeader = 1 + ed25519.SignatureSize
+	manifestHeader = formats.ManifestHeader
 )
 
 // Limits of a manifest.
@@ -108,7 +107,7 @@ func verifyAndRead(signed []byte, signer SignerKey, skipTooNew bool) (*Manifest,
 	if !ed25519.Verify(signer[:], append([]byte(manifestLabel), body...), signed[1:manifestHeader]) {
 		return nil, ErrSignature
 	}
-	plain, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(body)), MaxManifestBytes+1))
+	plain, err := formats.InflateManifest(signed, MaxManifestBytes+1)
 	if len(plain) > MaxManifestBytes {
 		return nil, errManifestSize
 	}

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/hushgram/hushgram/internal/packed"
@@ -38,8 +37,7 @@ type Options struct {
 type Client struct {
 	conn    *bus.Conn
 	results bus.DocumentStore
-	// control is nil until Manifest has been given the signer.
-	control atomic.Pointer[bus.Control]
+	latest  bus.Latest
 }
 
 // Dial connects to the core as an analyst.
@@ -55,7 +53,7 @@ func Dial(options Options) (*Client, error) {
 
 // NewClient is for Hushgram's own programs, which have a connection already. Others call [Dial].
 func NewClient(core *bus.Conn) *Client {
-	return &Client{conn: core, results: core.Documents(bus.ResultsStream)}
+	return &Client{conn: core, results: core.Documents(bus.ResultsStream), latest: bus.NewLatest(core)}
 }
 
 // Close ends the connection and every subscription.
@@ -68,6 +66,19 @@ type Window = bus.MetricWindow
 // A zero time leaves that side open.
 func (c *Client) Windows(ctx context.Context, metric string, from, to time.Time) ([]Window, error) {
 	return c.results.HistogramWindows(ctx, metric, from, to)
+}
+
+// Last picks the latest of some windows from [Client.Windows], and those before it, up to count in
+// all. Where an edit of the windows' length has made them overlap, it picks some that do not.
+func (c *Client) Last(ctx context.Context, windows []Window, count int) ([]Window, error) {
+	if len(windows) == 0 || count < 1 {
+		return nil, nil
+	}
+	latest, err := c.latest.Among(ctx, windows)
+	if err != nil {
+		return nil, err
+	}
+	return append(bus.WindowsBefore(windows, latest, count-1), latest), nil
 }
 
 // Histogram returns a window's latest histogram, whole.
@@ -189,13 +200,11 @@ func (c *Client) tallies(ctx context.Context, windows []Window) ([]analysis.Tall
 
 // Manifest returns the collector's current manifest, if the signer signed it.
 func (c *Client) Manifest(ctx context.Context, signer config.SignerKey) (*config.Manifest, error) {
-	control := bus.NewControl(c.conn, signer)
-	state, err := control.Refresh(ctx)
+	control, err := bus.NewControl(c.conn, signer).Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c.control.Store(control)
-	return state.Manifest, nil
+	return control.Manifest, nil
 }
 
 func decodeHistogram(document bus.Document) (*histogram.Histogram, error) {

@@ -11,10 +11,9 @@ import (
 // buffers only a few messages and delays nobody else.
 type Subscription struct{ follower *bus.Follower }
 
-// Subscribe follows a metric's histograms. After an edit of the windows' length, windows overlap.
-// Call [Client.Manifest] first, so that the subscription can tell which length is the current one.
+// Subscribe follows a metric's histograms.
 func (c *Client) Subscribe(ctx context.Context, metric string) (*Subscription, error) {
-	follower, err := c.conn.Follow(ctx, metric, c.control.Load())
+	follower, err := c.conn.Follow(ctx, metric, c.latest.Control)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ type ControlState struct {
 // Control caches the content of the control stream. It is safe for concurrent use.
 type Control struct {
 	documents DocumentStore
-	signer    config.SignerKey
+	open      func(signed []byte) (*config.Manifest, error)
 
 	refreshing sync.Mutex
 	cached     atomic.Pointer[ControlState]
@@ -67,7 +67,8 @@ type Control struct {
 
 // NewControl follows a core's control stream, and accepts only manifests by one signer.
 func NewControl(core *Conn, signer config.SignerKey) *Control {
-	return &Control{documents: core.Documents(ControlStream), signer: signer}
+	open := func(signed []byte) (*config.Manifest, error) { return config.OpenManifest(signed, signer) }
+	return &Control{documents: core.Documents(ControlStream), open: open}
 }
 
 // Known returns the state from the last refresh, or nil.
@@ -116,7 +117,7 @@ func (c *Control) readManifest(ctx context.Context, state *ControlState) error {
 	if err != nil {
 		return err
 	}
-	manifest, err := config.OpenManifest(whole.Body, c.signer)
+	manifest, err := c.open(whole.Body)
 	if err != nil {
 		return fmt.Errorf("the core's manifest: %w", err)
 	}

@@ -63,7 +63,7 @@ func (s DocumentStore) HistogramWindows(ctx context.Context, metric string, from
 	return windows, nil
 }
 
-// Follow begins to follow a metric's histograms. The control is that of [Latest], and may be nil.
+// Follow begins to follow a metric's histograms. The control is that of [Latest].
 func (c *Conn) Follow(ctx context.Context, metric string, control *Control) (*Follower, error) {
 	f := &Follower{
 		results: c.Documents(ResultsStream), metric: metric, announcements: make(chan *nats.Msg, announcementBuffer),

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hushgram/hushgram/config"
+	"github.com/hushgram/hushgram/internal/formats"
 	"github.com/hushgram/hushgram/internal/packed"
 	"github.com/hushgram/hushgram/streams/histogram"
 )
@@ -23,10 +24,52 @@ func CompareWindows(a, b MetricWindow) int {
 // if it has figures, and either starts after the chosen one ends or overlaps one that is too small.
 type Latest struct {
 	Results DocumentStore
-	// Control says which version is the newest. If it is nil, that of the last window to start is taken to be.
+	// Control says which version is the newest. Without a manifest, that of the last window to start is taken to be.
 	Control *Control
 	// FinalOnly passes over windows that are not final. The last one given must be final.
 	FinalOnly bool
+}
+
+// NewLatest is for a reader that has no signer's key. It takes the order of the versions from the
+// core's manifest unverified, which trusts the core no more than reading its results does.
+func NewLatest(core *Conn) Latest {
+	control := &Control{documents: core.Documents(ControlStream), open: openUnverified}
+	return Latest{Results: core.Documents(ResultsStream), Control: control}
+}
+
+// openUnverified takes a manifest that it cannot read for an empty one, so that a manifest of a
+// later release does not keep results from an older program.
+func openUnverified(signed []byte) (*config.Manifest, error) {
+	manifest := new(config.Manifest)
+	plain, err := formats.InflateManifest(signed, config.MaxManifestBytes)
+	if readable := err == nil && manifest.UnmarshalJSON(plain) == nil; !readable {
+		return new(config.Manifest), nil
+	}
+	return manifest, nil
+}
+
+// WindowsBefore takes windows oldest first, and gives up to count of them that lead up to next and
+// overlap neither it nor each other. Of windows that end together, it prefers one as long as the one after it.
+func WindowsBefore(windows []MetricWindow, next MetricWindow, count int) []MetricWindow {
+	byEnd := slices.SortedFunc(slices.Values(windows), func(a, b MetricWindow) int {
+		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Start, b.Start))
+	})
+	var chosen []MetricWindow
+	for _, window := range slices.Backward(byEnd) {
+		if len(chosen) == count {
+			break
+		}
+		if window.End > next.Start {
+			continue
+		}
+		alike := MetricWindow{Metric: window.Metric, Start: window.End - (next.End - next.Start), End: window.End}
+		if _, listed := slices.BinarySearchFunc(windows, alike, CompareWindows); listed {
+			window = alike
+		}
+		chosen, next = append(chosen, window), window
+	}
+	slices.Reverse(chosen)
+	return chosen
 }
 
 // Among takes at least one window that has a histogram, oldest first. If all have one length, it reads nothing.
@@ -74,10 +117,13 @@ func (l Latest) candidates(ctx context.Context, windows []MetricWindow) ([]Metri
 		}
 		candidates = append(candidates, window)
 	}
-	if len(candidates) == 1 || l.Control == nil {
+	if len(candidates) == 1 {
 		return candidates, nil
 	}
 	control, err := l.Control.Refresh(ctx)
+	if errors.Is(err, ErrNoManifest) {
+		return candidates, nil
+	}
 	if err != nil {
 		return nil, err
 	}

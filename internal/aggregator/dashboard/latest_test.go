@@ -43,7 +43,6 @@ func TestEveryReaderFindsTheLatestWindowAfterItsLengthIsEdited(t *testing.T) {
 	}
 	r := newRigOf(t, metrics...)
 	client := streams.NewClient(r.core)
-	testbed.Must(client.Manifest(t.Context(), r.signer))
 
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -71,6 +70,7 @@ func TestEveryReaderFindsTheLatestWindowAfterItsLengthIsEdited(t *testing.T) {
 				"histogram":         r.histogram(path + "/histogram").Reports,
 				"first event":       nextEvent(t, bufio.NewScanner(r.open(path+"/events", token, http.StatusOK))).Reports,
 				"new subscription":  testbed.Must(late.Next(t.Context())).Reports,
+				"last window":       reportsOf[testbed.Must(client.Last(t.Context(), testbed.Must(client.Windows(t.Context(), name, time.Time{}, time.Time{})), 1))[0].Period()],
 				"open subscription": reportsOf[subscription.Latest().Period()],
 			}
 			var windows []struct {
@@ -93,7 +93,7 @@ func TestEveryReaderFindsTheLatestWindowAfterItsLengthIsEdited(t *testing.T) {
 					got["list of metrics"] = metric.Latest.Reports
 				}
 			}
-			for _, reader := range []string{"histogram", "first event", "new subscription", "open subscription", "list of windows", "list of metrics"} {
+			for _, reader := range []string{"histogram", "first event", "new subscription", "open subscription", "last window", "list of windows", "list of metrics"} {
 				if got[reader] != c.latest {
 					t.Errorf("the %s gives the window with %d reports, want %d", reader, got[reader], c.latest)
 				}
