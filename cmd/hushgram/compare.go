@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hushgram/hushgram/internal/bus"
 	"github.com/hushgram/hushgram/internal/render"
 	"github.com/hushgram/hushgram/streams"
 	"github.com/hushgram/hushgram/streams/histogram"
@@ -95,12 +95,17 @@ func (c *comparison) chooseSides(ctx context.Context, analyst *streams.Client, m
 	}
 	baseline := windowRange{from: c.baselineFrom, to: c.baselineTo, finalOnly: c.finalOnly}
 	if c.previous {
-		baseline.to, baseline.last = b[0].StartTime(), fmt.Sprint(len(b))
+		baseline.to = b[0].StartTime()
 	}
 	if err := checkRange(baseline.from, baseline.to, "--baseline-from", "--baseline-to"); err != nil {
 		return nil, nil, err
 	}
 	a, err = baseline.chooseWindows(ctx, analyst, metric)
+	if c.previous {
+		earlier := a
+		a = bus.WindowsBefore(earlier, b[0], len(b))
+		noteOverlapping(earlier, a)
+	}
 	return a, b, err
 }
 

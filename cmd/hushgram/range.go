@@ -46,10 +46,28 @@ func (r *windowRange) chooseWindows(ctx context.Context, analyst *streams.Client
 	if err == nil && r.finalOnly {
 		windows, err = finalWindows(ctx, analyst, windows)
 	}
-	if most > 0 && len(windows) > most {
-		windows = windows[len(windows)-most:]
+	if err != nil || most < 1 {
+		return windows, err
 	}
-	return windows, err
+	chosen, err := analyst.Last(ctx, windows, most)
+	noteOverlapping(windows, chosen)
+	return chosen, err
+}
+
+// noteOverlapping says how many windows were passed over in counting back, though they share the chosen ones' time.
+func noteOverlapping(windows, chosen []streams.Window) {
+	if len(chosen) == 0 {
+		return
+	}
+	from, to, within := chosen[0].StartTime(), chosen[len(chosen)-1].EndTime(), 0
+	for _, window := range windows {
+		if window.Overlaps(from, to) {
+			within++
+		}
+	}
+	if within > len(chosen) {
+		say("Windows of another length overlap those from %s, and are left out: %d. A range of times includes them.", from.Format(time.RFC3339), within-len(chosen))
+	}
 }
 
 // checkRange refuses a range that holds no time. A zero time leaves that end open.

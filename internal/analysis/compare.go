@@ -1,9 +1,11 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/privacy"
@@ -24,6 +26,12 @@ func Compare(a, b []Tally, q histogram.Question) (*histogram.Comparison, error) 
 }
 
 func compare(talliesA, talliesB []Tally, q histogram.Question) (*histogram.Comparison, error) {
+	var omittedA, omittedB int64
+	if sharedWindows(talliesA, talliesB) < max(len(talliesA), len(talliesB)) {
+		allA := talliesA
+		talliesA, omittedA = apartFrom(talliesA, talliesB)
+		talliesB, omittedB = apartFrom(talliesB, allA)
+	}
 	sameWindows, err := checkSides(talliesA, talliesB, q)
 	if err != nil {
 		return nil, err
@@ -68,6 +76,8 @@ func compare(talliesA, talliesB []Tally, q histogram.Question) (*histogram.Compa
 		correlation = min(correlation, 0)
 	}
 	c.A, c.B = a.result(), b.result()
+	c.A.OmittedReports += omittedA
+	c.B.OmittedReports += omittedB
 	c.Difference, c.Ratio = difference(a.measured, b.measured, correlation), quotient(a.measured, b.measured, correlation)
 	c.Verdict = verdictOf(c.Difference)
 	return c, nil
@@ -88,7 +98,21 @@ func checkSides(a, b []Tally, q histogram.Question) (sameWindows bool, _ error) 
 	if !slices.Equal(slices.Sorted(maps.Keys(q.A)), slices.Sorted(maps.Keys(q.B))) {
 		return false, badQuestionf("the two groups name different dimensions; name the same ones in both")
 	}
-	inA, shared := map[[2]int64]bool{}, 0
+	shared := sharedWindows(a, b)
+	sameWindows = shared == len(a) && shared == len(b)
+	switch {
+	case len(a) == 0 || len(b) == 0:
+		return false, badQuestionf("one side has only windows that overlap the other's, since the metric's window was edited; choose ranges that are further apart")
+	case sameWindows && maps.Equal(q.A, q.B):
+		return false, badQuestionf("both sides are the same; name two groups or two ranges")
+	case !sameWindows && shared > 0:
+		return false, badQuestionf("the two ranges share %d of their windows; choose ranges that do not overlap", shared)
+	}
+	return sameWindows, nil
+}
+
+func sharedWindows(a, b []Tally) (shared int) {
+	inA := map[[2]int64]bool{}
 	for _, t := range a {
 		inA[[2]int64{t.Start.Unix(), t.End.Unix()}] = true
 	}
@@ -97,14 +121,29 @@ func checkSides(a, b []Tally, q histogram.Question) (sameWindows bool, _ error) 
 			shared++
 		}
 	}
-	sameWindows = shared == len(a) && shared == len(b)
-	switch {
-	case sameWindows && maps.Equal(q.A, q.B):
-		return false, badQuestionf("both sides are the same; name two groups or two ranges")
-	case !sameWindows && shared > 0:
-		return false, badQuestionf("the two ranges share %d of their windows; choose ranges that do not overlap", shared)
+	return shared
+}
+
+// apartFrom leaves out the windows that overlap a shorter one of the other side, and counts their
+// published reports. After an edit from weeks to days, an old week belongs to neither of two of its days.
+func apartFrom(own, other []Tally) (kept []Tally, omitted int64) {
+	length := func(t Tally) time.Duration { return t.End.Sub(t.Start) }
+	shortest := length(slices.MinFunc(other, func(a, b Tally) int { return cmp.Compare(length(a), length(b)) }))
+	for _, t := range own {
+		overlaps := length(t) > shortest && slices.ContainsFunc(other, func(o Tally) bool {
+			return o.Start.Before(t.End) && t.Start.Before(o.End) && length(o) < length(t)
+		})
+		if !overlaps {
+			kept = append(kept, t)
+			continue
+		}
+		for _, p := range t.Parts {
+			if modelOf(p.Version).publishable(p) {
+				omitted += p.Reports
+			}
+		}
 	}
-	return sameWindows, nil
+	return kept, omitted
 }
 
 // side is one of the two things compared.

@@ -55,6 +55,25 @@ func TestABadQuestionNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestTwoRangesLeaveOutALongerWindowThatOverlapsTheOtherSide(t *testing.T) {
+	days := fleet{"true;arm=a": 10}.on(exactByArm(publicArm)).days(0, 3)
+	week := window(0, fleet{"false;arm=a": 500}.on(exactByArm(publicArm, privateOS)).report())
+	week.End = week.Start.AddDate(0, 0, 7)
+	c := must(Compare([]Tally{week, days[1]}, []Tally{week, days[2]}, histogram.Question{}))
+	for i, s := range []histogram.Side{c.A, c.B} {
+		if day := days[i+1]; s.Reports != 10 || s.OmittedReports != 500 || !s.WindowStart.Equal(day.Start) || !s.WindowEnd.Equal(day.End) {
+			t.Errorf("got %+v, want just the day from %v", s, day.Start)
+		}
+	}
+	if _, err := Compare([]Tally{week}, days[2:], histogram.Question{}); !errors.Is(err, histogram.ErrBadQuestion) || !strings.Contains(err.Error(), "further apart") {
+		t.Errorf("comparing a week with one of its days gives %v", err)
+	}
+	all := append(days, week)
+	if c := must(Compare(all, all, histogram.Question{A: arm("b"), B: arm("a")})); c.B.Reports != 530 {
+		t.Errorf("a group in all windows has %d reports, want 530", c.B.Reports)
+	}
+}
+
 func TestEveryTypeRollsUpOverPublicAndPrivateDimensions(t *testing.T) {
 	arch := config.Dimension{Name: "arch", Values: []string{"p"}}
 	for name, c := range map[string]struct {

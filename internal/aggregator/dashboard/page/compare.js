@@ -10,7 +10,7 @@ import { count, describe, period, units, visible } from "./format.js";
 import { groupLabel } from "./groups.js";
 import { measureMenu, measureName, measureOf, valuesOnOffer } from "./measure.js";
 import { badge, card, menu, notice, orReason, quiet, tile, tiles } from "./parts.js";
-import { latestOf, rangeMenus } from "./periods.js";
+import { latestOf, rangeMenus, windowBefore } from "./periods.js";
 
 /** @typedef {{query: Query, menus: [Child, Child], groups: [string | null, string | null]}} Sides */
 
@@ -42,7 +42,7 @@ function groupSides({ address, period: chosen }, { name, values }) {
 function periodSides(context) {
   const { address, windows } = context;
   const latest = latestOf(windows);
-  const before = windows.findLast((w) => Date.parse(w.end) <= Date.parse(latest.start)) ?? windows[0];
+  const before = windowBefore(windows, latest) ?? windows[0];
   const range = {
     a_from: address.get("a_from") ?? before.start,
     a_to: address.get("a_to") ?? before.end,

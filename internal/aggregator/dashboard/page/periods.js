@@ -10,6 +10,13 @@ export const noPeriod = { window: undefined, last: undefined, from: undefined, t
 /** The server chooses the latest window. After an edit of the windows' length it may not be the last. @param {MetricWindow[]} windows */
 export const latestOf = (windows) => windows.find((w) => w.latest) ?? windows[windows.length - 1];
 
+const lengthOf = (/** @type {MetricWindow} */ w) => Date.parse(w.end) - Date.parse(w.start);
+
+/** The last window to end by the start of another, and of its length if there is a choice. @param {MetricWindow[]} windows @param {MetricWindow} next */
+export const windowBefore = (windows, next) =>
+  windows.find((w) => w.end === next.start && lengthOf(w) === lengthOf(next)) ??
+  windows.findLast((w) => Date.parse(w.end) <= Date.parse(next.start));
+
 /** Names the windows outright, so that all requests of one view are about the same ones. @param {URLSearchParams} address @param {MetricWindow[]} windows */
 export function periodOf(address, windows) {
   const [{ end }, last] = [windows[windows.length - 1], Math.floor(Number(address.get("last")))];
