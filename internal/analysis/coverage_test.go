@@ -198,16 +198,21 @@ func TestComparisonsCoverOnAwkwardData(t *testing.T) {
 	})
 }
 
-func TestComparisonsCoverOnRealData(t *testing.T) {
+// workingHours lists the weekly hours of each person in a real table, or skips the test.
+func workingHours(t *testing.T) (hours []string) {
 	folder := os.Getenv("HUSHGRAM_DATA")
 	if folder == "" {
 		t.Skip("HUSHGRAM_DATA is not set")
 	}
-	var hours []string
 	for _, row := range strings.Fields(string(must(os.ReadFile(filepath.Join(folder, "adult_hours.csv")))))[1:] {
 		value, count, _ := strings.Cut(row, ",")
 		hours = append(hours, slices.Repeat([]string{value}, must(strconv.Atoi(count)))...)
 	}
+	return hours
+}
+
+func TestComparisonsCoverOnRealData(t *testing.T) {
+	hours := workingHours(t)
 	a, b := fleet{}, fleet{}
 	for range 400 {
 		a[hours[rand.IntN(len(hours))]]++

@@ -102,23 +102,30 @@ func (c rangeCase) covered(tallies []Tally, sent map[string]fleet) map[string]bo
 func (c rangeCase) check(t *testing.T, trials int) {
 	c.metric.MinBatch = 1
 	c.metric.Dimensions = []config.Dimension{{Name: "arm", Values: []string{"a", "b"}, Public: true}}
-	v, rng := compile(c.metric), &privacy.Rand{Rand: rand.New(rand.NewPCG(*rangeSeed, 2))}
-	misses := map[string]int{}
+	v := compile(c.metric)
+	checkIntervals(t, v, trials, func(rng *privacy.Rand) map[string]bool { return c.covered(c.play(rng, v)) })
+}
+
+// checkIntervals runs seeded trials, each of which says whether its intervals held the truth.
+func checkIntervals(t *testing.T, v *config.Version, trials int, trial func(*privacy.Rand) map[string]bool) {
+	rng, misses := &privacy.Rand{Rand: rand.New(rand.NewPCG(*rangeSeed, 2))}, map[string]int{}
 	for range trials {
-		for name, covers := range c.covered(c.play(rng, v)) {
+		for name, covers := range trial(rng) {
 			if !covers {
 				misses[name]++
 			}
 		}
 	}
-	most := 0
-	for name, n := range misses {
-		most = max(most, n)
-		if n > mostByChance(trials, 0.06) {
-			t.Errorf("the interval of %s missed %d of %d times", name, n, trials)
+	worst := "any"
+	for _, name := range slices.Sorted(maps.Keys(misses)) {
+		if misses[name] > misses[worst] {
+			worst = name
+		}
+		if misses[name] > mostByChance(trials, 0.06) {
+			t.Errorf("the interval of %s missed %d of %d times", name, misses[name], trials)
 		}
 	}
-	t.Logf("%s: the worst interval covered %d of %d times", v.MechanismName(), trials-most, trials)
+	t.Logf("%s: the worst interval (%s) covered %d of %d times", v.MechanismName(), worst, trials-misses[worst], trials)
 }
 
 // rangeCases names each case by its metric, data, ε, noise and attendance.
