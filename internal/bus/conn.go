@@ -58,6 +58,8 @@ type Conn struct {
 	NATS      *nats.Conn
 	JetStream jetstream.JetStream
 	api       string
+	// loginRefused says that a server has refused the user, and that none has admitted it since.
+	loginRefused atomic.Bool
 	// lossPolls holds a *lossPoll for each stream's name.
 	lossPolls sync.Map
 	// lastFailure is nil if the latest Store succeeded.
@@ -69,6 +71,8 @@ type Conn struct {
 func Connect(endpoint Endpoint) (*Conn, error) {
 	log := endpoint.Log
 	sampled := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
+	c := new(Conn)
+	admitted := func(*nats.Conn) { c.loginRefused.Store(false) }
 	conn, err := nats.Connect(endpoint.URL,
 		nats.UserInfo(endpoint.User, endpoint.Token),
 		nats.InProcessServer(endpoint.InProcess),
@@ -84,12 +88,17 @@ func Connect(endpoint Endpoint) (*Conn, error) {
 				log.Warn().Err(err).Msg("lost the connection to NATS")
 			}
 		}),
+		nats.ConnectHandler(admitted),
+		nats.ReconnectHandler(admitted),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			if errors.Is(err, nats.ErrAuthorization) {
+				c.loginRefused.Store(true)
+			}
 			sampled.Warn().Err(err).Msgf("cannot reach NATS at %s as %s; will try again", redact(endpoint.URL), endpoint.User)
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			// A subscriber that falls behind notices, and catches up.
-			if !errors.Is(err, nats.ErrSlowConsumer) {
+			// A subscriber that falls behind notices, and catches up. A refused login is logged above.
+			if !errors.Is(err, nats.ErrSlowConsumer) && !errors.Is(err, nats.ErrAuthorization) {
 				log.Warn().Err(err).Msg("NATS reported an error")
 			}
 		}),
@@ -114,7 +123,7 @@ func Connect(endpoint Endpoint) (*Conn, error) {
 		conn.Close()
 		return nil, err
 	}
-	c := &Conn{NATS: conn, JetStream: js, api: api}
+	c.NATS, c.JetStream, c.api = conn, js, api
 	c.smallWrites.Send, c.smallWrites.Pause = c.storeCombined, combinePause
 	return c, nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/hushgram/hushgram/config"
@@ -95,7 +94,7 @@ func PublishedSubject(message jetstream.Msg) string {
 // that match a filter of report subjects. The time is zero if there is none.
 func (m MQTT) Oldest(ctx context.Context, filter string) (time.Time, error) {
 	// The first release's edge.conf lacks this user, and keeps no MQTT reports.
-	if m.Conn == nil || errors.Is(m.NATS.LastError(), nats.ErrAuthorization) && !m.NATS.IsConnected() {
+	if m.Conn == nil || m.loginRefused.Load() {
 		return time.Time{}, nil
 	}
 	oldest, err := m.Stream(publishedStream).Next(ctx, publishedPrefix+filter, 0)
