@@ -3,13 +3,11 @@ package bus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/hushgram/hushgram/config"
 	"github.com/hushgram/hushgram/internal/report"
 )
 
@@ -102,12 +100,6 @@ func (m MQTT) Oldest(ctx context.Context, filter string) (time.Time, error) {
 		return time.Time{}, nil
 	}
 	return oldest.Time, err
-}
-
-// Waits reports whether a report of a version's window still waits for an intake, and was stored by the given time.
-func (m MQTT) Waits(ctx context.Context, version *config.Version, window config.Window, storedBy time.Time) (bool, error) {
-	oldest, err := m.Oldest(ctx, fmt.Sprintf("reports.%s.%d.*", version.Fingerprint, window))
-	return !oldest.IsZero() && !oldest.After(storedBy), err
 }
 
 const (

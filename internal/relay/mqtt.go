@@ -34,7 +34,7 @@ func (r *Relay) limitByMQTT(ctx context.Context, manifest *config.Manifest, unti
 			if deadline.Before(from) {
 				continue
 			}
-			waits, err := r.mqtt.Waits(ctx, listed.Version, window, deadline)
+			waits, err := r.waitsForIntake(ctx, manifest, listed.Version, window, deadline)
 			if err != nil {
 				return time.Time{}, err
 			}
@@ -44,6 +44,25 @@ func (r *Relay) limitByMQTT(ctx context.Context, manifest *config.Manifest, unti
 		}
 	}
 	return until, nil
+}
+
+// waitsForIntake reports whether an MQTT report of a version's window still waits, and was stored by the given time.
+// It ignores those that the manifest does not list, because an intake without a core keeps putting them back.
+func (r *Relay) waitsForIntake(ctx context.Context, manifest *config.Manifest, version *config.Version, window config.Window, storedBy time.Time) (bool, error) {
+	for _, key := range manifest.Keys {
+		route := report.Route{Version: version.Fingerprint, Window: window, Key: key.ID}
+		if _, err := report.Admit(manifest, route); err != nil {
+			continue
+		}
+		oldest, err := r.mqtt.Oldest(ctx, route.Subject())
+		if err != nil {
+			return false, err
+		}
+		if !oldest.IsZero() && !oldest.After(storedBy) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 var errDelayed = errors.New("an early close waits for MQTT reports")
@@ -58,7 +77,7 @@ func (r *Relay) checkClose(ctx context.Context, manifest *config.Manifest, windo
 	since := cmp.Or(r.delayedSince[window], clock.Time)
 	r.delayedSince[window] = since
 	for _, version := range window.Versions(manifest) {
-		waits, err := r.mqtt.Waits(ctx, version, version.WindowAt(window.StartTime()), since)
+		waits, err := r.waitsForIntake(ctx, manifest, version, version.WindowAt(window.StartTime()), since)
 		switch {
 		case err != nil:
 			return err

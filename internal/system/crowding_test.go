@@ -69,6 +69,7 @@ func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
 	// A report for a version that nobody lists waits at the intake, and so fills a queue.
 	unlisted := slices.Concat(repeated, junk)
 	unlisted[5]++
+	unlistedSubject := testbed.Must(report.ParseRoute(unlisted)).Subject()
 	publish := func(service system.Service) func(context.Context) {
 		conn := p.connect(p.URL(service), report.DeviceUser, system.DeviceToken, nats.SetCustomDialer(flooder), nats.Name(rand.Text()),
 			nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.IgnoreAuthErrorAbort(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
@@ -77,7 +78,7 @@ func TestOneAddressCannotCrowdOutAnother(t *testing.T) {
 				// Each message claims to come from another connection.
 				_ = conn.PublishRequest(p.subject(), report.InboxPrefix(rand.Text())+".a", [][]byte{repeated, junk[:80]}[min(i%100, 1)])
 			}
-			_ = conn.Publish(p.subject(), unlisted)
+			_ = conn.Publish(unlistedSubject, unlisted)
 			_ = conn.FlushWithContext(ctx)
 		}
 	}

@@ -38,6 +38,7 @@ type rig struct {
 	*ingress.HTTP
 	intake.Options
 	t        *testing.T
+	intake   *intake.Intake
 	registry *prometheus.Registry
 	manifest *config.Manifest
 	// sealed is a report of a local metric in the present window.
@@ -70,7 +71,7 @@ func newRig(t *testing.T, options intake.Options, rateLimit int) rig {
 	worker.Go(func() { _ = in.Run(t.Context()) })
 	t.Cleanup(worker.Wait)
 	testbed.Eventually(t, "the intake is ready", func() bool { return in.Ready() == nil })
-	r := rig{HTTP: ingress.NewHTTP(ingress.HTTPOptions{Intake: in, Token: token, RateLimit: rateLimit, Registry: registry}), Options: options, t: t, registry: registry}
+	r := rig{HTTP: ingress.NewHTTP(ingress.HTTPOptions{Intake: in, Token: token, RateLimit: rateLimit, Registry: registry}), Options: options, t: t, intake: in, registry: registry}
 	r.manifest, err = config.OpenManifest(in.Manifest(t.Context()), options.Signer)
 	testbed.Check(t, err)
 	r.sealed = r.reportOf(0, time.Now())

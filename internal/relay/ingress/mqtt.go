@@ -56,7 +56,7 @@ func (n *NATS) replayBatch(ctx context.Context, consumer jetstream.Consumer) err
 	if len(messages) > 0 {
 		bus.Sleep(ctx, replayDelay)
 	}
-	if err := n.replay(ctx, messages); err != nil {
+	if err := n.replay(ctx, messages, consumer.CachedInfo().TimeStamp); err != nil {
 		return err
 	}
 	if errors.Is(batch.Error(), context.DeadlineExceeded) {
@@ -67,7 +67,7 @@ func (n *NATS) replayBatch(ctx context.Context, consumer jetstream.Consumer) err
 
 // replay submits the messages that are not settled, and answers NATS. If an answer is lost, the
 // message comes again, and its report still counts once.
-func (n *NATS) replay(ctx context.Context, messages []jetstream.Msg) error {
+func (n *NATS) replay(ctx context.Context, messages []jetstream.Msg, readingSince time.Time) error {
 	outcomes := make([]intake.Outcome, len(messages))
 	var answered sync.WaitGroup
 	for i, message := range messages {
@@ -85,7 +85,7 @@ func (n *NATS) replay(ctx context.Context, messages []jetstream.Msg) error {
 	answered.Wait()
 
 	// Relays keep a window from becoming final only until its messages are acknowledged, so the records come first.
-	for window := range n.missedWindows(messages, outcomes) {
+	for window := range n.missedWindows(messages, outcomes, readingSince) {
 		if err := n.intake.RecordMissed(ctx, window); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (n *NATS) replay(ctx context.Context, messages []jetstream.Msg) error {
 }
 
 // missedWindows finds the windows of the reports that are late only because they waited for an intake.
-func (n *NATS) missedWindows(messages []jetstream.Msg, outcomes []intake.Outcome) map[bus.MetricWindow]bool {
+func (n *NATS) missedWindows(messages []jetstream.Msg, outcomes []intake.Outcome, readingSince time.Time) map[bus.MetricWindow]bool {
 	windows := map[bus.MetricWindow]bool{}
 	for i, message := range messages {
 		if refusal := outcomes[i].Refusal; refusal == nil || refusal.Reason != report.Late {
@@ -111,7 +111,7 @@ func (n *NATS) missedWindows(messages []jetstream.Msg, outcomes []intake.Outcome
 		if err != nil {
 			continue // Only a message from outside a stream has none.
 		}
-		if window, missed := n.intake.MissedWindow(bus.PublishedSubject(message), message.Data(), stored.Timestamp); missed {
+		if window, missed := n.intake.MissedWindow(bus.PublishedSubject(message), message.Data(), stored.Timestamp, readingSince); missed {
 			windows[window] = true
 		}
 	}

@@ -109,6 +109,8 @@ func (in *Intake) check(current *catalog, sealed []byte, subject string, now tim
 	switch {
 	case reason == report.UnlistedWindow && current.liesAhead(route, now):
 		return nil, early
+	case unlisted[reason] != nil && subject != "" && subject != route.Subject():
+		return nil, misrouted // No newer manifest would change that.
 	case unlisted[reason] != nil:
 		return nil, unlisted[reason]
 	case reason == report.Misrouted, err == nil && subject != "" && subject != found.subject:
