@@ -46,7 +46,7 @@ file is converted by itself. Until then no view can read the table, and queries 
 other columns. Files with no rows are skipped.
 
 A column, field or list that a file stores without a type (Arrow's null) takes the other files' type.
-If none has one, it is text, and a view must cast it to compute with it, as in coalesce(x::TEXT, 'none').
+If none has one, it is text, and a view must cast it, as in x::TEXT, to compute with it or group by it.
 
   number           1234.5  1,234.5  1.234,5  1 234,5  1.2e3  $12.50, and (12.50) as negative
   date, timestamp  2027-01-31, 31 Jan 2027, Jan 31, 2027, or the date_format. A time may follow, and then

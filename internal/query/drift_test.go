@@ -161,7 +161,7 @@ func TestTheFirstDeviceWithAValueChangesNoOtherDevicesRows(t *testing.T) {
 		own := fmt.Sprintf("SELECT 2 AS id, %[1]s AS x, [%[1]s] AS l, {a: 1, b: %[1]s} AS s", value)
 		untypedFolder(t, "", fmt.Sprintf(view, accepted), others, own).wantGroups(want)
 	}
-	for _, os := range []string{"coalesce(x, '1')", "coalesce(x, 1)", "coalesce(s.b, '1')", "coalesce(l[1], '1')", "x = 'a' OR true", "x + 1", "concat(x)", "hash(x)"} {
+	for _, os := range []string{"coalesce(x, '1')", "coalesce(x, 1)", "coalesce(s.b, '1')", "coalesce(l[1], '1')", "x = 'a' OR true", "x + 1", "concat(x)", "hash(x)", "s::TEXT", "[x]::JSON"} {
 		untypedFolder(t, "", fmt.Sprintf(view, os), others).wantRefusal("no file has a type for")
 	}
 	untypedFolder(t, "types: {x: text}", fmt.Sprintf(view, "coalesce(x, 'none')"), others).wantGroups("none, 2;")
@@ -175,6 +175,29 @@ func TestTheFirstDeviceWithAValueChangesNoOtherDevicesRows(t *testing.T) {
 	s.wantGroups("true, 2;")
 	s.write("dataset.yaml", datasetStart+fmt.Sprintf(views, "SELECT id, y AS os FROM w UNION ALL SELECT id, '1' FROM w"))
 	s.wantRefusal("no file has a type for")
+}
+
+// As text the listed groups would be 1, 10, 2, and with one device's integer 1, 2, 10.
+func TestAColumnWithoutATypeIsNoKeyOfGroups(t *testing.T) {
+	const rows = "SELECT range AS id, NULL::TINYINT AS os FROM range(2)"
+	s := untypedFolder(t, "", "SELECT id, first(s.b) AS OS FROM (SELECT id, {b: os} AS s FROM events) GROUP BY id", rows)
+	for _, from := range []string{"events", "v"} {
+		if _, err := s.prepare(from, countByOS+"groups: {os: [1, 2, 10]}"); !strings.Contains(fmt.Sprint(err), "how the groups are sorted") {
+			t.Errorf("grouping %s gave %v", from, err)
+		}
+	}
+	untypedFolder(t, "", "SELECT id, 'a' AS os, os AS x FROM events", rows).wantGroups("a, 2;")
+	for settings, view := range map[string]string{"types: {os: text}": "FROM events", "": "SELECT id, os::TEXT AS os FROM events"} {
+		untypedFolder(t, settings, view, rows).prepared("v", countByOS)
+	}
+}
+
+func TestAFieldKeepsItsValueWhenItsNameLooksLikeAType(t *testing.T) {
+	const rows = `SELECT range AS id, {'cpu[0]': 1, 'n (INTEGER)': 2, "ENUM('": {"')": 3}, '"NULL",': 4, BIT: 5, z: %s} AS s FROM range(%s)`
+	const view = `SELECT id, concat(s."cpu[0]", s."n (INTEGER)", s."ENUM('"."')", s."""NULL"",", s.BIT) AS os FROM events`
+	untyped := fmt.Sprintf(rows, "NULL::TINYINT", "2")
+	untypedFolder(t, "", view, untyped).wantGroups("12345, 2;")
+	untypedFolder(t, "", view, untyped, fmt.Sprintf(rows, "1", "2, 3")).wantGroups("12345, 3;")
 }
 
 func TestTimesOfEveryUnitAreReadInMicroseconds(t *testing.T) {

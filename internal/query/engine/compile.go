@@ -129,6 +129,10 @@ func (s *Statement) addKeys() error {
 		if err != nil {
 			return err
 		}
+		if slices.Contains(s.view.untyped, c.Name) {
+			return q.At("group_by").Errorf("no file has a type for %s, so one device's file could change how the groups are sorted and printed; "+
+				"set its type under the table's types, or cast it in a view", c.Name)
+		}
 		s.keys = append(s.keys, c)
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.Periods)) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // A cell may name a time zone, and not every system has their rules.
@@ -19,29 +20,20 @@ func cast(cell string, to spec.Type) string {
 	return "TRY(TRY_CAST(" + cell + " AS " + sqlTypes[to] + "))" // Even TRY_CAST fails on some times.
 }
 
-var (
-	enumType      = regexp.MustCompile(`ENUM\(('([^']|'')*'(, )?)*\)`)
-	arraySize     = regexp.MustCompile(`\[\d+\]`)
-	narrowInteger = regexp.MustCompile(`\bU?(TINYINT|SMALLINT|INTEGER)($|[,)\[])`)
-	nanoseconds   = regexp.MustCompile(`\bTIMESTAMP_NS($|[,)\[])`)
-	// rareType matches a type that a view may not use, unless it is the name of a field.
-	rareType = regexp.MustCompile(`\b(INTERVAL|TIME WITH TIME ZONE|TIME_NS|BIT|BIGNUM|VARIANT)($|[,)\[])|\bUNION\(|\bGEOMETRY($|[,()\[])`)
-	// unstableText matches a type whose text could depend on other rows. A file may keep one of two equal
-	// floats or intervals for all rows, and [part.storedValue] cannot reach nested ones. It also reorders a VARIANT's keys.
-	unstableText = regexp.MustCompile(`\b(FLOAT|DOUBLE|INTERVAL)[,)\[]|\b(VARIANT|GEOMETRY)($|[,()\[])`)
-	collation    = regexp.MustCompile(`"collation":"[^"]`)
-	quotedName   = regexp.MustCompile(`"[^"]*"`)
-)
+var collation = regexp.MustCompile(`"collation":"[^"]`)
 
 // isUsable says whether a view can read a stored column, after [part.storedValue].
 func isUsable(stored string) bool {
-	return stored == "INTERVAL" || !rareType.MatchString(withoutQuotes(stored))
+	return stored == "INTERVAL" || !holdsType(stored, "INTERVAL", "TIME WITH TIME ZONE", "TIME_NS", "BIT", "BIGNUM", "VARIANT", "UNION", "GEOMETRY")
 }
 
-// withoutQuotes removes from a type the names and ENUM values that could be taken for types.
-func withoutQuotes(stored string) string {
-	return quotedName.ReplaceAllString(enumType.ReplaceAllString(stored, "VARCHAR"), "name")
+// hasUnstableText says whether the text of a type could depend on other rows. A file may keep one of two equal
+// floats or intervals for all rows, and [part.storedValue] cannot reach nested ones. It also reorders a VARIANT's keys.
+func hasUnstableText(stored string) bool {
+	return holdsType(stored, "VARIANT", "GEOMETRY") || strings.ContainsAny(stored, "([") && holdsType(stored, "FLOAT", "DOUBLE", "INTERVAL")
 }
+
+var narrowIntegers = []string{"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"}
 
 // nestedCollations names the columns with a collation inside a list, a struct or a map, where [part.storedValue]
 // cannot drop it. Other devices' rows would decide which of two equal spellings a view picks. Only a plan shows it.
@@ -64,14 +56,19 @@ func (db *Database) nestedCollations(ctx context.Context, from string, columns C
 
 // readType is the type in which the part by itself would read a column.
 func (p part) readType(c Column) string {
-	plain := enumType.ReplaceAllString(c.stored, "VARCHAR")
-	if p.widened {
-		plain = narrowInteger.ReplaceAllString(plain, "BIGINT$2")
-	}
-	if p.parquet {
-		plain = nanoseconds.ReplaceAllString(plain, "TIMESTAMP$1")
-	}
-	return arraySize.ReplaceAllString(strings.ReplaceAll(plain, "TIMESTAMP WITH TIME ZONE", "TIMESTAMP"), "[]")
+	return typeToken.ReplaceAllStringFunc(c.stored, func(token string) string {
+		switch {
+		case strings.HasPrefix(token, "ENUM("):
+			return "VARCHAR"
+		case strings.HasPrefix(token, "["):
+			return "[]"
+		case token == "TIMESTAMP WITH TIME ZONE", p.parquet && token == "TIMESTAMP_NS":
+			return "TIMESTAMP"
+		case p.widened && slices.Contains(narrowIntegers, token):
+			return "BIGINT"
+		}
+		return token
+	})
 }
 
 // storedValue is SQL for a column of a Parquet or DuckDB file, given its [part.readType] with nothing

@@ -147,6 +147,8 @@ type View struct {
 
 	db       *Database
 	relation *relation
+	// untyped names the columns whose type the first device to have a value would choose.
+	untyped []string
 }
 
 // View returns a view that is proved to keep devices apart, or a table that names
@@ -161,7 +163,7 @@ func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &View{Name: spelled, Columns: r.columns, db: e.db, relation: r}
+	v := &View{Name: spelled, Columns: r.columns, db: e.db, relation: r, untyped: r.untyped.names()}
 	device, at := e.dataset.Tables[spelled].Device, e.dataset.At("tables", spelled, "device")
 	if view, ok := e.dataset.Views[spelled]; ok {
 		device, at = view.Device, e.dataset.At("views", spelled, "device")
@@ -171,7 +173,7 @@ func (e *Engine) View(ctx context.Context, name string) (*View, error) {
 		return nil, at.Wrap(err)
 	}
 	if r.statement != nil {
-		err = e.prove(ctx, spelled, v.Device)
+		err = e.prove(ctx, v)
 	}
 	return v, err
 }

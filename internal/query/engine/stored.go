@@ -178,7 +178,7 @@ func (e *Engine) scanStored(ctx context.Context, name string, r *relation, open 
 		case !isUsable(common) || slices.Contains(parts[0].keepsCollation, c.Name):
 			r.omitted = append(r.omitted, c.Name)
 			continue
-		case untypedPart.MatchString(common):
+		case holdsType(common, noType):
 			r.untyped = append(r.untyped, Column{Name: c.Name, stored: common})
 		}
 		hasNoValue := !slices.ContainsFunc(parts, func(p part) bool { return p.hasType(c.Name) })
@@ -247,7 +247,7 @@ func (e *Engine) convertedCell(ctx context.Context, table string, p part, name s
 		c.raw = p.storedValue(column, fillUntyped(p.readType(column), "VARCHAR"))
 	}
 	switch {
-	case declared == spec.Text && unstableText.MatchString(withoutQuotes(c.stored)):
+	case declared == spec.Text && hasUnstableText(c.stored):
 		return c, e.dataset.At("tables", table, "types").Errorf("the text of %s could depend on other devices' rows; "+
 			"remove it from types and read its parts in a view, or store it as text in the file", name)
 	case declared == spec.Text && c.Type == spec.Number: // Text would show the sign of a NaN, which may be another row's.

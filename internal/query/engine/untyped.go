@@ -5,9 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hushgram/hushgram/internal/query/isolation"
 )
@@ -15,19 +13,6 @@ import (
 // Arrow stores a column, a field or a list's items without a type when a file has no value for them. Such
 // a file takes the type of the others. If none has one, it is read as text. But the first device to have a
 // value would then choose the type for all, so a view must be one whose result no type could change.
-
-// noType is what DuckDB calls Arrow's null type.
-const noType = `"NULL"`
-
-var (
-	untypedPart = regexp.MustCompile(noType + `($|[,)\[])`)
-	// typeToken matches a quoted name, a word or any other character of a type.
-	typeToken = regexp.MustCompile(`(?s)("[^"]*")+|\w+|.`)
-	fieldName = regexp.MustCompile(`^(("[^"]*")+|\S+) `)
-)
-
-// fillUntyped puts a type wherever another has none.
-func fillUntyped(stored, with string) string { return untypedPart.ReplaceAllString(stored, with+"$1") }
 
 // describeUntyped is [Database.describe] with [noType], for which DESCRIBE would give INTEGER.
 func (db *Database) describeUntyped(ctx context.Context, from string) (columns Columns, err error) {
@@ -45,62 +30,6 @@ func (db *Database) describeUntyped(ctx context.Context, from string) (columns C
 		return err
 	})
 	return columns, err
-}
-
-// commonType merges types that differ only where some have none.
-func commonType(types []string) (common string, agree bool) {
-	types = slices.Compact(slices.DeleteFunc(slices.Clone(types), func(t string) bool { return t == noType }))
-	if len(types) < 2 {
-		return append(types, noType)[0], true
-	}
-	around, _ := splitType(types[0])
-	inner := make([][]string, len(around)-1)
-	for _, t := range types {
-		own, children := splitType(t)
-		if !slices.Equal(own, around) {
-			return "", false
-		}
-		for i, child := range children {
-			inner[i] = append(inner[i], child)
-		}
-	}
-	common = around[0]
-	for i, children := range inner {
-		child, agree := commonType(children)
-		if !agree {
-			return "", false
-		}
-		common += child + around[i+1]
-	}
-	return common, true
-}
-
-// splitType returns the types directly inside a list, a struct or a map, and the text before, between and after them.
-func splitType(stored string) (around, children []string) {
-	if item, isList := strings.CutSuffix(stored, "[]"); isList {
-		return []string{"", "[]"}, []string{item}
-	}
-	kind, fields, _ := strings.Cut(stored, "(")
-	if kind != "STRUCT" && kind != "MAP" {
-		return []string{stored}, nil
-	}
-	before, start, depth := kind+"(", 0, 0
-	for _, at := range typeToken.FindAllStringIndex(fields, -1) {
-		switch token := fields[at[0]:at[1]]; {
-		case depth == 0 && (token == "," || token == ")"):
-			field, name := strings.TrimPrefix(fields[start:at[0]], " "), ""
-			if kind == "STRUCT" {
-				name = fieldName.FindString(field)
-			}
-			around, children = append(around, before+name), append(children, field[len(name):])
-			before, start = ", ", at[1]
-		case token == "(":
-			depth++
-		case token == ")":
-			depth--
-		}
-	}
-	return append(around, ")"), children
 }
 
 // untypedNames lists the [relation.untyped] columns of the tables behind a view.
@@ -124,10 +53,11 @@ func (e *Engine) withoutType(view *relation) error {
 }
 
 // checkUntyped refuses a view whose result could depend on a type that no file has.
-func (e *Engine) checkUntyped(ctx context.Context, name string) error {
+// It returns the view's columns that pass such a type on.
+func (e *Engine) checkUntyped(ctx context.Context, name string) (untyped []string, err error) {
 	view := e.defined[name]
 	if len(e.untypedNames(view)) == 0 {
-		return nil
+		return nil, nil
 	}
 	// A view has more inputs than any view that it reads, so this order defines each before its use.
 	order := append(slices.Clone(view.inputs), name)
@@ -136,15 +66,22 @@ func (e *Engine) checkUntyped(ctx context.Context, name string) error {
 	for _, input := range order {
 		text, err := e.withPlaceholders(ctx, e.defined[input])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		definitions = append(definitions, identifier(input)+" AS ("+text+")")
 	}
-	plan, err := e.plan(ctx, "WITH "+commas(definitions)+" FROM "+identifier(name))
+	query := "WITH " + commas(definitions) + " FROM " + identifier(name)
+	plan, err := e.plan(ctx, query)
 	if err != nil || !isolation.IgnoresPlaceholder(plan) {
-		return cmp.Or(ctx.Err(), fmt.Errorf("one device's file could change this view for all, since %w", e.withoutType(view)))
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("one device's file could change this view for all, since %w", e.withoutType(view)))
 	}
-	return nil
+	columns, err := e.db.describe(ctx, "("+query+")")
+	for i, c := range columns {
+		if c.stored == isolation.Placeholder {
+			untyped = append(untyped, view.columns[i].Name)
+		}
+	}
+	return untyped, view.explain(err)
 }
 
 // withPlaceholders is SQL for a table or a view, in the form that [isolation.IgnoresPlaceholder] needs.

@@ -85,7 +85,8 @@ func (e *Engine) parse(ctx context.Context, text string) (isolation.Statement, e
 }
 
 // prove fails unless each row of a view depends on the device that it names alone.
-func (e *Engine) prove(ctx context.Context, name string, device Column) error {
+func (e *Engine) prove(ctx context.Context, v *View) error {
+	name, device := v.Name, v.Device
 	catalog := isolation.Catalog{Names: e.names()}
 	for _, input := range slices.Concat([]string{name}, e.defined[name].inputs) {
 		source, err := e.source(input)
@@ -98,7 +99,8 @@ func (e *Engine) prove(ctx context.Context, name string, device Column) error {
 	if err != nil {
 		return e.locate(err)
 	}
-	if err := e.checkUntyped(ctx, name); err != nil {
+	v.untyped, err = e.checkUntyped(ctx, name)
+	if err != nil {
 		return e.dataset.At("views", name, "sql").Wrap(err)
 	}
 	for i, source := range catalog.Sources {

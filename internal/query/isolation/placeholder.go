@@ -23,6 +23,7 @@ func (s *Statement) WithTryCasts() Statement {
 
 // IgnoresPlaceholder says whether a view would give the same rows with any other type in the place of [Placeholder].
 // Such values may be passed on, tested for NULL, aggregated and cast by the author, but DuckDB may not convert to or from them.
+// A list or struct that holds one may not be cast, since DuckDB picks the conversion by the type of its items.
 // It takes the result of json_serialize_plan for [Statement.WithTryCasts].
 func IgnoresPlaceholder(encoded string) bool {
 	plan, err := decode(encoded)
@@ -33,7 +34,8 @@ func IgnoresPlaceholder(encoded string) bool {
 		switch e := node(fields); e.text("expression_class") {
 		case "BOUND_CAST":
 			from := e.child("child")
-			if isUnknown(e) && typeOf(from).text("id") != "NULL" || isUnknown(from) && !e.flag("try_cast") {
+			id := typeOf(from).text("id")
+			if isUnknown(e) && id != "NULL" || isUnknown(from) && (id != Placeholder || !e.flag("try_cast")) {
 				ignores = false
 			}
 		case "BOUND_FUNCTION":
