@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,15 +15,7 @@ import (
 func TestSendWaitsForAnEdgeThatStartsLate(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	// Until the edge starts, a socket that hangs up keeps its port from other tests.
-	socket := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer socket.Close()
-	go func() {
-		for conn, err := socket.Accept(); err == nil; conn, err = socket.Accept() {
-			conn.Close()
-		}
-	}()
-	env := append(os.Environ(), "DO_NOT_TRACK=", "HUSHGRAM_EDGE_LISTEN="+socket.Addr().String(), "HUSHGRAM_CORE_LISTEN=127.0.0.1:0",
+	env := append(os.Environ(), "DO_NOT_TRACK=", "HUSHGRAM_EDGE_LISTEN="+testbed.FreeAddress(t), "HUSHGRAM_CORE_LISTEN=127.0.0.1:0",
 		"HUSHGRAM_HTTP_LISTEN=off", "HUSHGRAM_PAGE_LISTEN=off", "HUSHGRAM_HEALTH_LISTEN=off")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -41,7 +32,6 @@ func TestSendWaitsForAnEdgeThatStartsLate(t *testing.T) {
 	if line, err := stderr.ReadString('\n'); !strings.HasPrefix(line, "Waiting up to 2m0s for the edge") {
 		t.Fatalf("send said %q, and then: %v", line, err)
 	}
-	testbed.Check(t, socket.Close())
 	serve := hushgram("serve")
 	testbed.Check(t, serve.Start())
 	rest, _ := io.ReadAll(stderr)

@@ -56,16 +56,20 @@ func Optional(t testing.TB, name string) string {
 	return path
 }
 
-var givenPorts sync.Map
+// reservations keeps the sockets of [FreePort] open until the process ends.
+var reservations sync.Map
 
 // FreePort returns a loopback port that nothing listens on now. It stays below the ports that Linux gives
 // out by itself, since another socket could otherwise take a server's port while the server restarts.
+// It holds the UDP port of the same number, so that no test in any process is given the port again.
 func FreePort() string {
 	for {
 		port := strconv.Itoa(12000 + rand.IntN(20000))
-		if _, given := givenPorts.LoadOrStore(port, true); given {
+		reservation, err := net.ListenPacket("udp", "127.0.0.1:"+port)
+		if err != nil {
 			continue
 		}
+		reservations.Store(port, reservation)
 		if socket, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
 			socket.Close()
 			return port
