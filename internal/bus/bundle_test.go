@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,7 +54,17 @@ func TestAStateOfManySubjectsIsWhole(t *testing.T) {
 	for part := range slices.Chunk(messages, 2000) {
 		testbed.Check(t, conn.Store(t.Context(), part))
 	}
-	if state := testbed.Must(conn.Stream(bus.ReportsStream).State(t.Context(), bus.BundleSubjects)); state.Partial || len(state.Counts) != len(messages) {
+	// Under the race detector, a busy machine can take longer over one answer than a request may wait.
+	var state bus.StreamState
+	testbed.Eventually(t, "the server answers", func() bool {
+		var err error
+		state, err = conn.Stream(bus.ReportsStream).State(t.Context(), bus.BundleSubjects)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			testbed.Check(t, err)
+		}
+		return err == nil
+	})
+	if state.Partial || len(state.Counts) != len(messages) {
 		t.Errorf("%d subjects are listed, and Partial is %v", len(state.Counts), state.Partial)
 	}
 }

@@ -198,7 +198,7 @@ func (b *Backup) refill(ctx context.Context, core *bus.Conn) error {
 }
 
 // A group of messages shares one sync. It is small enough for a slow disk to store it within one request's time.
-const maxGroupMessages, maxGroupBytes = 1000, 4 << 20
+const maxGroupMessages, maxGroupBytes = 1000, 1 << 20
 
 // storeMessages returns once every message is on the core's disk.
 func (b *Backup) storeMessages(ctx context.Context, core *bus.Conn) error {

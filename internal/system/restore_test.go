@@ -242,7 +242,6 @@ func TestASumOverAWindowThatTheBackupLacksIsMarked(t *testing.T) {
 }
 
 func TestARestoreStoresEveryMessageOfSeveralGroupsInOrder(t *testing.T) {
-	t.Parallel()
 	a := newApart(t)
 	a.startCore()
 	a.System = a.server
@@ -251,11 +250,14 @@ func TestARestoreStoresEveryMessageOfSeveralGroupsInOrder(t *testing.T) {
 	var messages []*nats.Msg
 	for i := range 1030 {
 		messages = append(messages, &nats.Msg{Subject: fmt.Sprint("results.test.", i), Data: fmt.Append(nil, i)})
-		if i >= 1010 && i < 1019 {
+		if i >= 1010 && i < 1013 {
 			messages[i].Data = bytes.Repeat([]byte{byte(i)}, bus.ChunkSize)
 		}
 	}
-	testbed.Must(a.core().StoreBundles(a.ctx, messages))
+	core := a.core()
+	for part := range slices.Chunk(messages, 200) {
+		testbed.Must(core.StoreBundles(a.ctx, part))
+	}
 	file := a.backUp()
 	testbed.Check(t, a.server.Stop())
 	testbed.Check(t, os.RemoveAll(a.coreDir()))
